@@ -1,0 +1,69 @@
+//! What each compared row measures, and how large its workload is on both sides.
+//!
+//! Inputs are [`super::job`]s, made on the clock, unless a row says otherwise. Handlers decode their
+//! input, count it and do nothing else. A drain ends when the store shows every task finished.
+
+use super::Row;
+
+/// Worker threads, wherever a row runs tasks.
+pub const WORKERS: usize = 2;
+
+/// SQLite: drain a stored backlog, `ProcessCrash`.
+pub const Q1: Row = Row::new("Q1", 50_000);
+/// The same with `PowerLoss`.
+pub const Q2: Row = Row::new("Q2", Q1.count);
+/// SQLite: submit one batch with no workers, `ProcessCrash`.
+pub const Q3: Row = Row::new("Q3", 50_000);
+/// SQLite: single submits with no workers, `ProcessCrash`.
+pub const Q4: [Row; 2] = [
+    Row::new("Q4.1", 8_000),
+    Row::new("Q4.8", 8_000).with_threads(8),
+];
+/// The same with `PowerLoss`.
+pub const Q5: [Row; 2] = [
+    Row::new("Q5.1", 1_600),
+    Row::new("Q5.8", 1_600).with_threads(8),
+];
+/// SQLite: single submits while workers run, until all have finished, `ProcessCrash`.
+pub const Q6: [Row; 2] = [
+    Row::new("Q6.1", 8_000),
+    Row::new("Q6.8", 8_000).with_threads(8),
+];
+/// SQLite: from submit to the start of the handler on an idle queue, `ProcessCrash`.
+pub const Q7: Row = Row::new("Q7", 200);
+/// SQLite: drain a stored backlog on the caller's thread, `ProcessCrash`, by claiming and finishing
+/// [`L1_BATCH`] tasks at a time.
+pub const L1: Row = Row::new("L1", 50_000);
+/// Tasks in one claim of [`L1`].
+pub const L1_BATCH: usize = 10_000;
+
+/// Memory: tasks with a `u64` input, from the first submit until all have finished.
+pub const M1: Row = Row::new("M1", 1_000_000);
+
+/// Channel: `u64` events that reach every subscriber. Publish [`C1_BURST`], wait for each
+/// subscriber, and repeat. Measured with [`Row::delivery_rate`].
+pub const C1: [Row; 3] = [
+    Row::new("C1.1", 1_000_000),
+    Row::new("C1.4", 1_000_000).with_threads(4),
+    Row::new("C1.16", 400_000).with_threads(16),
+];
+/// Events between two waits of [`C1`].
+pub const C1_BURST: usize = 2_000;
+/// Channel: publish `u64` events while the only subscriber is stalled.
+pub const C2: Row = Row::new("C2", 5_000_000);
+
+/// Persistent channel: single publishes, `ProcessCrash`.
+pub const P1_CRASH: Row = Row::new("P1.crash", 8_000);
+/// The same with `PowerLoss`.
+pub const P1_POWER: Row = Row::new("P1.power", 1_600);
+/// Persistent channel: publish one batch, `ProcessCrash`.
+pub const P2_BATCH: Row = Row::new("P2.batch", 50_000);
+/// Persistent channel: replay and decode stored events.
+pub const P2_REPLAY: Row = Row::new("P2.replay", 50_000);
+/// Persistent channel: from publish to a live subscriber, `ProcessCrash`.
+pub const P3: Row = Row::new("P3", 200);
+
+/// Redis: submit one batch with no workers.
+pub const R1_SUBMIT: Row = Row::new("R1.submit", 7_000);
+/// Redis: drain a stored backlog.
+pub const R1_DRAIN: Row = Row::new("R1.drain", 7_000);
