@@ -1,0 +1,3 @@
+//! The stores that keep and find records and events.
+
+pub(crate) mod sqlite;

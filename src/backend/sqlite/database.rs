@@ -1,0 +1,282 @@
+//! The SQLite plumbing that tasks and events share: opening, transactions, errors and change polling.
+
+use crate::{Durability, Error, Result, StoreFault, time};
+use parking_lot::Mutex;
+use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension};
+use std::cell::Cell;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+/// How long a statement waits for another writer before the caller is told that the store is busy.
+const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
+/// How often other connections' commits are looked for. Half of it is the median delay; each look
+/// costs a wake-up of the idle process.
+const POLL: Duration = Duration::from_millis(7);
+/// A commit costs by the bytes of the pages that it touches. Only a new file takes this size.
+const PAGE_SIZE: u32 = 2048;
+const CHECKPOINT_BYTES: u32 = 4 << 20;
+const IDLE_READERS: usize = 4;
+
+/// One set of our tables. Each has its own format version, so that either can be in a file alone.
+pub(super) struct Schema {
+    pub name: &'static str,
+    /// Step `n` takes format `n` to format `n + 1`; format 0 is no tables at all.
+    pub steps: &'static [&'static str],
+}
+
+/// An open file: one connection that writes, and a few that read beside it.
+pub(super) struct Database {
+    path: PathBuf,
+    writer: Mutex<Connection>,
+    readers: Mutex<Vec<Connection>>,
+}
+
+impl Database {
+    /// Opens or creates the file. One that we cannot read is refused before anything is written.
+    pub fn open(path: &Path, durability: Durability, schema: &Schema) -> Result<Self> {
+        check_library()?;
+        // An absolute path is never taken for `:memory:` or a `file:` URI, and outlives a `chdir`.
+        let path = std::path::absolute(path)
+            .map_err(|error| Error::invalid(format!("{path:?} is not a path for a store: {error}")))?;
+        let writer = connect(&path, OpenFlags::SQLITE_OPEN_CREATE).map_err(|error| failure(&path, error))?;
+        // Every name of the file must lead to the same side files.
+        let path = path.canonicalize().unwrap_or(path);
+        let database = Self { path, writer: Mutex::new(writer), readers: Mutex::default() };
+        database.prepare(durability, schema)?;
+        Ok(database)
+    }
+
+    fn prepare(&self, durability: Durability, schema: &Schema) -> Result<()> {
+        let format = {
+            let writer = self.writer.lock();
+            let format = self.format(&writer, schema)?;
+            if writer.is_readonly(rusqlite::MAIN_DB).map_err(|error| self.error(error))? {
+                return Err(self.unusable("the file is read-only"));
+            }
+            let mode = configure(&writer, durability).map_err(|error| self.error(error))?;
+            if mode != "wal" {
+                return Err(self.unusable("its file system does not support SQLite's WAL mode"));
+            }
+            format
+        };
+        if format == schema.steps.len() {
+            return Ok(());
+        }
+        self.write(|connection| {
+            // Another process may have got here first.
+            let steps = &schema.steps[self.format(connection, schema)?..];
+            migrate(connection, schema, steps).map_err(|error| self.error(error))
+        })
+    }
+
+    fn format(&self, connection: &Connection, schema: &Schema) -> Result<usize> {
+        let found = stored_format(connection, schema).map_err(|error| self.error(error))?;
+        let known = schema.steps.len();
+        usize::try_from(found).ok().filter(|&found| found <= known).ok_or_else(|| {
+            let name = schema.name;
+            self.unusable(format_args!(
+                "its {name} are in format {found}, and this release reads up to {known}; upgrade taskloom"
+            ))
+        })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Runs `work` under the file's write lock, and commits if it succeeds.
+    pub fn write<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        let writer = self.writer.lock();
+        let open = Open::begin(&writer, "BEGIN IMMEDIATE").map_err(|error| self.error(error))?;
+        let value = work(&writer)?;
+        open.commit().map_err(|error| match error.sqlite_error_code() {
+            // Frames that were written before a failed sync may still be recovered after a crash.
+            Some(ErrorCode::SystemIoFailure) => {
+                Error::store(StoreFault::InDoubt, format_args!("{}: {error}", self.path.display()))
+            }
+            _ => self.error(error),
+        })?;
+        Ok(value)
+    }
+
+    /// Runs `work` on a snapshot, beside any writer. It must run no user code: a long read keeps
+    /// the WAL from being reset.
+    pub fn read<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        let idle = self.readers.lock().pop();
+        let reader = idle.map_or_else(|| self.connect(), Ok)?;
+        let value = {
+            let _open = Open::begin(&reader, "BEGIN").map_err(|error| self.error(error))?;
+            work(&reader)
+        };
+        let mut readers = self.readers.lock();
+        if readers.len() < IDLE_READERS {
+            readers.push(reader);
+        }
+        value
+    }
+
+    /// Starts to look out for commits that are not made through this `Database`.
+    pub fn changes(&self) -> Changes {
+        Changes { seen: None }
+    }
+
+    fn connect(&self) -> Result<Connection> {
+        connect(&self.path, OpenFlags::empty()).map_err(|error| self.error(error))
+    }
+
+    pub fn error(&self, error: rusqlite::Error) -> Error {
+        failure(&self.path, error)
+    }
+
+    pub fn unusable(&self, why: impl std::fmt::Display) -> Error {
+        Error::store(StoreFault::Unusable, format_args!("{}: {why}", self.path.display()))
+    }
+}
+
+/// Tells when another connection has committed.
+pub(super) struct Changes {
+    seen: Option<i64>,
+}
+
+impl Changes {
+    /// Blocks until there is a commit that this has not reported, or for `timeout`. The first call
+    /// reports one at once.
+    pub fn wait(&mut self, database: &Database, timeout: Duration) -> Result<bool> {
+        let deadline = time::deadline(timeout);
+        loop {
+            if self.seen.is_some() {
+                std::thread::sleep(POLL.min(timeout));
+            }
+            // The writer is asked because its version ignores our own commits.
+            let version = data_version(&database.writer.lock()).map_err(|error| database.error(error))?;
+            if self.seen.replace(version) != Some(version) {
+                return Ok(true);
+            }
+            if Instant::now() >= deadline {
+                return Ok(false);
+            }
+        }
+    }
+}
+
+/// A number that changes whenever another connection commits.
+pub(super) fn data_version(connection: &Connection) -> rusqlite::Result<i64> {
+    connection.prepare_cached("PRAGMA data_version")?.query_row([], |row| row.get(0))
+}
+
+/// A transaction that rolls back unless it is committed. Unlike rusqlite's, its statements are
+/// parsed once.
+struct Open<'a>(&'a Connection);
+
+impl<'a> Open<'a> {
+    fn begin(connection: &'a Connection, statement: &str) -> rusqlite::Result<Self> {
+        let open = Self(connection);
+        open.run(statement).map(|()| open)
+    }
+
+    fn commit(self) -> rusqlite::Result<()> {
+        self.run("COMMIT")
+    }
+
+    fn run(&self, statement: &str) -> rusqlite::Result<()> {
+        self.0.prepare_cached(statement)?.execute([]).map(drop)
+    }
+}
+
+impl Drop for Open<'_> {
+    fn drop(&mut self) {
+        // After some errors SQLite has already rolled back. If this fails, the next `begin` fails and tries again.
+        if !self.0.is_autocommit() {
+            let _ = self.run("ROLLBACK");
+        }
+    }
+}
+
+fn connect(path: &Path, flags: OpenFlags) -> rusqlite::Result<Connection> {
+    let flags = flags | OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    #[allow(unused_mut, reason = "only the newer releases of rusqlite need it")]
+    let mut connection = Connection::open_with_flags(path, flags)?;
+    connection.busy_handler(Some(wait_while_busy))?;
+    connection.set_prepared_statement_cache_capacity(64);
+    Ok(connection)
+}
+
+/// SQLite's own handler sleeps up to 100 ms a time, and so starves beside a writer that is rarely idle.
+fn wait_while_busy(tries: i32) -> bool {
+    thread_local!(static SINCE: Cell<Instant> = Cell::new(Instant::now()));
+    if tries == 0 {
+        SINCE.set(Instant::now());
+    }
+    let waited = SINCE.get().elapsed();
+    let longest = if waited < Duration::from_millis(500) { 300 } else { 1500 };
+    std::thread::sleep(Duration::from_micros(fastrand::u64(20..longest)));
+    waited < BUSY_TIMEOUT
+}
+
+/// Returns the journal mode that is in force.
+fn configure(connection: &Connection, durability: Durability) -> rusqlite::Result<String> {
+    connection.pragma_update(None, "page_size", PAGE_SIZE)?;
+    // The busy handler is not called for the switch to WAL.
+    let deadline = time::deadline(BUSY_TIMEOUT);
+    let mode = loop {
+        match connection.pragma_update_and_check(None, "journal_mode", "wal", |row| row.get(0)) {
+            Err(error) if fault_of(&error) == StoreFault::Busy && Instant::now() < deadline => {
+                std::thread::sleep(Duration::from_micros(fastrand::u64(100..2000)));
+            }
+            mode => break mode?,
+        }
+    };
+    let page_size: u32 = connection.pragma_query_value(None, "page_size", |row| row.get(0))?;
+    let synchronous = if durability == Durability::PowerLoss { "FULL" } else { "NORMAL" };
+    connection.execute_batch(&format!(
+        "PRAGMA synchronous = {synchronous}; PRAGMA fullfsync = ON; PRAGMA checkpoint_fullfsync = ON;
+         PRAGMA cache_size = -8192; PRAGMA wal_autocheckpoint = {}; PRAGMA journal_size_limit = {};",
+        CHECKPOINT_BYTES / page_size,
+        CHECKPOINT_BYTES * 4,
+    ))?;
+    Ok(mode)
+}
+
+/// The version is in a table of ours because `user_version` belongs to the file's owner.
+fn stored_format(connection: &Connection, schema: &Schema) -> rusqlite::Result<i64> {
+    let any = "SELECT count(*) FROM sqlite_schema WHERE name = 'taskloom_formats'";
+    if !connection.query_row(any, [], |row| row.get(0))? {
+        return Ok(0);
+    }
+    let version = "SELECT version FROM taskloom_formats WHERE name = ?1";
+    Ok(connection.query_row(version, [schema.name], |row| row.get(0)).optional()?.unwrap_or(0))
+}
+
+fn migrate(connection: &Connection, schema: &Schema, steps: &[&str]) -> rusqlite::Result<()> {
+    connection.execute_batch(
+        "CREATE TABLE IF NOT EXISTS taskloom_formats (name TEXT PRIMARY KEY, version INTEGER NOT NULL) WITHOUT ROWID",
+    )?;
+    steps.iter().try_for_each(|step| connection.execute_batch(step))?;
+    let version = (schema.name, schema.steps.len() as i64);
+    connection.execute("INSERT OR REPLACE INTO taskloom_formats VALUES (?1, ?2)", version).map(drop)
+}
+
+/// Refuses the SQLite versions that can corrupt a WAL file when two connections write or checkpoint at once.
+fn check_library() -> Result<()> {
+    if matches!(rusqlite::version_number(), 3_044_006..3_045_000 | 3_050_007..3_051_000 | 3_051_003..) {
+        return Ok(());
+    }
+    let version = rusqlite::version();
+    Err(Error::store(
+        StoreFault::Unusable,
+        format_args!("SQLite {version} can corrupt WAL files; link 3.51.3 or later, or turn on the `bundled` feature"),
+    ))
+}
+
+fn failure(path: &Path, error: rusqlite::Error) -> Error {
+    Error::store(fault_of(&error), format_args!("{}: {error}", path.display()))
+}
+
+fn fault_of(error: &rusqlite::Error) -> StoreFault {
+    match error.sqlite_error_code() {
+        Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => StoreFault::Busy,
+        Some(ErrorCode::DiskFull) => StoreFault::Full,
+        Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt) | None => StoreFault::Unusable,
+        Some(_) => StoreFault::Unavailable,
+    }
+}

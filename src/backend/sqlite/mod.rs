@@ -1,0 +1,3 @@
+//! Tasks and events in one SQLite file, in WAL mode.
+
+mod database;

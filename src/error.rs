@@ -1,0 +1,200 @@
+//! The errors that the crate returns.
+
+use crate::{Limit, TaskId};
+use serde::{Deserialize, Serialize};
+use std::fmt;
+use std::sync::Arc;
+
+/// Any error, boxed.
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+/// The result of a fallible call.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call failed.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The task ran and failed for good.
+    #[error("task {id} failed: {failure}")]
+    Failed {
+        /// The task.
+        id: TaskId,
+        /// Why its last attempt failed.
+        failure: Arc<Report>,
+    },
+    /// The task was cancelled.
+    #[error("task {0} was cancelled")]
+    Cancelled(TaskId),
+    /// The task has not ended, so it has no output yet.
+    #[error("task {0} has not finished")]
+    Unfinished(TaskId),
+    /// The wait ran out of time. The work goes on.
+    #[error("the wait timed out")]
+    TimedOut,
+    /// The queue has been shut down.
+    #[error("the queue is shut down")]
+    Closed,
+    /// A wait was called on one of the queue's own threads.
+    #[error(
+        "waiting on one of the queue's own threads could deadlock it; \
+         return Outcome::Suspend from a resumable handler instead"
+    )]
+    WouldDeadlock,
+    /// The store has no such task.
+    #[error("there is no task {0}")]
+    NotFound(TaskId),
+    /// The lookup reached past the finished tasks that the memory store keeps.
+    #[error("the memory store has dropped older finished tasks; raise keep_finished to keep more")]
+    Forgotten,
+    /// The node lost its lease, so another round has the task and this write was refused.
+    #[error("the lease on task {0} was lost")]
+    LeaseLost(TaskId),
+    /// An advisor refused the submission.
+    #[error("the task was rejected: {0}")]
+    Rejected(Arc<Report>),
+    /// Something is past a stated limit.
+    #[error("{0}")]
+    TooLarge(Limit),
+    /// A value cannot be written as JSON.
+    #[error("the value cannot be stored as JSON: {0}")]
+    Encode(Arc<str>),
+    /// Stored JSON does not fit the type that was asked for. The text is kept.
+    #[error("the JSON does not decode as the type asked for: {0}")]
+    Decode(Arc<str>),
+    /// An argument or setting makes no sense.
+    #[error("{0}")]
+    Invalid(Arc<str>),
+    /// A batch stopped part of the way through.
+    #[error("the batch stopped after {stored} were stored")]
+    Batch {
+        /// How many items, from the start of the batch, are in the store.
+        stored: u64,
+        /// What stopped it.
+        source: Arc<Error>,
+    },
+    /// The iterator that fed a batch yielded this error.
+    #[error(transparent)]
+    Input(Arc<dyn std::error::Error + Send + Sync>),
+    /// The operating system would not start a thread.
+    #[error("a thread could not be started: {0}")]
+    Thread(Arc<str>),
+    /// The store failed.
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+impl Error {
+    pub(crate) fn invalid(message: impl Into<Arc<str>>) -> Self {
+        Self::Invalid(message.into())
+    }
+
+    pub(crate) fn thread(error: std::io::Error) -> Self {
+        Self::Thread(error.to_string().into())
+    }
+
+    pub(crate) fn store(fault: StoreFault, message: impl fmt::Display) -> Self {
+        StoreError::new(fault, message).into()
+    }
+
+    /// Whether the write may have been stored after all. After any other error it was not.
+    ///
+    /// Submit with a key to make trying again safe.
+    pub fn is_in_doubt(&self) -> bool {
+        match self {
+            Self::Store(error) => error.fault == StoreFault::InDoubt,
+            Self::Batch { source, .. } => source.is_in_doubt(),
+            _ => false,
+        }
+    }
+}
+
+/// A failure of the store itself.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message} ({fault})")]
+pub struct StoreError {
+    fault: StoreFault,
+    message: Arc<str>,
+}
+
+impl StoreError {
+    /// An error that says which store failed, and how.
+    pub fn new(fault: StoreFault, message: impl fmt::Display) -> Self {
+        Self { fault, message: message.to_string().into() }
+    }
+
+    /// What kind of failure it is.
+    pub fn fault(&self) -> StoreFault {
+        self.fault
+    }
+}
+
+/// The ways in which a store fails. All but [`InDoubt`](Self::InDoubt) mean that nothing was stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum StoreFault {
+    /// Another writer held the store for too long.
+    #[error("the store is busy; nothing was stored, try again")]
+    Busy,
+    /// The disk or the server has no room.
+    #[error("the store is full; nothing was stored")]
+    Full,
+    /// The store could not be reached, read or written.
+    #[error("the store is unavailable; nothing was stored")]
+    Unavailable,
+    /// The store is damaged, of a newer format, unsafe as configured, or no store at all.
+    #[error("the store cannot be used; it was left untouched")]
+    Unusable,
+    /// The commit failed at a point where it may or may not have taken effect.
+    #[error("the write may or may not have been stored")]
+    InDoubt,
+}
+
+/// An error as text: its message and its chain of causes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Report {
+    message: String,
+    causes: Vec<String>,
+}
+
+impl Report {
+    /// Each line is cut at this many bytes, and the chain at this many causes, so that a huge or
+    /// circular error cannot swell a record.
+    const LINE: usize = 8 << 10;
+    const CAUSES: usize = 16;
+
+    pub(crate) fn new(message: impl fmt::Display) -> Self {
+        Self { message: Self::line(message), causes: Vec::new() }
+    }
+
+    pub(crate) fn of(error: &(dyn std::error::Error + 'static)) -> Self {
+        let causes = std::iter::successors(error.source(), |cause| cause.source());
+        Self { message: Self::line(error), causes: causes.take(Self::CAUSES).map(Self::line).collect() }
+    }
+
+    fn line(text: impl fmt::Display) -> String {
+        let mut line = text.to_string();
+        if line.len() > Self::LINE {
+            let end = (0..=Self::LINE).rfind(|&at| line.is_char_boundary(at)).unwrap_or(0);
+            line = format!("{}…", &line[..end]);
+        }
+        line
+    }
+
+    /// The error's own message.
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+
+    /// What caused it, outermost first.
+    pub fn causes(&self) -> &[String] {
+        &self.causes
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)?;
+        self.causes.iter().try_for_each(|cause| write!(f, ": {cause}"))
+    }
+}

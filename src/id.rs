@@ -1,0 +1,51 @@
+//! The identifiers that records and errors share.
+
+use serde::{Deserialize, Serialize};
+use std::fmt;
+use std::str::FromStr;
+
+/// Names one task within its store. A store never gives an id out twice.
+///
+/// ```
+/// let id: taskloom::TaskId = "42".parse()?;
+/// assert_eq!(id.to_string(), "42");
+/// # Ok::<(), taskloom::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct TaskId(pub(crate) u64);
+
+impl fmt::Display for TaskId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl FromStr for TaskId {
+    type Err = crate::Error;
+
+    fn from_str(text: &str) -> crate::Result<Self> {
+        text.parse()
+            .map(Self)
+            .map_err(|_| crate::Error::invalid(format!("{text:?} is not a task id; ids are whole numbers")))
+    }
+}
+
+/// Names one open queue for the length of its lease. A node that loses its lease takes a new id.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct NodeId(pub(crate) u64);
+
+impl NodeId {
+    /// 48 bits make a clash among live nodes negligible and still fit a JavaScript number.
+    pub(crate) fn random() -> Self {
+        use std::hash::{BuildHasher, RandomState};
+        Self(RandomState::new().hash_one(std::process::id()) >> 16)
+    }
+}
+
+impl fmt::Display for NodeId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:012x}", self.0)
+    }
+}

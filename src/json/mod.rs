@@ -1,0 +1,117 @@
+//! JSON text, as payloads, outputs, state, messages and events are kept.
+
+mod finite;
+
+use crate::{Error, Limit, Result};
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+use smol_str::SmolStr;
+use std::{fmt, io};
+
+/// A value as JSON text. Clones are cheap, and the text is never encoded again.
+///
+/// ```
+/// let json = taskloom::Json::new(&[1, 2])?;
+/// assert_eq!(json.as_str(), "[1,2]");
+/// assert_eq!(json.decode::<Vec<u8>>()?, [1, 2]);
+/// # Ok::<(), taskloom::Error>(())
+/// ```
+#[derive(Clone, PartialEq, Eq)]
+pub struct Json(SmolStr);
+
+impl Json {
+    /// Encodes a value. NaN, infinity and more than 16 MiB are refused.
+    pub fn new<T: Serialize + ?Sized>(value: &T) -> Result<Self> {
+        Self::encode(value, Limit::Payload)
+    }
+
+    pub(crate) fn encode<T: Serialize + ?Sized>(value: &T, limit: Limit) -> Result<Self> {
+        let refuse = |why: &dyn fmt::Display| Error::Encode(why.to_string().into());
+        let mut buffer = Bounded { bytes: SmallVec::new(), max: limit.max() };
+        serde_json::to_writer(&mut buffer, value)
+            .map_err(|error| if error.is_io() { Error::TooLarge(limit) } else { refuse(&error) })?;
+        let text = str::from_utf8(&buffer.bytes).map_err(|error| refuse(&error))?;
+        // serde_json writes NaN and infinity as `null`, so text without one needs no second look.
+        if text.contains("null") {
+            finite::check(value).map_err(|error| refuse(&error))?;
+        }
+        Ok(Self(text.into()))
+    }
+
+    /// Takes text back from a store, which only ever holds what `encode` made.
+    pub(crate) fn stored(text: impl Into<SmolStr>) -> Self {
+        Self(text.into())
+    }
+
+    /// Decodes the text.
+    pub fn decode<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
+        serde_json::from_str(&self.0).map_err(|error| Error::Decode(error.to_string().into()))
+    }
+
+    /// The text.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.0.len()
+    }
+}
+
+impl fmt::Debug for Json {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl fmt::Display for Json {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// With `serde_json` the text is embedded as it is; a binary format gets it as a string.
+impl Serialize for Json {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if !serializer.is_human_readable() {
+            return serializer.serialize_str(&self.0);
+        }
+        let raw: &serde_json::value::RawValue = self.decode().map_err(serde::ser::Error::custom)?;
+        raw.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Json {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        if !deserializer.is_human_readable() {
+            return SmolStr::deserialize(deserializer).map(Self);
+        }
+        Box::<serde_json::value::RawValue>::deserialize(deserializer).map(|raw| Self(raw.get().into()))
+    }
+}
+
+/// Stops the encoder as soon as it passes the limit.
+struct Bounded {
+    bytes: SmallVec<[u8; 256]>,
+    max: usize,
+}
+
+impl io::Write for Bounded {
+    #[inline]
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.write_all(bytes).map(|()| bytes.len())
+    }
+
+    #[inline]
+    fn write_all(&mut self, bytes: &[u8]) -> io::Result<()> {
+        if self.bytes.len() + bytes.len() > self.max {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        self.bytes.extend_from_slice(bytes);
+        Ok(())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,64 @@
+//! The stated size limits, and the checks that refuse by name.
+
+use crate::{Error, Result};
+use std::fmt;
+
+/// A stated limit, as named by [`Error::TooLarge`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Limit {
+    /// A task's input: 16 MiB of JSON.
+    Payload,
+    /// A task's output: 16 MiB of JSON.
+    Output,
+    /// A task's state: 16 MiB of JSON.
+    State,
+    /// A message: 16 MiB of JSON.
+    Message,
+    /// An event on a persistent channel: 16 MiB of JSON.
+    Event,
+    /// A key: 1 KiB.
+    Key,
+    /// The name of a kind, channel or anything else: 1 KiB.
+    Name,
+    /// What a round has spawned, submitted and sent since its last commit: 1,000,000.
+    Spawns,
+}
+
+impl Limit {
+    /// The largest size allowed: bytes, or a count for [`Limit::Spawns`].
+    pub const fn max(self) -> usize {
+        match self {
+            Self::Payload | Self::Output | Self::State | Self::Message | Self::Event => 16 << 20,
+            Self::Key | Self::Name => 1 << 10,
+            Self::Spawns => 1_000_000,
+        }
+    }
+
+    pub(crate) fn check(self, size: usize) -> Result<()> {
+        if size > self.max() {
+            return Err(Error::TooLarge(self));
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for Limit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let what = match self {
+            Self::Payload => "payload",
+            Self::Output => "output",
+            Self::State => "state",
+            Self::Message => "message",
+            Self::Event => "event",
+            Self::Key => return f.write_str("the key is over the limit of 1 KiB"),
+            Self::Name => return f.write_str("the name is over the limit of 1 KiB"),
+            Self::Spawns => {
+                return f.write_str(
+                    "the round is over the limit of 1,000,000 uncommitted spawns; call checkpoint() between them",
+                );
+            }
+        };
+        write!(f, "the {what} is over the limit of 16 MiB; keep the data elsewhere and pass a reference to it")
+    }
+}
