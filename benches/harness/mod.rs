@@ -39,11 +39,7 @@ pub type Job = (u64, String, String);
 /// The input of every task and persistent event: about 100 bytes as JSON.
 pub fn job(n: usize) -> Job {
     let subject = "Your order has shipped and should reach you within three days";
-    (
-        n as u64,
-        format!("customer-{n}@example.com"),
-        subject.into(),
-    )
+    (n as u64, format!("customer-{n}@example.com"), subject.into())
 }
 
 /// Whether the command line asks for the row called `name`.
@@ -52,14 +48,10 @@ pub fn job(n: usize) -> Job {
 /// matched whole, so `C1.1` does not select `C1.16`. Switches such as cargo's `--bench` are ignored.
 pub fn selected(name: &str) -> bool {
     let digit = |c: char| c.is_ascii_digit();
-    let mut asked = env::args()
-        .skip(1)
-        .filter(|arg| !arg.starts_with('-'))
-        .peekable();
+    let mut asked = env::args().skip(1).filter(|arg| !arg.starts_with('-')).peekable();
     asked.peek().is_none()
         || asked.any(|prefix| {
-            name.strip_prefix(&prefix)
-                .is_some_and(|rest| !(prefix.ends_with(digit) && rest.starts_with(digit)))
+            name.strip_prefix(&prefix).is_some_and(|rest| !(prefix.ends_with(digit) && rest.starts_with(digit)))
         })
 }
 
@@ -95,11 +87,7 @@ pub struct Row {
 impl Row {
     /// A row of `count` items on one thread.
     pub const fn new(name: &'static str, count: usize) -> Self {
-        Self {
-            name,
-            count,
-            threads: 1,
-        }
+        Self { name, count, threads: 1 }
     }
 
     /// The same row with more submitting threads or subscribers.
@@ -110,9 +98,7 @@ impl Row {
     /// If the row is selected, prints items a second. `run` gets `count`, sets up afresh, and
     /// returns how long that many items took.
     pub fn rate(self, who: &str, mut run: impl FnMut(usize) -> Duration) {
-        self.measure(who, "/s", || {
-            self.count as f64 / run(self.count).as_secs_f64()
-        });
+        self.measure(who, "/s", || self.count as f64 / run(self.count).as_secs_f64());
     }
 
     /// As [`Row::rate`], but an event counts once for each subscriber that it reaches.
@@ -142,13 +128,8 @@ impl Row {
             start
         };
         let start = thread::scope(|scope| {
-            let threads: Vec<_> = (0..self.threads)
-                .map(|t| scope.spawn(move || run(t)))
-                .collect();
-            threads
-                .into_iter()
-                .map(|t| t.join().expect("a benchmark thread failed"))
-                .min()
+            let threads: Vec<_> = (0..self.threads).map(|t| scope.spawn(move || run(t))).collect();
+            threads.into_iter().map(|t| t.join().expect("a benchmark thread failed")).min()
         });
         start.expect("a row has at least one thread").elapsed()
     }
@@ -163,11 +144,7 @@ pub fn time<T>(work: impl FnOnce() -> T) -> Duration {
 
 /// The median time from calling `send` on an idle system to the instant that the handler or
 /// subscriber then puts into `arrivals`.
-pub fn median_latency(
-    samples: usize,
-    arrivals: &Receiver<Instant>,
-    mut send: impl FnMut(usize),
-) -> Duration {
+pub fn median_latency(samples: usize, arrivals: &Receiver<Instant>, mut send: impl FnMut(usize)) -> Duration {
     Duration::from_secs_f64(median((0..samples).map(|n| {
         thread::sleep(IDLE_GAP);
         let sent = Instant::now();
@@ -190,12 +167,7 @@ pub struct Tally {
 impl Tally {
     /// A tally whose waiter is woken after every `step` items.
     pub fn new(step: usize) -> Self {
-        Self {
-            count: AtomicUsize::new(0),
-            step,
-            lock: Mutex::new(()),
-            stepped: Condvar::new(),
-        }
+        Self { count: AtomicUsize::new(0), step, lock: Mutex::new(()), stepped: Condvar::new() }
     }
 
     /// Counts one item.
@@ -211,10 +183,7 @@ impl Tally {
     pub fn wait_for(&self, total: usize) {
         let count = || self.count.load(Ordering::Acquire);
         let guard = self.lock.lock().expect("nothing panics under this lock");
-        drop(
-            self.stepped
-                .wait_timeout_while(guard, PATIENCE, |()| count() < total),
-        );
+        drop(self.stepped.wait_timeout_while(guard, PATIENCE, |()| count() < total));
         assert_eq!(count(), total, "items were lost or repeated");
     }
 }
@@ -229,16 +198,10 @@ impl Scratch {
     /// Creates the directory.
     pub fn new() -> Self {
         static NEXT: AtomicUsize = AtomicUsize::new(0);
-        let name = format!(
-            "scratch-{}-{}",
-            process::id(),
-            NEXT.fetch_add(1, Ordering::Relaxed)
-        );
+        let name = format!("scratch-{}-{}", process::id(), NEXT.fetch_add(1, Ordering::Relaxed));
         let path = match env::var_os("BENCH_DIR") {
             Some(parent) => PathBuf::from(parent).join(name),
-            None => env::current_exe()
-                .expect("find this program")
-                .with_file_name(name),
+            None => env::current_exe().expect("find this program").with_file_name(name),
         };
         fs::create_dir(&path).expect("create the scratch directory");
         Self(path)

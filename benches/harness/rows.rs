@@ -15,20 +15,11 @@ pub const Q2: Row = Row::new("Q2", Q1.count);
 /// SQLite: submit one batch with no workers, `ProcessCrash`.
 pub const Q3: Row = Row::new("Q3", 50_000);
 /// SQLite: single submits with no workers, `ProcessCrash`.
-pub const Q4: [Row; 2] = [
-    Row::new("Q4.1", 8_000),
-    Row::new("Q4.8", 8_000).with_threads(8),
-];
+pub const Q4: [Row; 2] = [Row::new("Q4.1", 20_000), Row::new("Q4.8", 20_000).with_threads(8)];
 /// The same with `PowerLoss`.
-pub const Q5: [Row; 2] = [
-    Row::new("Q5.1", 1_600),
-    Row::new("Q5.8", 1_600).with_threads(8),
-];
+pub const Q5: [Row; 2] = [Row::new("Q5.1", 2_400), Row::new("Q5.8", 2_400).with_threads(8)];
 /// SQLite: single submits while workers run, until all have finished, `ProcessCrash`.
-pub const Q6: [Row; 2] = [
-    Row::new("Q6.1", 8_000),
-    Row::new("Q6.8", 8_000).with_threads(8),
-];
+pub const Q6: [Row; 2] = [Row::new("Q6.1", 20_000), Row::new("Q6.8", 20_000).with_threads(8)];
 /// SQLite: from submit to the start of the handler on an idle queue, `ProcessCrash`.
 pub const Q7: Row = Row::new("Q7", 200);
 /// SQLite: drain a stored backlog on the caller's thread, `ProcessCrash`, by claiming and finishing
@@ -53,9 +44,9 @@ pub const C1_BURST: usize = 2_000;
 pub const C2: Row = Row::new("C2", 5_000_000);
 
 /// Persistent channel: single publishes, `ProcessCrash`.
-pub const P1_CRASH: Row = Row::new("P1.crash", 8_000);
+pub const P1_CRASH: Row = Row::new("P1.crash", 20_000);
 /// The same with `PowerLoss`.
-pub const P1_POWER: Row = Row::new("P1.power", 1_600);
+pub const P1_POWER: Row = Row::new("P1.power", 2_400);
 /// Persistent channel: publish one batch, `ProcessCrash`.
 pub const P2_BATCH: Row = Row::new("P2.batch", 50_000);
 /// Persistent channel: replay and decode stored events.
