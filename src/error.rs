@@ -62,6 +62,24 @@ pub enum Error {
     /// Stored JSON does not fit the type that was asked for. The text is kept.
     #[error("the JSON does not decode as the type asked for: {0}")]
     Decode(Arc<str>),
+    /// A stored event does not fit the channel's event type. It is kept, and the reader moves past it.
+    #[error("event {seq} of channel {channel:?} does not decode as the type asked for: {reason}")]
+    Undecodable {
+        /// The channel's name.
+        channel: Arc<str>,
+        /// The event's seq.
+        seq: u64,
+        /// What the decoder said.
+        reason: Arc<str>,
+    },
+    /// A cursor is past the end of its channel, so it comes from another store or an earlier run.
+    #[error("the cursor {cursor} is past the channel's last seq, {last_seq}; start again from 0 or from the last seq")]
+    FutureCursor {
+        /// The seq that was asked to be followed.
+        cursor: u64,
+        /// The channel's newest seq.
+        last_seq: u64,
+    },
     /// An argument or setting makes no sense.
     #[error("{0}")]
     Invalid(Arc<str>),

@@ -2,6 +2,7 @@
 #![allow(dead_code)]
 
 mod backend;
+pub mod channel;
 mod durability;
 mod error;
 mod group_commit;

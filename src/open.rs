@@ -1,6 +1,9 @@
 //! Turns a path or URL into a backend: the one place that names them all.
 
-use crate::{Error, Result};
+use crate::backend::memory::events::MemoryEvents;
+use crate::backend::sqlite::events::SqliteEvents;
+use crate::channel::{PersistentChannel, PersistentChannels};
+use crate::{Durability, Error, Result};
 use std::path::Path;
 
 /// Where a durable store is.
@@ -19,5 +22,54 @@ impl<'a> Location<'a> {
                 Err(Error::invalid(format!("there is no store for {scheme:?} URLs; give the path of a SQLite file")))
             }
         }
+    }
+}
+
+impl<E> PersistentChannels<E> {
+    /// Opens or creates a SQLite file, which a queue and your own tables can share. A published
+    /// event survives a power cut.
+    pub fn open(location: impl AsRef<Path>) -> Result<Self> {
+        Self::open_with(location, Durability::default())
+    }
+
+    /// Like [`open`](Self::open), with a choice of what a published event survives.
+    pub fn open_with(location: impl AsRef<Path>, durability: Durability) -> Result<Self> {
+        match Location::parse(location.as_ref())? {
+            Location::Sqlite(path) => SqliteEvents::open(path, durability).map(Self::with_store),
+        }
+    }
+
+    /// Channels that behave the same, but whose events last only as long as they do.
+    pub fn in_memory() -> Self {
+        Self::with_store(MemoryEvents::default())
+    }
+}
+
+impl<E: serde::Serialize> PersistentChannel<E> {
+    /// Publishes inside your own transaction, so that the event exists if and only if you commit.
+    /// The seq that it returns is given out again if you do not.
+    ///
+    /// The commit is as durable as your connection makes it, and subscribers get the event a few
+    /// milliseconds later. Like any insert, this may change the connection's `last_insert_rowid`.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir()?;
+    /// # let path = dir.path().join("shop.db");
+    /// let orders = taskloom::channel::PersistentChannels::open(&path)?.channel("orders");
+    /// let mut connection = taskloom::rusqlite::Connection::open(&path)?;
+    ///
+    /// let tx = connection.transaction()?;
+    /// tx.execute_batch("CREATE TABLE orders (id); INSERT INTO orders VALUES (7)")?;
+    /// orders.publish_in(&tx, 7)?;
+    /// tx.commit()?;
+    /// # Ok::<(), taskloom::BoxError>(())
+    /// ```
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] unless the transaction's main database is the channels' SQLite file.
+    pub fn publish_in(&self, transaction: &rusqlite::Transaction<'_>, value: E) -> Result<u64> {
+        let store = self.store::<SqliteEvents>();
+        let store = store.ok_or_else(|| Error::invalid("publish_in needs channels that are in a SQLite file"))?;
+        store.append_in(transaction, &self.prepare(&value)?)
     }
 }

@@ -1,3 +1,4 @@
 //! The stores that keep and find records and events.
 
+pub(crate) mod memory;
 pub(crate) mod sqlite;

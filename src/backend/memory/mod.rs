@@ -1,0 +1,3 @@
+//! Tasks and events in memory.
+
+pub(crate) mod events;

@@ -1,0 +1,68 @@
+//! Where values live: in append-only chunks that all subscribers share, safe from a panicking `Drop`.
+
+use crate::guard;
+use std::ops::Deref;
+use std::sync::{Arc, OnceLock};
+
+/// A user's value. Any thread may turn out to be its last owner, so a panic in its `Drop` stops here.
+pub(super) struct Guarded<T>(Option<T>);
+
+impl<T> Guarded<T> {
+    pub fn new(value: T) -> Self {
+        Self(Some(value))
+    }
+}
+
+impl<T> Deref for Guarded<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        self.0.as_ref().expect("the value is taken only by drop")
+    }
+}
+
+impl<T> Drop for Guarded<T> {
+    fn drop(&mut self) {
+        if std::mem::needs_drop::<T>() {
+            guard::shield("the Drop of an event or filter", || drop(self.0.take()));
+        }
+    }
+}
+
+/// One event in a chunk.
+pub(super) enum Slot<E> {
+    Inline(Guarded<E>),
+    /// A filter picked it. It lives apart, so that the filter's queue does not keep whole chunks alive.
+    Apart(Arc<Guarded<E>>),
+}
+
+/// Room for the events of consecutive seqs. The publisher fills it in order while readers follow.
+pub(super) struct Chunk<E> {
+    first_seq: u64,
+    slots: Box<[OnceLock<Slot<E>>]>,
+}
+
+impl<E> Chunk<E> {
+    pub fn new(first_seq: u64, len: usize) -> Self {
+        Self { first_seq, slots: std::iter::repeat_with(OnceLock::new).take(len).collect() }
+    }
+
+    /// The seqs that it has room for.
+    pub fn seqs(&self) -> std::ops::Range<u64> {
+        self.first_seq..self.first_seq + self.slots.len() as u64
+    }
+
+    /// Each seq is filled once, under the channel's lock.
+    pub fn fill(&self, seq: u64, slot: Slot<E>) {
+        self.slots[(seq - self.first_seq) as usize].get_or_init(|| slot);
+    }
+
+    /// The value of `seq`, if it belongs here and has been published.
+    pub fn get(&self, seq: u64) -> Option<&E> {
+        let index = usize::try_from(seq.wrapping_sub(self.first_seq)).ok()?;
+        Some(match self.slots.get(index)?.get()? {
+            Slot::Inline(value) => value,
+            Slot::Apart(value) => value,
+        })
+    }
+}

@@ -1,0 +1,162 @@
+//! The reading end of a subscriber's queue: first its backlog from the ring, then what is sent live.
+
+use super::Channel;
+use super::log::{Feed, Joined, Pick};
+use crate::channel::Event;
+use crate::channel::bell::{Sleeper, check_deadline};
+use crate::channel::chunk::Chunk;
+use crate::channel::event::Home;
+use crate::channel::reader::{Closer, Filter, Source};
+use crate::{Error, Result};
+use crossbeam_channel::{Receiver, RecvTimeoutError};
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Instant;
+
+pub(super) fn open<E: Send + Sync + 'static>(
+    channel: Channel<E>,
+    after_seq: u64,
+    filter: Option<Filter<E>>,
+) -> Result<Box<dyn Source<E>>> {
+    let Joined { id, backlog, first_seq, last_seq, missed, feed } = channel.0.join(after_seq, filter.as_ref())?;
+    let seat = Seat { channel, id, sleeper: Sleeper::new() };
+    let walk = Walk { backlog, next_seq: first_seq, missed, event: None };
+    Ok(match feed {
+        Feed::Chunks(chunks) => Box::new(Plain { seat, walk, chunks }),
+        Feed::Picks(picks, filter) => Box::new(Picky { seat, walk, replay_to: last_seq, filter, picks, picked: 0 }),
+    })
+}
+
+/// A place among a channel's subscribers, which is given up on drop.
+struct Seat<E> {
+    channel: Channel<E>,
+    id: u64,
+    sleeper: Sleeper,
+}
+
+impl<E: Send + Sync + 'static> Seat<E> {
+    fn closer(&self) -> Closer {
+        let (channel, id, bell) = (self.channel.clone(), self.id, self.sleeper.bell.clone());
+        Box::new(move || channel.0.leave(id, &bell))
+    }
+}
+
+impl<E> Drop for Seat<E> {
+    fn drop(&mut self) {
+        self.channel.0.leave(self.id, &self.sleeper.bell);
+    }
+}
+
+/// A position in a run of chunks. One [`Event`] is moved along each chunk, so that delivering
+/// touches no reference count.
+struct Walk<E> {
+    backlog: VecDeque<Arc<Chunk<E>>>,
+    next_seq: u64,
+    /// Lost since the last delivery.
+    missed: u64,
+    event: Option<Event<E>>,
+}
+
+impl<E> Walk<E> {
+    fn chunk(&self) -> Option<&Chunk<E>> {
+        match &self.event.as_ref()?.home {
+            Home::Chunk(chunk) => Some(chunk),
+            Home::Apart(_) => None,
+        }
+    }
+
+    /// The value at `next_seq`, if it is out. Past the backlog, chunks come from `more`; if one
+    /// begins further on, the events between were lost.
+    fn peek(&mut self, more: impl FnOnce() -> Option<Arc<Chunk<E>>>) -> Option<&E> {
+        if self.chunk().is_none_or(|chunk| chunk.seqs().end <= self.next_seq) {
+            let chunk = self.backlog.pop_front().or_else(more)?;
+            let seq = self.next_seq.max(chunk.seqs().start);
+            self.missed += seq - self.next_seq;
+            self.next_seq = seq;
+            self.event = Some(Event { seq, missed: 0, home: Home::Chunk(chunk) });
+        }
+        self.chunk()?.get(self.next_seq)
+    }
+
+    /// Delivers what `peek` found.
+    fn take(&mut self) -> Option<&Event<E>> {
+        let event = self.event.as_mut()?;
+        (event.seq, event.missed) = (self.next_seq, std::mem::take(&mut self.missed));
+        self.next_seq += 1;
+        Some(event)
+    }
+}
+
+/// A subscriber without a filter, which follows the publisher through shared chunks.
+struct Plain<E> {
+    seat: Seat<E>,
+    walk: Walk<E>,
+    chunks: Receiver<Arc<Chunk<E>>>,
+}
+
+impl<E: Send + Sync + 'static> Source<E> for Plain<E> {
+    fn next(&mut self, deadline: Option<Instant>) -> Result<Option<&Event<E>>> {
+        let Seat { channel, sleeper, .. } = &self.seat;
+        let mut yielded = false;
+        loop {
+            let found = self.walk.peek(|| self.chunks.try_recv().ok()).is_some();
+            // The last chunk goes on filling after a close.
+            if self.walk.next_seq > sleeper.bell.end() {
+                return Ok(None);
+            }
+            if found {
+                return Ok(self.walk.take());
+            }
+            check_deadline(deadline)?;
+            // In a burst the next event is moments away, and a wake-up would cost the publisher a system call.
+            if !std::mem::replace(&mut yielded, true) {
+                std::thread::yield_now();
+            } else if channel.0.ring_when(self.walk.next_seq, &sleeper.bell) {
+                sleeper.sleep(deadline);
+            }
+        }
+    }
+
+    fn closer(&self) -> Closer {
+        self.seat.closer()
+    }
+}
+
+/// A subscriber with a filter. It filters its own backlog; publishers send it the rest one by one.
+struct Picky<E> {
+    seat: Seat<E>,
+    walk: Walk<E>,
+    replay_to: u64,
+    filter: Filter<E>,
+    picks: Receiver<Pick<E>>,
+    /// How many picks have been delivered or counted as lost.
+    picked: u64,
+}
+
+impl<E: Send + Sync + 'static> Source<E> for Picky<E> {
+    fn next(&mut self, deadline: Option<Instant>) -> Result<Option<&Event<E>>> {
+        while self.walk.next_seq <= self.replay_to {
+            if self.walk.peek(|| None).is_some_and(|value| self.filter.wants(value)) {
+                return Ok(self.walk.take());
+            }
+            self.walk.next_seq += 1;
+        }
+        // Leaving drops the sender, which ends the wait once the queue is empty.
+        let received = match deadline {
+            Some(deadline) => self.picks.recv_deadline(deadline),
+            None => self.picks.recv().map_err(RecvTimeoutError::from),
+        };
+        let Pick { seq, ordinal, value } = match received {
+            Ok(pick) => pick,
+            Err(RecvTimeoutError::Timeout) => return Err(Error::TimedOut),
+            Err(RecvTimeoutError::Disconnected) => return Ok(None),
+        };
+        let missed = std::mem::take(&mut self.walk.missed) + (ordinal - self.picked);
+        self.picked = ordinal + 1;
+        Ok(Some(self.walk.event.insert(Event { seq, missed, home: Home::Apart(value) })))
+    }
+
+    fn closer(&self) -> Closer {
+        self.seat.closer()
+    }
+}

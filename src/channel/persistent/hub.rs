@@ -1,0 +1,216 @@
+//! One open store: shared commits, the topics of its readers, and the thread that watches for other writers.
+//!
+//! No append goes unnoticed. A reader registers its topic and then asks the store for the head; a
+//! local publisher commits and then looks for the topic; the watcher hears of a change and then
+//! lists the topics. In each race, one side sees what the other did.
+
+use super::topic::Topic;
+use super::{Append, ChannelStore, Retention, Step};
+use crate::channel::ticker::{self, Signal, Ticker};
+use crate::channel::{ChannelInfo, Span};
+use crate::group_commit::GroupCommit;
+use crate::{Error, Result, StoreFault, guard};
+use parking_lot::Mutex;
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+/// The size of one read, one commit of a batch, and one deletion.
+pub(super) const STEP: Step = Step { events: 2048, bytes: 1 << 20 };
+const CHANNELS_PER_PAGE: usize = 512;
+/// How soon the watcher sees that the last reader has gone, and how long it rests after a failure.
+const WATCH: Duration = Duration::from_millis(100);
+/// The pause between two steps of pruning, in which other writers get the store.
+const BREATH: Duration = Duration::from_millis(1);
+
+/// What handles and readers hold. When the last of them goes, its threads end and the store closes.
+pub(super) struct Hub {
+    pub core: Arc<Core>,
+    watcher: Mutex<Option<JoinHandle<()>>>,
+    pruner: Mutex<Option<Ticker>>,
+}
+
+/// What the hub shares with its threads.
+pub(super) struct Core {
+    pub store: Box<dyn ChannelStore>,
+    commits: GroupCommit<Append, u64>,
+    readers: Mutex<Readers>,
+    /// The heads of the topics may be out of date, though the store will not say so.
+    unsure: AtomicBool,
+}
+
+#[derive(Default)]
+struct Readers {
+    /// Each topic, with its number of readers.
+    topics: HashMap<Arc<str>, (Arc<Topic>, usize)>,
+    watched: bool,
+}
+
+impl Hub {
+    pub fn new(store: Box<dyn ChannelStore>) -> Self {
+        let core = Core { store, commits: GroupCommit::new(), readers: Mutex::default(), unsure: false.into() };
+        Self { core: Arc::new(core), watcher: Mutex::default(), pruner: Mutex::default() }
+    }
+
+    /// Adds a reader, which must later [`leave`](Self::leave).
+    pub fn join(&self, channel: &Arc<str>) -> Result<Arc<Topic>> {
+        let mut readers = self.core.readers.lock();
+        if !readers.watched {
+            let core = self.core.clone();
+            let watcher = ticker::spawn("taskloom-watch", move || core.watch())?;
+            // An earlier watcher cleared `watched` as its last act, so this wait is short.
+            if let Some(earlier) = self.watcher.lock().replace(watcher) {
+                ticker::join(earlier);
+            }
+            readers.watched = true;
+        }
+        let (topic, count) = readers.topics.entry(channel.clone()).or_default();
+        *count += 1;
+        Ok(topic.clone())
+    }
+
+    pub fn leave(&self, channel: &str) {
+        let topics = &mut self.core.readers.lock().topics;
+        match topics.get_mut(channel) {
+            Some((_, count)) if *count > 1 => *count -= 1,
+            _ => drop(topics.remove(channel)),
+        }
+    }
+
+    pub fn set_retention(&self, retention: Retention, interval: Duration) -> Result<()> {
+        let mut pruner = self.pruner.lock();
+        // The old retention must have stopped deleting before this returns.
+        *pruner = None;
+        if retention != Retention::FOREVER {
+            let core = self.core.clone();
+            *pruner = Some(Ticker::start("taskloom-prune", interval, move |stop| {
+                if let Err(error) = core.prune_all(retention, Some(stop)) {
+                    guard::warn(format_args!("channels could not be pruned this time: {error}"));
+                }
+            })?);
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Hub {
+    fn drop(&mut self) {
+        if let Some(watcher) = self.watcher.get_mut().take() {
+            watcher.thread().unpark();
+            ticker::join(watcher);
+        }
+    }
+}
+
+impl Core {
+    /// Calls the store, which may be user code.
+    pub fn ask<T>(&self, call: impl FnOnce(&dyn ChannelStore) -> Result<T>) -> Result<T> {
+        guard::catch(|| call(&*self.store)).unwrap_or_else(|panic| {
+            Err(Error::store(StoreFault::Unavailable, format_args!("the channel store panicked: {panic:?}")))
+        })
+    }
+
+    /// Stores a batch, in one commit with whatever other threads are publishing, and returns its last seq.
+    pub fn append(&self, batch: Append) -> Result<u64> {
+        let verdict = self.commits.run(batch, |batches| {
+            let seqs = self.store.append(&batches)?;
+            for (batch, &seq) in batches.iter().zip(&seqs) {
+                let topic = self.readers.lock().topics.get(&batch.channel).map(|(topic, _)| topic.clone());
+                if let Some(topic) = topic {
+                    topic.advance(seq, &batch.events);
+                }
+            }
+            Ok(seqs.into_iter().map(Ok).collect())
+        });
+        if verdict.as_ref().is_err_and(Error::is_in_doubt) {
+            self.unsure.store(true, Ordering::SeqCst);
+        }
+        verdict
+    }
+
+    pub fn span(&self, channel: &str) -> Result<Span> {
+        let span = self.ask(|store| store.spans(&[channel]))?.pop();
+        span.ok_or_else(|| Error::store(StoreFault::Unusable, "the channel store returned no span"))
+    }
+
+    pub fn info(&self, channel: &str, span: Span) -> ChannelInfo {
+        let subscribers = self.readers.lock().topics.get(channel).map_or(0, |&(_, count)| count);
+        ChannelInfo::new(channel, span, subscribers, 0)
+    }
+
+    /// Every channel in the store, a page at a time. It ends after an error.
+    pub fn channels(&self) -> impl Iterator<Item = Result<(String, Span)>> {
+        let page = |after: Option<&str>| self.ask(|store| store.channels(after, CHANNELS_PER_PAGE));
+        let pages = std::iter::successors(Some(page(None)), move |previous| {
+            let (name, _) = previous.as_ref().ok()?.last()?;
+            Some(page(Some(name)))
+        });
+        pages.flat_map(|page| match page {
+            Ok(channels) => channels.into_iter().map(Ok).collect(),
+            Err(error) => vec![Err(error)],
+        })
+    }
+
+    pub fn prune_all(&self, retention: Retention, stop: Option<&Signal>) -> Result<u64> {
+        let mut deleted = 0;
+        for channel in self.channels() {
+            if stop.is_some_and(|stop| stop.wait(Duration::ZERO)) {
+                break;
+            }
+            let (name, span) = channel?;
+            deleted += self.prune(&name, span, retention, stop)?;
+        }
+        Ok(deleted)
+    }
+
+    /// Stops once it has deleted as many as `span` held, so that a busy publisher cannot keep it here.
+    pub fn prune(&self, channel: &str, span: Span, retention: Retention, stop: Option<&Signal>) -> Result<u64> {
+        let mut deleted = 0;
+        while deleted < span.last_seq.saturating_sub(span.pruned) {
+            let count = self.ask(|store| store.prune(channel, retention, STEP))?;
+            deleted += count;
+            if count == 0 || stop.is_some_and(|stop| stop.wait(Duration::ZERO)) {
+                break;
+            }
+            if count >= STEP.events as u64 {
+                thread::sleep(BREATH);
+            }
+        }
+        Ok(deleted)
+    }
+
+    /// Passes other writers' appends on to the topics, until there are no readers.
+    fn watch(&self) {
+        let mut failing = false;
+        while self.keep_watching() {
+            let looked = self.ask(|store| store.wait_for_others(WATCH)).and_then(|changed| {
+                if changed | self.unsure.swap(false, Ordering::SeqCst) { self.refresh() } else { Ok(()) }
+            });
+            if let Err(error) = &looked {
+                if !failing {
+                    guard::warn(format_args!("other processes' events are held up until the store is back: {error}"));
+                }
+                self.unsure.store(true, Ordering::SeqCst);
+                thread::park_timeout(WATCH);
+            }
+            failing = looked.is_err();
+        }
+    }
+
+    fn keep_watching(&self) -> bool {
+        let mut readers = self.readers.lock();
+        readers.watched = !readers.topics.is_empty();
+        readers.watched
+    }
+
+    fn refresh(&self) -> Result<()> {
+        let topics = self.readers.lock().topics.clone();
+        let names: Vec<&str> = topics.keys().map(|name| &**name).collect();
+        for (name, span) in names.iter().zip(self.ask(|store| store.spans(&names))?) {
+            topics[*name].0.advance(span.last_seq, &[]);
+        }
+        Ok(())
+    }
+}

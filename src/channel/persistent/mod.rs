@@ -1,0 +1,250 @@
+//! Channels that store each event first, so that their subscribers lose nothing.
+
+mod hub;
+mod source;
+mod store;
+mod topic;
+
+pub use store::{Append, ChannelStore, Retention, Step, StoredEvent};
+
+use super::{ChannelInfo, Event, Events, Reader, Subscription};
+use crate::{Error, Json, Limit, Result};
+use hub::{Hub, STEP};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use source::{Follower, Start};
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// The channels of one store, with events of type `E`. Clones share the store, which closes when
+/// they and all their channels and subscribers are gone.
+///
+/// ```
+/// use taskloom::channel::PersistentChannels;
+/// # let dir = tempfile::tempdir()?;
+/// # let path = dir.path().join("events.db");
+///
+/// PersistentChannels::open(&path)?.channel("orders").publish(("A-1", 3))?;
+///
+/// // Later, or in another process:
+/// let orders = PersistentChannels::<(String, u32)>::open(&path)?.channel("orders");
+/// let subscription = orders.subscribe(0, |event| println!("{:?}", event.value()))?;
+/// # Ok::<(), taskloom::BoxError>(())
+/// ```
+pub struct PersistentChannels<E> {
+    hub: Arc<Hub>,
+    event: PhantomData<fn() -> E>,
+}
+
+impl<E> PersistentChannels<E> {
+    /// Channels over a store of your own.
+    pub fn with_store(store: impl ChannelStore) -> Self {
+        Self { hub: Arc::new(Hub::new(Box::new(store))), event: PhantomData }
+    }
+
+    /// The same channels with another event type. [`Json`] reads any event as it is stored.
+    pub fn typed<T>(&self) -> PersistentChannels<T> {
+        PersistentChannels { hub: self.hub.clone(), event: PhantomData }
+    }
+
+    /// The channel of this name. It takes no room in the store until its first event, and calls on
+    /// it fail if the name is over 1 KiB.
+    pub fn channel(&self, name: impl AsRef<str>) -> PersistentChannel<E> {
+        PersistentChannel { hub: self.hub.clone(), name: name.as_ref().into(), event: PhantomData }
+    }
+
+    /// The figures of every channel that was ever published to, in order of name, read a page at a time.
+    pub fn list(&self) -> impl Iterator<Item = Result<ChannelInfo>> {
+        let core = &self.hub.core;
+        core.channels().map(|channel| channel.map(|(name, span)| core.info(&name, span)))
+    }
+
+    /// Deletes what `retention` does not keep from every channel in the store, in short steps, and
+    /// returns how many events went.
+    pub fn prune(&self, retention: Retention) -> Result<u64> {
+        self.hub.core.prune_all(retention, None)
+    }
+
+    /// Has a thread [`prune`](Self::prune) now and after every `interval`, while the store is open.
+    /// It replaces any earlier retention; [`Retention::FOREVER`] stops it. Until then nothing is deleted.
+    pub fn set_retention(&self, retention: Retention, interval: Duration) -> Result<()> {
+        self.hub.set_retention(retention, interval)
+    }
+}
+
+impl<E> Clone for PersistentChannels<E> {
+    fn clone(&self) -> Self {
+        self.typed()
+    }
+}
+
+impl<E> fmt::Debug for PersistentChannels<E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PersistentChannels").finish_non_exhaustive()
+    }
+}
+
+/// One channel of [`PersistentChannels`]. Clones are cheap.
+pub struct PersistentChannel<E> {
+    hub: Arc<Hub>,
+    name: Arc<str>,
+    event: PhantomData<fn() -> E>,
+}
+
+impl<E: Serialize> PersistentChannel<E> {
+    /// Stores an event and returns its seq. Threads that publish at the same time share a commit.
+    ///
+    /// After an error the event is not stored, unless the error [is in doubt](Error::is_in_doubt).
+    /// NaN, infinity and more than 16 MiB of JSON are refused.
+    pub fn publish(&self, value: E) -> Result<u64> {
+        self.hub.core.append(self.prepare(&value)?)
+    }
+
+    /// Stores the events in order, and returns the seq of the last, or the channel's last seq if
+    /// there are none.
+    ///
+    /// It holds and commits 2,048 events or 1 MiB at a time, so other publishers' events may come
+    /// between. After an error, [`Error::Batch`] says how many were stored.
+    pub fn publish_all(&self, values: impl IntoIterator<Item = E>) -> Result<u64> {
+        Limit::Name.check(self.name.len())?;
+        let mut values = values.into_iter().fuse();
+        let (mut stored, mut last_seq) = (0, None);
+        let stopped = |stored, error| Error::Batch { stored, source: Arc::new(error) };
+        loop {
+            let (events, refused) = encode_step(&mut values);
+            let count = events.len() as u64;
+            if count > 0 {
+                let batch = Append { channel: self.name.clone(), events };
+                last_seq = Some(self.hub.core.append(batch).map_err(|error| stopped(stored, error))?);
+                stored += count;
+            }
+            refused.map_err(|error| stopped(stored, error))?;
+            if count == 0 {
+                return last_seq.map_or_else(|| self.last_seq(), Ok);
+            }
+        }
+    }
+
+    pub(crate) fn prepare(&self, value: &E) -> Result<Append> {
+        Limit::Name.check(self.name.len())?;
+        Ok(Append { channel: self.name.clone(), events: vec![Json::encode(value, Limit::Event)?] })
+    }
+}
+
+/// Encodes one step of `values`, or those before the first that is refused.
+fn encode_step<E: Serialize>(values: impl Iterator<Item = E>) -> (Vec<Json>, Result<()>) {
+    let (mut events, mut step) = (Vec::new(), STEP);
+    for value in values {
+        let json = match Json::encode(&value, Limit::Event) {
+            Ok(json) => json,
+            Err(error) => return (events, Err(error)),
+        };
+        let room = step.spend(json.len());
+        events.push(json);
+        if !room {
+            break;
+        }
+    }
+    (events, Ok(()))
+}
+
+impl<E: DeserializeOwned + Send + Sync + 'static> PersistentChannel<E> {
+    /// Replays what is stored after `after_seq` and goes on live, with the events of every process,
+    /// calling `subscriber` on a thread of its own.
+    ///
+    /// An event that does not decode as `E` is skipped, counted in the next one's
+    /// [`missed`](Event::missed), and reported to [`Reader::on_error`].
+    ///
+    /// # Errors
+    /// [`Error::FutureCursor`] if `after_seq` is past [`last_seq`](Self::last_seq).
+    pub fn subscribe(
+        &self,
+        after_seq: u64,
+        subscriber: impl FnMut(&Event<E>) + Send + 'static,
+    ) -> Result<Subscription> {
+        self.reader(after_seq).subscribe(subscriber)
+    }
+
+    /// Like [`subscribe`](Self::subscribe), as a blocking iterator.
+    pub fn events(&self, after_seq: u64) -> Result<Events<E>> {
+        self.reader(after_seq).events()
+    }
+
+    /// Reads after `after_seq` with options, such as a filter.
+    pub fn reader(&self, after_seq: u64) -> Reader<E> {
+        self.read_from(Start::After(after_seq))
+    }
+
+    /// Reads from where the consumer of this name left off, or from the start.
+    ///
+    /// An event is handled once the subscriber returns or panics, or the iterator is asked for the
+    /// next. The cursor is stored every 100 ms and on close, so a crash can repeat events but never
+    /// skips one. Run one reader for a name at a time: two would each get every event.
+    pub fn consumer(&self, name: impl Into<String>) -> Reader<E> {
+        self.read_from(Start::Consumer(name.into()))
+    }
+
+    fn read_from(&self, start: Start) -> Reader<E> {
+        let (hub, name) = (self.hub.clone(), self.name.clone());
+        Reader::new(move |filter| Ok(Box::new(Follower::open(hub, name, start, filter)?)))
+    }
+}
+
+impl<E> PersistentChannel<E> {
+    /// The channel's name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The newest seq in the store. Subscribe after it to get only what is published from now on.
+    pub fn last_seq(&self) -> Result<u64> {
+        self.span().map(|span| span.last_seq)
+    }
+
+    /// The channel's figures.
+    pub fn info(&self) -> Result<ChannelInfo> {
+        self.span().map(|span| self.hub.core.info(&self.name, span))
+    }
+
+    /// Like [`PersistentChannels::prune`], for this channel alone.
+    pub fn prune(&self, retention: Retention) -> Result<u64> {
+        self.hub.core.prune(&self.name, self.span()?, retention, None)
+    }
+
+    /// The stored cursor of a [`consumer`](Self::consumer), or 0 if it has none.
+    pub fn cursor(&self, consumer: &str) -> Result<u64> {
+        Limit::Name.check(self.name.len().max(consumer.len()))?;
+        self.hub.core.ask(|store| store.cursor(&self.name, consumer))
+    }
+
+    /// Moves the cursor of a consumer that is not running, to replay or skip events. 0 forgets it.
+    pub fn set_cursor(&self, consumer: &str, seq: u64) -> Result<()> {
+        Limit::Name.check(consumer.len())?;
+        self.span()?.admit(seq)?;
+        self.hub.core.ask(|store| store.set_cursor(&self.name, consumer, seq))
+    }
+
+    fn span(&self) -> Result<super::Span> {
+        Limit::Name.check(self.name.len())?;
+        self.hub.core.span(&self.name)
+    }
+
+    /// The store, if it is an `S`.
+    pub(crate) fn store<S: ChannelStore>(&self) -> Option<&S> {
+        (&*self.hub.core.store as &dyn std::any::Any).downcast_ref()
+    }
+}
+
+impl<E> Clone for PersistentChannel<E> {
+    fn clone(&self) -> Self {
+        Self { hub: self.hub.clone(), name: self.name.clone(), event: PhantomData }
+    }
+}
+
+impl<E> fmt::Debug for PersistentChannel<E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("PersistentChannel").field(&self.name).finish()
+    }
+}

@@ -1,0 +1,212 @@
+//! A persistent channel's reader: a position that follows the store, and perhaps a stored cursor.
+
+use super::StoredEvent;
+use super::hub::{Hub, STEP};
+use super::topic::{Ahead, Topic};
+use crate::channel::Event;
+use crate::channel::bell::{Sleeper, check_deadline};
+use crate::channel::chunk::Guarded;
+use crate::channel::event::Home;
+use crate::channel::reader::{Closer, Filter, Source};
+use crate::{Error, Json, Limit, Result, guard};
+use serde::de::DeserializeOwned;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+/// How often a consumer's cursor is stored while it moves, and so how much work a crash repeats.
+const SAVE_EVERY: Duration = Duration::from_millis(100);
+
+/// Where a reader begins.
+pub(super) enum Start {
+    After(u64),
+    Consumer(String),
+}
+
+/// A named consumer's cursor in the store.
+struct Consumer {
+    name: String,
+    saved: u64,
+    next_save: Instant,
+}
+
+pub(super) struct Follower<E> {
+    hub: Arc<Hub>,
+    channel: Arc<str>,
+    topic: Arc<Topic>,
+    sleeper: Sleeper,
+    filter: Option<Filter<E>>,
+    consumer: Option<Consumer>,
+    fetched: std::vec::IntoIter<StoredEvent>,
+    /// The last seq that was delivered, filtered out or counted in `missed`.
+    position: u64,
+    /// Lost since the last delivery.
+    missed: u64,
+    /// The last seq up to which everything is handled and every loss has been told.
+    handled: u64,
+    event: Option<Event<E>>,
+}
+
+impl<E: DeserializeOwned> Follower<E> {
+    pub fn open(hub: Arc<Hub>, channel: Arc<str>, start: Start, filter: Option<Filter<E>>) -> Result<Self> {
+        Limit::Name.check(channel.len())?;
+        let (position, consumer) = match start {
+            Start::After(seq) => (seq, None),
+            Start::Consumer(name) => {
+                Limit::Name.check(name.len())?;
+                let saved = hub.core.ask(|store| store.cursor(&channel, &name))?;
+                (saved, Some(Consumer { name, saved, next_save: Instant::now() }))
+            }
+        };
+        let follower = Self {
+            topic: hub.join(&channel)?,
+            hub,
+            channel,
+            sleeper: Sleeper::new(),
+            filter,
+            consumer,
+            fetched: Default::default(),
+            position,
+            missed: 0,
+            handled: position,
+            event: None,
+        };
+        let span = follower.hub.core.span(&follower.channel)?;
+        span.admit(position)?;
+        follower.topic.advance(span.last_seq, &[]);
+        Ok(follower)
+    }
+
+    /// Moves past `stored`, and makes it the current event if it is wanted. Says whether it was.
+    fn examine(&mut self, stored: &StoredEvent) -> Result<bool> {
+        let seq = stored.seq;
+        self.missed += seq.saturating_sub(self.position).saturating_sub(1);
+        self.position = seq;
+        let value = match decode(&stored.json) {
+            Ok(value) => Guarded::new(value),
+            Err(reason) => {
+                self.missed += 1;
+                return Err(Error::Undecodable { channel: self.channel.clone(), seq, reason: reason.into() });
+            }
+        };
+        let wanted = self.filter.as_ref().is_none_or(|filter| filter.wants(&value));
+        if wanted {
+            let missed = std::mem::take(&mut self.missed);
+            self.event = Some(Event { seq, missed, home: Home::Apart(Arc::new(value)) });
+        }
+        Ok(wanted)
+    }
+
+    /// Fetches what lies ahead, or else sleeps until there may be something.
+    fn fetch(&mut self, deadline: Option<Instant>) -> Result<()> {
+        let events = match self.topic.ahead_of(self.position, &self.sleeper.bell) {
+            Ahead::Nothing => {
+                check_deadline(deadline)?;
+                self.sleeper.sleep(deadline.into_iter().chain(self.save_due()).min());
+                return Ok(());
+            }
+            Ahead::Recent(events) => {
+                let stored = |(json, seq): (&Json, u64)| StoredEvent { seq, json: json.as_str().into() };
+                events.iter().zip(self.position + 1..).map(stored).collect()
+            }
+            Ahead::Stored(head) => {
+                let events = self.hub.core.ask(|store| store.read(&self.channel, self.position, STEP))?;
+                // They were stored before this read began, so they have all been pruned.
+                if events.is_empty() {
+                    self.missed += head - self.position;
+                    self.position = head;
+                }
+                events
+            }
+        };
+        self.fetched = events.into_iter();
+        Ok(())
+    }
+}
+
+impl<E> Follower<E> {
+    /// Takes all up to `position` as handled. A loss holds the cursor back until an event has told of it.
+    fn acknowledge(&mut self) {
+        if self.missed == 0 {
+            self.handled = self.position;
+        }
+    }
+
+    /// When the cursor is next to be stored, if it has moved.
+    fn save_due(&self) -> Option<Instant> {
+        self.consumer.as_ref().filter(|consumer| consumer.saved != self.handled).map(|consumer| consumer.next_save)
+    }
+
+    fn save(&mut self) -> Result<()> {
+        let Some(consumer) = self.consumer.as_mut().filter(|consumer| consumer.saved != self.handled) else {
+            return Ok(());
+        };
+        let stored = self.hub.core.ask(|store| store.set_cursor(&self.channel, &consumer.name, self.handled));
+        // Even after a failure, so that a store that can still be read is read meanwhile.
+        consumer.next_save = Instant::now() + if stored.is_ok() { SAVE_EVERY } else { SAVE_EVERY * 50 };
+        stored.map(|()| consumer.saved = self.handled)
+    }
+}
+
+impl<E: DeserializeOwned + Send + Sync + 'static> Source<E> for Follower<E> {
+    fn next(&mut self, deadline: Option<Instant>) -> Result<Option<&Event<E>>> {
+        self.event = None;
+        let mut unwanted = 0;
+        loop {
+            self.acknowledge();
+            if self.save_due().is_some_and(|due| Instant::now() >= due) {
+                self.save()?;
+            }
+            let end = self.sleeper.bell.end();
+            if self.position >= end {
+                return Ok(None);
+            }
+            match self.fetched.next() {
+                Some(stored) if stored.seq > end => return Ok(None),
+                Some(stored) if self.examine(&stored)? => return Ok(self.event.as_ref()),
+                Some(_) => unwanted += 1,
+                None => {
+                    // A long run of unwanted events must not outlast the timeout.
+                    if unwanted >= STEP.events {
+                        check_deadline(deadline)?;
+                    }
+                    self.fetch(deadline)?;
+                }
+            }
+        }
+    }
+
+    fn closer(&self) -> Closer {
+        let (hub, channel) = (self.hub.clone(), self.channel.clone());
+        let (topic, bell) = (self.topic.clone(), self.sleeper.bell.clone());
+        Box::new(move || {
+            // Another process may have published since the watcher last looked.
+            if let Ok(span) = hub.core.span(&channel) {
+                topic.advance(span.last_seq, &[]);
+            }
+            bell.close_at(topic.head());
+        })
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        self.acknowledge();
+        let saved = self.save();
+        self.consumer = None;
+        saved
+    }
+}
+
+impl<E> Drop for Follower<E> {
+    fn drop(&mut self) {
+        if let Err(error) = self.save() {
+            guard::warn(format_args!("a consumer's cursor was not stored, so it will see some events again: {error}"));
+        }
+        self.topic.forget(&self.sleeper.bell);
+        self.hub.leave(&self.channel);
+    }
+}
+
+/// Fails with the reason, also if the user's `Deserialize` panics.
+fn decode<E: DeserializeOwned>(json: &[u8]) -> Result<E, String> {
+    let text = str::from_utf8(json).map_err(|error| error.to_string())?;
+    guard::catch(|| serde_json::from_str(text))?.map_err(|error| error.to_string())
+}

@@ -1,0 +1,62 @@
+//! The threads that channels start, and one that repeats a chore until it is dropped.
+
+use crate::{Error, Result, time};
+use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
+use std::convert::Infallible;
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+pub(super) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
+    thread::Builder::new().name(name.into()).spawn(work).map_err(Error::thread)
+}
+
+/// Waits for `thread` to end, unless it is this one.
+pub(super) fn join(thread: JoinHandle<()>) {
+    if thread.thread().id() != thread::current().id() {
+        // Every call into user code is guarded, so there is no panic to pass on.
+        let _ = thread.join();
+    }
+}
+
+/// A signal that is given once, by dropping the sender that came with it.
+pub(super) struct Signal(Receiver<Infallible>);
+
+impl Signal {
+    pub fn new() -> (Sender<Infallible>, Self) {
+        let (sender, receiver) = crossbeam_channel::bounded(0);
+        (sender, Self(receiver))
+    }
+
+    /// Waits for up to `span`, and says whether it has been given.
+    pub fn wait(&self, span: Duration) -> bool {
+        self.0.recv_deadline(time::deadline(span)) == Err(RecvTimeoutError::Disconnected)
+    }
+}
+
+/// Runs a chore at once and then after every pause. Dropping it signals the chore and waits for it.
+pub(super) struct Ticker(Option<(Sender<Infallible>, JoinHandle<()>)>);
+
+impl Ticker {
+    /// Shorter pauses would only spin.
+    const SHORTEST_PAUSE: Duration = Duration::from_millis(1);
+
+    pub fn start(name: &str, pause: Duration, chore: impl Fn(&Signal) + Send + 'static) -> Result<Self> {
+        let (running, stop) = Signal::new();
+        let thread = spawn(name, move || {
+            chore(&stop);
+            while !stop.wait(pause.max(Self::SHORTEST_PAUSE)) {
+                chore(&stop);
+            }
+        })?;
+        Ok(Self(Some((running, thread))))
+    }
+}
+
+impl Drop for Ticker {
+    fn drop(&mut self) {
+        if let Some((running, thread)) = self.0.take() {
+            drop(running);
+            join(thread);
+        }
+    }
+}
