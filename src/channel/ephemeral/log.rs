@@ -20,8 +20,6 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 const LARGEST_CHUNK: usize = 128;
-/// Chunks double from one slot, so that a quiet channel stays small. At most this many are undersized.
-const SMALL_CHUNKS: usize = LARGEST_CHUNK.ilog2() as usize;
 
 /// How many events the ring and each subscriber's queue hold.
 #[derive(Clone, Copy, Debug)]
@@ -34,6 +32,11 @@ impl Capacities {
     /// Overflow drops a chunk at a time, so a chunk is a small part of a queue.
     fn chunk(self) -> usize {
         (self.queue / 32).clamp(1, LARGEST_CHUNK)
+    }
+
+    /// Chunks double from one slot, so that a quiet channel stays small. This many are undersized.
+    fn small_chunks(self) -> usize {
+        self.chunk().next_power_of_two().ilog2() as usize
     }
 
     /// How many full-sized chunks hold a queue's worth even when the newest has just one event.
@@ -194,14 +197,14 @@ impl<E> Log<E> {
     #[inline(never)]
     fn open_chunk(&self, state: &mut State<E>, slot: Slot<E>, old: &mut Vec<Arc<Chunk<E>>>) {
         let seq = state.seqs.last;
-        let len = self.capacities.chunk().min(1 << state.chunks_opened.min(SMALL_CHUNKS));
+        let (small, full) = (self.capacities.small_chunks(), self.capacities.queued_chunks());
+        let len = if state.chunks_opened < small { 1 << state.chunks_opened } else { self.capacities.chunk() };
         let chunk = Arc::new(Chunk::new(seq, len));
         chunk.fill(seq, slot);
         state.chunks_opened = state.chunks_opened.saturating_add(1);
 
         // Undersized chunks have room of their own until enough full ones have come to replace them.
-        let full = self.capacities.queued_chunks();
-        let limit = if state.chunks_opened < full + SMALL_CHUNKS { full + SMALL_CHUNKS } else { full };
+        let limit = if state.chunks_opened < small + full { small + full } else { full };
         for queue in &state.plain {
             queue.push(chunk.clone(), limit, |lost| {
                 state.dropped += lost.seqs().end - lost.seqs().start;
@@ -238,7 +241,7 @@ impl<E> Log<E> {
             state.filtered.push(Filtered { queue, filter: filter.clone(), picked: 0 });
             Feed::Picks(picks, filter.clone())
         } else {
-            let (queue, chunks) = Queue::new(id, self.capacities.queued_chunks() + SMALL_CHUNKS);
+            let (queue, chunks) = Queue::new(id, self.capacities.small_chunks() + self.capacities.queued_chunks());
             state.plain.push(queue);
             Feed::Chunks(chunks)
         };

@@ -1,0 +1,11 @@
+//! Ephemeral and persistent channels, through the public API.
+
+mod custom_store;
+mod ephemeral;
+mod persistent;
+mod processes;
+mod properties;
+mod registry;
+mod sqlite;
+mod support;
+mod user_code;
