@@ -1,8 +1,9 @@
 //! Where values live: in append-only chunks that all subscribers share, safe from a panicking `Drop`.
 
 use crate::guard;
+use spin::Once;
 use std::ops::Deref;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 /// A user's value. Any thread may turn out to be its last owner, so a panic in its `Drop` stops here.
 pub(super) struct Guarded<T>(Option<T>);
@@ -39,12 +40,13 @@ pub(super) enum Slot<E> {
 /// Room for the events of consecutive seqs. The publisher fills it in order while readers follow.
 pub(super) struct Chunk<E> {
     first_seq: u64,
-    slots: Box<[OnceLock<Slot<E>>]>,
+    /// Cheaper to fill than a `OnceLock`. They never spin: each has one writer, and readers only look.
+    slots: Box<[Once<Slot<E>>]>,
 }
 
 impl<E> Chunk<E> {
     pub fn new(first_seq: u64, len: usize) -> Self {
-        Self { first_seq, slots: std::iter::repeat_with(OnceLock::new).take(len).collect() }
+        Self { first_seq, slots: std::iter::repeat_with(Once::new).take(len).collect() }
     }
 
     /// The seqs that it has room for.
@@ -53,8 +55,9 @@ impl<E> Chunk<E> {
     }
 
     /// Each seq is filled once, under the channel's lock.
+    #[inline]
     pub fn fill(&self, seq: u64, slot: Slot<E>) {
-        self.slots[(seq - self.first_seq) as usize].get_or_init(|| slot);
+        self.slots[(seq - self.first_seq) as usize].call_once(|| slot);
     }
 
     /// The value of `seq`, if it belongs here and has been published.

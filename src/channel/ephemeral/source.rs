@@ -11,7 +11,10 @@ use crate::{Error, Result};
 use crossbeam_channel::{Receiver, RecvTimeoutError};
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
+
+/// Less than parking a thread costs.
+const STAND_BACK: Duration = Duration::from_micros(2);
 
 pub(super) fn open<E: Send + Sync + 'static>(
     channel: Channel<E>,
@@ -97,7 +100,7 @@ struct Plain<E> {
 impl<E: Send + Sync + 'static> Source<E> for Plain<E> {
     fn next(&mut self, deadline: Option<Instant>) -> Result<Option<&Event<E>>> {
         let Seat { channel, sleeper, .. } = &self.seat;
-        let mut yielded = false;
+        let mut looks = 0_u64;
         loop {
             let found = self.walk.peek(|| self.chunks.try_recv().ok()).is_some();
             // The last chunk goes on filling after a close.
@@ -109,16 +112,26 @@ impl<E: Send + Sync + 'static> Source<E> for Plain<E> {
             }
             check_deadline(deadline)?;
             // In a burst the next event is moments away, and a wake-up would cost the publisher a system call.
-            if !std::mem::replace(&mut yielded, true) {
-                std::thread::yield_now();
-            } else if channel.0.ring_when(self.walk.next_seq, &sleeper.bell) {
-                sleeper.sleep(deadline);
+            looks += 1;
+            match looks {
+                1 => stand_back(),
+                2 => std::thread::yield_now(),
+                _ if channel.0.ring_when(self.walk.next_seq, &sleeper.bell) => sleeper.sleep(deadline),
+                _ => {}
             }
         }
     }
 
     fn closer(&self) -> Closer {
         self.seat.closer()
+    }
+}
+
+/// Lets the publisher get ahead. A reader at its heels takes each cache line from it as it writes.
+fn stand_back() {
+    let start = Instant::now();
+    while start.elapsed() < STAND_BACK {
+        std::hint::spin_loop();
     }
 }
 
