@@ -50,7 +50,7 @@ impl<E: serde::Serialize> PersistentChannel<E> {
     /// The seq that it returns is given out again if you do not.
     ///
     /// The commit is as durable as your connection makes it, and subscribers get the event a few
-    /// milliseconds later. Like any insert, this may change the connection's `last_insert_rowid`.
+    /// milliseconds later. Like any insert, this changes the connection's `last_insert_rowid`.
     ///
     /// ```
     /// # let dir = tempfile::tempdir()?;

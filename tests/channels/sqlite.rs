@@ -69,7 +69,7 @@ fn a_failed_publish_leaves_nothing_in_the_transaction() {
         .unwrap();
     assert!(matches!(channels.channel("orders").publish_in(&tx, "x".repeat(5000)), Err(Error::Store(_))));
     tx.commit().unwrap();
-    assert_eq!((channels.list().count(), number(&connection, "SELECT count(*) FROM taskloom_event_bodies")), (0, 0));
+    assert_eq!((channels.list().count(), number(&connection, "SELECT count(*) FROM taskloom_events")), (0, 0));
 }
 
 #[test]
@@ -77,13 +77,33 @@ fn damaged_rows_are_reported_and_skipped() {
     let (_dir, path) = file();
     let channel = PersistentChannels::<u64>::open(&path).unwrap().channel("test");
     channel.publish_all(1..=4).unwrap();
-    let damage = "UPDATE taskloom_events SET json = CASE seq WHEN 1 THEN '{' WHEN 2 THEN x'ff' END WHERE seq < 4";
+    let damage = "UPDATE taskloom_events SET json = CASE json WHEN '1' THEN '{' WHEN '2' THEN x'ff' ELSE '' END WHERE json < '4'";
     Connection::open(&path).unwrap().execute(damage, []).unwrap();
     let mut events = channel.events(0).unwrap();
     for damaged in 1..=3 {
         assert!(matches!(events.next(), Some(Err(Error::Undecodable { seq, .. })) if seq == damaged));
     }
     assert_eq!(drain(&mut events), [(4, 4, 3)]);
+}
+
+#[test]
+fn seqs_go_on_past_32_bits() {
+    let (_dir, path) = file();
+    let channels = PersistentChannels::<u64>::open(&path).unwrap();
+    let (channel, neighbour) = (channels.channel("old"), channels.channel("young"));
+    channel.publish(1).unwrap();
+    channel.prune(Retention::count(0)).unwrap();
+    let start = u64::from(u32::MAX) - 3;
+    Connection::open(&path).unwrap().execute("UPDATE taskloom_segments SET pruned = ?1", [start as i64]).unwrap();
+    neighbour.publish(1).unwrap();
+
+    assert_eq!(channel.publish_all(start + 1..=start + 8).unwrap(), start + 8);
+    assert_eq!(channel.publish(start + 9).unwrap(), start + 9);
+    assert_eq!(drain(&mut channel.events(start).unwrap()), unbroken(start + 1..=start + 9));
+    assert_eq!(channel.prune(Retention::count(2)).unwrap(), 7);
+    assert_eq!(drain(&mut channel.events(start).unwrap()), [(start + 8, start + 8, 7), (start + 9, start + 9, 0)]);
+    let listed: Vec<_> = channels.list().map(Result::unwrap).map(|info| (info.first_seq, info.last_seq)).collect();
+    assert_eq!(listed, [(start + 8, start + 9), (1, 1)]);
 }
 
 #[test]

@@ -80,6 +80,11 @@ impl Database {
         })
     }
 
+    /// Checkpoints whenever a commit of ours leaves this many bytes in the WAL.
+    pub fn checkpoint_every(&self, bytes: u32) -> Result<()> {
+        checkpoint_every(&self.writer.lock(), bytes).map_err(|error| self.error(error))
+    }
+
     pub fn path(&self) -> &Path {
         &self.path
     }
@@ -226,15 +231,19 @@ fn configure(connection: &Connection, durability: Durability) -> rusqlite::Resul
             mode => break mode?,
         }
     };
-    let page_size: u32 = connection.pragma_query_value(None, "page_size", |row| row.get(0))?;
+    checkpoint_every(connection, CHECKPOINT_BYTES)?;
     let synchronous = if durability == Durability::PowerLoss { "FULL" } else { "NORMAL" };
     connection.execute_batch(&format!(
         "PRAGMA synchronous = {synchronous}; PRAGMA fullfsync = ON; PRAGMA checkpoint_fullfsync = ON;
-         PRAGMA cache_size = -8192; PRAGMA wal_autocheckpoint = {}; PRAGMA journal_size_limit = {};",
-        CHECKPOINT_BYTES / page_size,
+         PRAGMA cache_size = -8192; PRAGMA journal_size_limit = {};",
         CHECKPOINT_BYTES * 4,
     ))?;
     Ok(mode)
+}
+
+fn checkpoint_every(connection: &Connection, bytes: u32) -> rusqlite::Result<()> {
+    let page_size: u32 = connection.pragma_query_value(None, "page_size", |row| row.get(0))?;
+    connection.pragma_update(None, "wal_autocheckpoint", bytes / page_size)
 }
 
 /// The version is in a table of ours because `user_version` belongs to the file's owner.

@@ -1,14 +1,14 @@
 //! Persistent channels' events in SQLite.
 //!
-//! A publish touches one b-tree: a channel's last seq is that of its newest event, and its own row
-//! changes only when it is pruned.
+//! A publish touches one b-tree. Events have integer keys, which are the cheapest to append to, and
+//! a channel's last seq is that of its newest event. A channel takes keys a *segment* at a time:
+//! the event of seq `base + n` has the key `(id << 32) + n`. Few channels ever need a second one.
 
 use super::database::{Changes, Database, Schema};
 use crate::channel::{Append, ChannelStore, Retention, Span, Step, StoredEvent};
 use crate::time::Time;
 use crate::{Durability, Error, Result};
 use parking_lot::Mutex;
-use rusqlite::types::ValueRef;
 use rusqlite::{Connection, OptionalExtension, Row, Transaction};
 use std::path::Path;
 use std::time::Duration;
@@ -16,33 +16,35 @@ use std::time::Duration;
 const SCHEMA: Schema = Schema {
     name: "events",
     steps: &["
-        CREATE TABLE taskloom_channels (
-            id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, pruned INTEGER NOT NULL DEFAULT 0
+        CREATE TABLE taskloom_segments (
+            id INTEGER PRIMARY KEY CHECK (id < 1 << 31), channel TEXT NOT NULL, base INTEGER NOT NULL,
+            pruned INTEGER NOT NULL DEFAULT 0, UNIQUE (channel, base)
         );
-        CREATE TABLE taskloom_events (
-            channel INTEGER NOT NULL, seq INTEGER NOT NULL, at INTEGER NOT NULL, body INTEGER, json TEXT,
-            PRIMARY KEY (channel, seq)
-        ) WITHOUT ROWID;
-        CREATE TABLE taskloom_event_bodies (id INTEGER PRIMARY KEY, json TEXT NOT NULL);
+        CREATE TABLE taskloom_events (key INTEGER PRIMARY KEY, at INTEGER NOT NULL, json TEXT NOT NULL);
         CREATE TABLE taskloom_cursors (
             channel TEXT NOT NULL, consumer TEXT NOT NULL, seq INTEGER NOT NULL, PRIMARY KEY (channel, consumer)
         ) WITHOUT ROWID;
     "],
 };
 
-/// Longer events go to `taskloom_event_bodies`. A row of a table without rowids spills to pages of
-/// its own past a quarter of a page, and every search that passes such a row reads all of it.
-const LONGEST_INLINE: usize = 440;
+/// How many events a segment has keys for.
+const SEGMENT: u64 = u32::MAX as u64;
+/// A sync costs more while the WAL file is growing than once it is being overwritten, so with a sync
+/// for every commit it is kept short.
+const SYNCED_CHECKPOINT_BYTES: u32 = 512 << 10;
 /// The longest that one wait for other writers lasts, since closing the store waits it out.
 const LONGEST_WAIT: Duration = Duration::from_millis(10);
 
-/// The columns that [`Channel::of`] reads, from `taskloom_channels`.
-macro_rules! select_channels {
-    ($rest:literal) => {
+/// A query with `segments` in scope, whose first columns are what [`Segment::of`] reads.
+macro_rules! with_segments {
+    ($query:literal) => {
         concat!(
-            "SELECT id, pruned, coalesce((SELECT max(seq) FROM taskloom_events WHERE channel = id), pruned), name
-             FROM taskloom_channels ",
-            $rest
+            "WITH segments AS (
+                SELECT id, base, pruned, coalesce(base + (
+                    SELECT max(key) FROM taskloom_events WHERE key BETWEEN id << 32 AND (id << 32) + 0xffffffff
+                ) - (id << 32), pruned) AS last_seq, channel FROM taskloom_segments
+            ) ",
+            $query
         )
     };
 }
@@ -55,6 +57,9 @@ pub(crate) struct SqliteEvents {
 impl SqliteEvents {
     pub fn open(path: &Path, durability: Durability) -> Result<Self> {
         let database = Database::open(path, durability, &SCHEMA)?;
+        if durability == Durability::PowerLoss {
+            database.checkpoint_every(SYNCED_CHECKPOINT_BYTES)?;
+        }
         Ok(Self { changes: Mutex::new(database.changes()), database })
     }
 
@@ -71,7 +76,7 @@ impl SqliteEvents {
         let attempt = || {
             run("SAVEPOINT taskloom_publish")?;
             // Writing first waits for the write lock. A deferred transaction that has read cannot.
-            let seq = create(transaction, &batch.channel).and_then(|()| append(transaction, batch, Time::now()));
+            let seq = add_segment(transaction, &batch.channel, 0).and_then(|_| append(transaction, batch, Time::now()));
             let undone = if seq.is_err() { run("ROLLBACK TO taskloom_publish") } else { Ok(()) };
             let released = undone.and_then(|()| run("RELEASE taskloom_publish"));
             seq.and_then(|seq| released.map(|()| seq))
@@ -98,20 +103,15 @@ impl ChannelStore for SqliteEvents {
 
     fn read(&self, channel: &str, after_seq: u64, mut step: Step) -> Result<Vec<StoredEvent>> {
         self.reading(|connection| {
-            let mut select = connection.prepare_cached(
-                "SELECT seq, coalesce(json, (SELECT json FROM taskloom_event_bodies WHERE id = body))
-                 FROM taskloom_events
-                 WHERE channel = (SELECT id FROM taskloom_channels WHERE name = ?1) AND seq > ?2 ORDER BY seq",
-            )?;
-            let mut rows = select.query((channel, after_seq.cast_signed()))?;
             let mut events = Vec::new();
+            let Some(segment) = Segment::holding_next(connection, channel, after_seq)? else { return Ok(events) };
+            let mut select = connection
+                .prepare_cached("SELECT key, json FROM taskloom_events WHERE key > ?1 AND key <= ?2 ORDER BY key")?;
+            let mut rows = select.query(segment.keys(after_seq, segment.last_seq))?;
             while let Some(row) = rows.next()? {
                 // Whatever else a damaged row holds, it is one event that does not decode.
-                let json = match row.get_ref(1)? {
-                    ValueRef::Text(json) | ValueRef::Blob(json) => json,
-                    _ => &[],
-                };
-                events.push(StoredEvent { seq: unsigned(row, 0)?, json: json.into() });
+                let json = row.get_ref(1)?.as_bytes().unwrap_or_default();
+                events.push(StoredEvent { seq: segment.seq(row.get(0)?), json: json.into() });
                 if !step.spend(json.len()) {
                     break;
                 }
@@ -121,29 +121,36 @@ impl ChannelStore for SqliteEvents {
     }
 
     fn spans(&self, channels: &[&str]) -> Result<Vec<Span>> {
-        let span = |channel: Option<Channel>| channel.map(|channel| channel.span).unwrap_or_default();
-        self.reading(|connection| channels.iter().map(|name| Channel::find(connection, name).map(span)).collect())
+        self.reading(|connection| {
+            let mut select = connection.prepare_cached(with_segments!(
+                "SELECT coalesce(max(pruned), 0), coalesce(max(last_seq), 0) FROM segments WHERE channel = ?1"
+            ))?;
+            channels.iter().map(|channel| select.query_row([channel], span)).collect()
+        })
     }
 
     fn channels(&self, after: Option<&str>, limit: usize) -> Result<Vec<(String, Span)>> {
         self.reading(|connection| {
-            let sql = select_channels!("WHERE name >= coalesce(?1, '') AND name IS NOT ?1 ORDER BY name");
-            let mut select = connection.prepare_cached(sql)?;
-            select.query_map([after], |row| Ok((row.get(3)?, Channel::of(row)?.span)))?.take(limit).collect()
+            let mut select = connection.prepare_cached(with_segments!(
+                "SELECT max(pruned), max(last_seq), channel FROM segments
+                 WHERE channel >= coalesce(?1, '') AND channel IS NOT ?1 GROUP BY channel ORDER BY channel"
+            ))?;
+            select.query_map([after], |row| Ok((row.get(2)?, span(row)?)))?.take(limit).collect()
         })
     }
 
     fn prune(&self, channel: &str, retention: Retention, step: Step) -> Result<u64> {
         // What has expired stays expired, so it is found without the write lock.
-        let Some(expired) = self.reading(|connection| expired(connection, channel, retention, step))? else {
+        let Some((segment, seq)) = self.reading(|connection| expired(connection, channel, retention, step))? else {
             return Ok(0);
         };
         self.writing(|connection| {
-            let run = |sql| connection.prepare_cached(sql)?.execute(expired);
-            run("UPDATE taskloom_channels SET pruned = max(pruned, ?2) WHERE id = ?1")?;
-            run("DELETE FROM taskloom_event_bodies
-                 WHERE id IN (SELECT body FROM taskloom_events WHERE channel = ?1 AND seq <= ?2 AND body NOT NULL)")?;
-            run("DELETE FROM taskloom_events WHERE channel = ?1 AND seq <= ?2").map(|count| count as u64)
+            let run = |sql, values: [i64; 2]| connection.prepare_cached(sql)?.execute(values);
+            run(
+                "UPDATE taskloom_segments SET pruned = max(pruned, ?2) WHERE id = ?1",
+                [segment.id, seq.cast_signed()],
+            )?;
+            run("DELETE FROM taskloom_events WHERE key > ?1 AND key <= ?2", segment.keys(0, seq)).map(|n| n as u64)
         })
     }
 
@@ -169,19 +176,42 @@ impl ChannelStore for SqliteEvents {
     }
 }
 
-/// A channel that has been appended to.
-struct Channel {
+/// The keys of one channel's seqs from `base + 1` to `base + SEGMENT`. Segments are never deleted.
+#[derive(Clone, Copy)]
+struct Segment {
     id: i64,
-    span: Span,
+    base: u64,
+    last_seq: u64,
 }
 
-impl Channel {
+impl Segment {
     fn of(row: &Row<'_>) -> rusqlite::Result<Self> {
-        Ok(Self { id: row.get(0)?, span: Span { pruned: unsigned(row, 1)?, last_seq: unsigned(row, 2)? } })
+        Ok(Self { id: row.get(0)?, base: unsigned(row, 1)?, last_seq: unsigned(row, 3)? })
     }
 
-    fn find(connection: &Connection, name: &str) -> rusqlite::Result<Option<Self>> {
-        connection.prepare_cached(select_channels!("WHERE name = ?1"))?.query_row([name], Self::of).optional()
+    fn newest(connection: &Connection, channel: &str) -> rusqlite::Result<Option<Self>> {
+        let sql = with_segments!("SELECT * FROM segments WHERE channel = ?1 ORDER BY base DESC");
+        connection.prepare_cached(sql)?.query_row([channel], Self::of).optional()
+    }
+
+    /// The one with the oldest event that is kept after `seq`.
+    fn holding_next(connection: &Connection, channel: &str, seq: u64) -> rusqlite::Result<Option<Self>> {
+        let sql =
+            with_segments!("SELECT * FROM segments WHERE channel = ?1 AND last_seq > max(pruned, ?2) ORDER BY base");
+        connection.prepare_cached(sql)?.query_row((channel, seq.cast_signed()), Self::of).optional()
+    }
+
+    fn key(self, seq: u64) -> i64 {
+        (self.id << 32) + seq.saturating_sub(self.base).cast_signed()
+    }
+
+    /// The bounds for its keys after one seq and up to another.
+    fn keys(self, after: u64, up_to: u64) -> [i64; 2] {
+        [self.key(after), self.key(up_to)]
+    }
+
+    fn seq(self, key: i64) -> u64 {
+        self.base + (key.cast_unsigned() & SEGMENT)
     }
 }
 
@@ -190,56 +220,54 @@ fn unsigned(row: &Row<'_>, column: usize) -> rusqlite::Result<u64> {
     value.try_into().map_err(|_| rusqlite::Error::IntegralValueOutOfRange(column, value))
 }
 
-fn create(connection: &Connection, name: &str) -> rusqlite::Result<()> {
-    connection.prepare_cached("INSERT OR IGNORE INTO taskloom_channels (name) VALUES (?1)")?.execute([name]).map(drop)
+fn span(row: &Row<'_>) -> rusqlite::Result<Span> {
+    Ok(Span { pruned: unsigned(row, 0)?, last_seq: unsigned(row, 1)? })
+}
+
+/// Adds the segment unless it is there, and returns its id if it was not.
+fn add_segment(connection: &Connection, channel: &str, base: u64) -> rusqlite::Result<i64> {
+    let sql = "INSERT INTO taskloom_segments (channel, base) VALUES (?1, ?2) ON CONFLICT DO NOTHING";
+    connection.prepare_cached(sql)?.execute((channel, base.cast_signed()))?;
+    Ok(connection.last_insert_rowid())
 }
 
 /// Returns the last seq. The connection holds the write lock.
 fn append(connection: &Connection, batch: &Append, now: Time) -> rusqlite::Result<u64> {
-    let Channel { id, span } = match Channel::find(connection, &batch.channel)? {
-        Some(channel) => channel,
-        None => {
-            create(connection, &batch.channel)?;
-            Channel { id: connection.last_insert_rowid(), span: Span::default() }
-        }
-    };
-    let mut insert = connection.prepare_cached("INSERT INTO taskloom_events VALUES (?1, ?2, ?3, ?4, ?5)")?;
-    let mut seq = span.last_seq;
+    let start = |base| add_segment(connection, &batch.channel, base).map(|id| Segment { id, base, last_seq: base });
+    let mut segment = Segment::newest(connection, &batch.channel)?.map_or_else(|| start(0), Ok)?;
+    let mut insert = connection.prepare_cached("INSERT INTO taskloom_events VALUES (?1, ?2, ?3)")?;
     for json in &batch.events {
-        let (body, inline) = if json.len() > LONGEST_INLINE {
-            let mut insert = connection.prepare_cached("INSERT INTO taskloom_event_bodies (json) VALUES (?1)")?;
-            (Some(insert.insert([json.as_str()])?), None)
-        } else {
-            (None, Some(json.as_str()))
-        };
-        seq += 1;
-        insert.execute((id, seq.cast_signed(), now.0.cast_signed(), body, inline))?;
+        if segment.last_seq == segment.base + SEGMENT {
+            segment = start(segment.last_seq)?;
+        }
+        segment.last_seq += 1;
+        insert.execute((segment.key(segment.last_seq), now.0.cast_signed(), json.as_str()))?;
     }
-    Ok(seq)
+    Ok(segment.last_seq)
 }
 
-/// The channel's id and the last seq of one step of its expired events, if it has any.
+/// Where one step of the channel's expired events ends, if it has any.
 fn expired(
     connection: &Connection,
-    name: &str,
+    channel: &str,
     retention: Retention,
     mut step: Step,
-) -> rusqlite::Result<Option<(i64, i64)>> {
-    let Some(Channel { id, span }) = Channel::find(connection, name)? else { return Ok(None) };
+) -> rusqlite::Result<Option<(Segment, u64)>> {
+    let ends = Segment::holding_next(connection, channel, 0)?.zip(Segment::newest(connection, channel)?);
+    let Some((oldest, newest)) = ends else { return Ok(None) };
     let mut select = connection.prepare_cached(
-        "SELECT seq, at, coalesce((SELECT octet_length(json) FROM taskloom_event_bodies WHERE id = body), 0)
-         FROM taskloom_events WHERE channel = ?1 ORDER BY seq",
+        "SELECT key, at, octet_length(json) FROM taskloom_events WHERE key > ?1 AND key <= ?2 ORDER BY key",
     )?;
-    let (mut rows, now, mut last) = (select.query([id])?, Time::now(), None);
+    let (mut rows, now, mut end) = (select.query(oldest.keys(0, oldest.last_seq))?, Time::now(), None);
     while let Some(row) = rows.next()? {
-        let seq = unsigned(row, 0)?;
-        if !retention.expires(now.since(Time(unsigned(row, 1)?)), span.last_seq - seq) {
+        let seq = oldest.seq(row.get(0)?);
+        if !retention.expires(now.since(Time(unsigned(row, 1)?)), newest.last_seq - seq) {
             break;
         }
-        last = Some((id, seq.cast_signed()));
+        end = Some((oldest, seq));
         if !step.spend(unsigned(row, 2)? as usize) {
             break;
         }
     }
-    Ok(last)
+    Ok(end)
 }

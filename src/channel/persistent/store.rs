@@ -16,7 +16,7 @@ pub trait ChannelStore: Any + Send + Sync {
     /// A channel may have several. The store notes the time, by its own clock, for [`Retention::max_age`].
     fn append(&self, batches: &[Append]) -> Result<Vec<u64>>;
 
-    /// The oldest events that are kept after `after_seq`, in order, as many as fit one `step`.
+    /// The oldest events that are kept after `after_seq`, in order, for at most one `step`.
     /// It returns at least one if there is any.
     fn read(&self, channel: &str, after_seq: u64, step: Step) -> Result<Vec<StoredEvent>>;
 
