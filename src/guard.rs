@@ -28,3 +28,26 @@ fn message_of(payload: Box<dyn Any + Send>) -> String {
     }
     message
 }
+
+/// A user's value whose `Drop` may panic, on whichever thread lets go of it last.
+pub(crate) struct Shielded<T: ?Sized>(Option<Box<T>>);
+
+impl<T: ?Sized> Shielded<T> {
+    pub fn new(value: Box<T>) -> Self {
+        Self(Some(value))
+    }
+}
+
+impl<T: ?Sized> std::ops::Deref for Shielded<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        self.0.as_deref().expect("the value is taken only by `drop`")
+    }
+}
+
+impl<T: ?Sized> Drop for Shielded<T> {
+    fn drop(&mut self) {
+        shield("a destructor", || drop(self.0.take()));
+    }
+}

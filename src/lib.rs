@@ -1,5 +1,4 @@
 //! A task queue and event channels for blocking programs, with no async runtime.
-#![allow(dead_code)]
 
 mod backend;
 pub mod channel;
@@ -11,6 +10,10 @@ mod id;
 mod json;
 mod limits;
 mod open;
+mod queue;
+mod rules;
+mod store;
+mod task;
 mod time;
 
 pub use durability::Durability;
@@ -18,4 +21,14 @@ pub use error::{BoxError, Error, Report, Result, StoreError, StoreFault};
 pub use id::{NodeId, TaskId};
 pub use json::Json;
 pub use limits::Limit;
+pub use queue::{
+    Advisor, Builder, Chain, ChildOutputs, Context, Health, KindInfo, Leased, Listener, Map, Queue, Records, Shutdown,
+    TaskHandle, TrySubmitError, WeakQueue, listener_fn, testing,
+};
+pub use rules::Transition;
+pub use rules::nodes::NodeInfo;
 pub use rusqlite;
+pub use task::{
+    Counts, Cursor, FailedAttempt, Failure, Filter, IntoTask, Kind, Limits, NewTask, Outcome, Page, Status, Submission,
+    Submitted, TaskRecord, Until, Wake,
+};

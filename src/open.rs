@@ -1,9 +1,12 @@
 //! Turns a path or URL into a backend: the one place that names them all.
 
 use crate::backend::memory::events::MemoryEvents;
+use crate::backend::memory::tasks::MemoryTasks;
 use crate::backend::sqlite::events::SqliteEvents;
+use crate::backend::sqlite::tasks::SqliteTasks;
 use crate::channel::{PersistentChannel, PersistentChannels};
-use crate::{Durability, Error, Result};
+use crate::testing::TestQueue;
+use crate::{Builder, Durability, Error, Queue, Result};
 use std::path::Path;
 
 /// Where a durable store is.
@@ -22,6 +25,41 @@ impl<'a> Location<'a> {
                 Err(Error::invalid(format!("there is no store for {scheme:?} URLs; give the path of a SQLite file")))
             }
         }
+    }
+}
+
+impl Builder {
+    /// Opens a queue whose tasks are in this process's memory, and last only as long as it does.
+    pub fn in_memory(self) -> Result<Queue> {
+        self.build(|_| Ok(Box::new(MemoryTasks::default())))
+    }
+
+    /// Opens or creates a SQLite file. Any number of threads and processes on this machine may have it
+    /// open, and it may hold your own tables too.
+    ///
+    /// A file that is no database, or is of a newer format, is refused and left as it is.
+    pub fn open(self, location: impl AsRef<Path>) -> Result<Queue> {
+        self.build(|settings| match Location::parse(location.as_ref())? {
+            Location::Sqlite(path) => Ok(Box::new(SqliteTasks::open(path, settings.durability)?)),
+        })
+    }
+}
+
+impl TestQueue {
+    /// A test queue with the default settings.
+    pub fn new() -> Self {
+        Self::with(Queue::builder()).expect("the defaults are valid, and no thread or file is needed")
+    }
+
+    /// A test queue with this builder's advisors, listeners and policies.
+    pub fn with(builder: Builder) -> Result<Self> {
+        Self::over(builder, Box::new(MemoryTasks::default()))
+    }
+}
+
+impl Default for TestQueue {
+    fn default() -> Self {
+        Self::new()
     }
 }
 

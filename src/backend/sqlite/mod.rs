@@ -2,3 +2,6 @@
 
 mod database;
 pub(crate) mod events;
+mod presence;
+mod tables;
+pub(crate) mod tasks;

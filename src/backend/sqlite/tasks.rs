@@ -1,0 +1,71 @@
+//! Tasks in a SQLite file.
+
+use super::database::{Changes, Database, Schema};
+use super::presence::Presence;
+use super::tables::Tables;
+use crate::store::{Shared, Source, Store, Writes};
+use crate::{Durability, NodeId, Result};
+use parking_lot::Mutex;
+use std::path::Path;
+use std::time::Duration;
+
+/// SQLite reads the whole of a large row to compare its key in a table without row ids, so large
+/// values have a table of their own.
+const SCHEMA: Schema = Schema {
+    name: "tasks",
+    steps: &["CREATE TABLE taskloom_records (bundle INTEGER PRIMARY KEY, records BLOB NOT NULL);
+              CREATE TABLE taskloom_cells (key BLOB PRIMARY KEY, value BLOB NOT NULL) WITHOUT ROWID;
+              CREATE TABLE taskloom_bulk (key BLOB NOT NULL UNIQUE, value BLOB NOT NULL);"],
+};
+
+pub(crate) struct SqliteTasks {
+    pub(super) database: Database,
+    changes: Mutex<Changes>,
+}
+
+impl SqliteTasks {
+    pub fn open(path: &Path, durability: Durability) -> Result<Self> {
+        let database = Database::open(path, durability, &SCHEMA)?;
+        Ok(Self { changes: Mutex::new(database.changes()), database })
+    }
+
+    fn presence(&self, node: NodeId) -> Presence {
+        Presence::of(self.database.path(), node)
+    }
+}
+
+impl Store for SqliteTasks {
+    fn write(&self, work: &mut dyn FnMut(&mut dyn Source) -> Result<Writes>) -> Result<()> {
+        self.database.write(|connection| {
+            let mut tables = Tables::new(&self.database, connection);
+            let writes = work(&mut tables)?;
+            tables.apply(writes)
+        })
+    }
+
+    fn read(&self, work: &mut dyn FnMut(&mut dyn Source) -> Result<()>) -> Result<()> {
+        self.database.read(|connection| work(&mut Tables::new(&self.database, connection)))
+    }
+
+    fn shared(&self) -> Option<&dyn Shared> {
+        Some(self)
+    }
+}
+
+impl Shared for SqliteTasks {
+    fn wait_for_change(&self, timeout: Duration) -> Result<bool> {
+        self.changes.lock().wait(&self.database, timeout)
+    }
+
+    fn attend(&self, node: NodeId) -> Result<Box<dyn Send>> {
+        Ok(Box::new(self.presence(node).hold()?))
+    }
+
+    fn is_gone(&self, node: NodeId) -> bool {
+        self.presence(node).is_gone()
+    }
+
+    fn forget(&self, node: NodeId) {
+        self.presence(node).remove();
+    }
+}

@@ -1,0 +1,118 @@
+//! Advisors: policy, as a plain function chain around submit and execute.
+
+use super::Context;
+use super::handlers::Handler;
+use super::node::Node;
+use crate::guard::{self, Shielded};
+use crate::{Error, Failure, Json, Outcome, Report, Result, Submission};
+use std::sync::Arc;
+
+/// Policy around every submit and every round. Its errors are real.
+///
+/// ```
+/// use taskloom::{Advisor, Chain, Context, Failure, Json, Outcome, Queue, Submission};
+///
+/// struct House;
+///
+/// impl Advisor for House {
+///     fn before_submit(&self, task: &mut Submission) -> Result<(), Failure> {
+///         if task.kind() == "refund" && task.key().is_none() {
+///             return Err("a refund needs a key".into());
+///         }
+///         Ok(())
+///     }
+///
+///     fn around_execute(&self, ctx: &mut Context, chain: Chain<'_>) -> Result<Outcome<Json>, Failure> {
+///         let started = std::time::Instant::now();
+///         let outcome = chain.proceed(ctx);
+///         println!("task {} took {:?}", ctx.id(), started.elapsed());
+///         outcome
+///     }
+/// }
+///
+/// let queue = Queue::builder().advisor(House).in_memory()?;
+/// # Ok::<(), taskloom::Error>(())
+/// ```
+pub trait Advisor: Send + Sync + 'static {
+    /// May change or reject any submission on this node, children and scheduled tasks too. The
+    /// submitter gets the error as [`Error::Rejected`].
+    fn before_submit(&self, _task: &mut Submission) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    /// Wraps every round. It may skip the handler, or call [`Chain::proceed`] more than once.
+    fn around_execute(&self, ctx: &mut Context, chain: Chain<'_>) -> Result<Outcome<Json>, Failure> {
+        chain.proceed(ctx)
+    }
+
+    /// The lowest is outermost; equals go in the order in which they were added. It is asked once.
+    fn order(&self) -> i32 {
+        0
+    }
+}
+
+impl<T: Advisor + ?Sized> Advisor for Arc<T> {
+    fn before_submit(&self, task: &mut Submission) -> Result<(), Failure> {
+        T::before_submit(self, task)
+    }
+
+    fn around_execute(&self, ctx: &mut Context, chain: Chain<'_>) -> Result<Outcome<Json>, Failure> {
+        T::around_execute(self, ctx, chain)
+    }
+
+    fn order(&self) -> i32 {
+        T::order(self)
+    }
+}
+
+/// The advisors further in, and then the handler.
+#[derive(Clone, Copy)]
+pub struct Chain<'a> {
+    pub(super) advisors: &'a [Shielded<dyn Advisor>],
+    pub(super) handler: &'a Handler,
+}
+
+impl Chain<'_> {
+    /// Runs the rest of the chain. A panic in it comes back as a failure.
+    ///
+    /// If the handler has run before in this round, it starts again from the last commit.
+    #[inline]
+    pub fn proceed(&self, ctx: &mut Context) -> Result<Outcome<Json>, Failure> {
+        match self.advisors.split_first() {
+            Some((advisor, advisors)) => {
+                caught("an advisor", || advisor.around_execute(ctx, Chain { advisors, ..*self }))
+            }
+            None => ctx.enter_handler(|ctx| caught("the handler", || (self.handler)(ctx))),
+        }
+    }
+}
+
+impl std::fmt::Debug for Chain<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Chain").field("advisors", &self.advisors.len()).finish_non_exhaustive()
+    }
+}
+
+impl Node {
+    /// Takes a submission through the advisors, and checks what comes out.
+    #[inline]
+    pub(super) fn advise(&self, mut submission: Submission) -> Result<Submission> {
+        for advisor in &self.advisors {
+            caught("an advisor", || advisor.before_submit(&mut submission))
+                .map_err(|failure| Error::Rejected(describe(failure)))?;
+        }
+        submission.check().map(|()| submission)
+    }
+}
+
+#[inline]
+fn caught<T>(who: &str, code: impl FnOnce() -> Result<T, Failure>) -> Result<T, Failure> {
+    guard::catch(code).unwrap_or_else(|panic| Err(format!("{who} panicked: {panic}").into()))
+}
+
+/// Turns a failure into text and drops it, both of which run the user's code.
+pub(super) fn describe(failure: Failure) -> Arc<Report> {
+    let report = guard::catch(|| failure.report());
+    guard::shield("an error's destructor", || drop(failure));
+    Arc::new(report.unwrap_or_else(|panic| Report::new(format_args!("the error panicked when it was shown: {panic}"))))
+}

@@ -1,0 +1,184 @@
+//! Setting up a queue.
+
+use super::node::{Clock, Node};
+use super::{Advisor, Listener, Owner, Queue};
+use crate::guard::Shielded;
+use crate::store::Store;
+use crate::time::FOREVER;
+use crate::{Durability, Error, Result};
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+const MOST_WORKERS: usize = 4096;
+const SHORTEST_LEASE: Duration = Duration::from_millis(100);
+
+/// Sets up a [`Queue`]. A setting that makes no sense is refused when the queue is opened.
+///
+/// ```
+/// use taskloom::{Durability, Queue};
+/// # let dir = tempfile::tempdir().unwrap();
+/// # let path = dir.path().join("jobs.db");
+/// let queue = Queue::builder().workers(8).durability(Durability::ProcessCrash).open(path)?;
+/// # Ok::<(), taskloom::Error>(())
+/// ```
+#[must_use]
+pub struct Builder {
+    pub(crate) settings: Settings,
+    pub(super) advisors: Vec<(i32, Shielded<dyn Advisor>)>,
+    pub(super) listeners: Vec<Shielded<dyn Listener>>,
+    pub(super) backoff: Shielded<Backoff>,
+}
+
+pub(super) type Backoff = dyn Fn(u32) -> Duration + Send + Sync;
+
+/// The settings that are data.
+#[derive(Clone, Debug)]
+pub(crate) struct Settings {
+    pub workers: usize,
+    pub durability: Durability,
+    pub lease: Duration,
+    pub max_queued: Option<u64>,
+    pub retention: Option<Duration>,
+    pub keep_finished: u64,
+    pub rest_after: u32,
+    pub rest_for: Duration,
+}
+
+impl Default for Builder {
+    fn default() -> Self {
+        let settings = Settings {
+            workers: std::thread::available_parallelism().map_or(1, usize::from),
+            durability: Durability::default(),
+            lease: Duration::from_secs(30),
+            max_queued: None,
+            retention: None,
+            keep_finished: 100_000,
+            rest_after: 100,
+            rest_for: Duration::from_secs(1),
+        };
+        Self {
+            settings,
+            advisors: Vec::new(),
+            listeners: Vec::new(),
+            backoff: Shielded::new(Box::new(default_backoff)),
+        }
+    }
+}
+
+impl Builder {
+    /// The size of the pool: 1 to 4,096. The default is the number of CPUs.
+    pub fn workers(mut self, workers: usize) -> Self {
+        self.settings.workers = workers;
+        self
+    }
+
+    /// What an acknowledged write survives. The default is [`Durability::PowerLoss`].
+    pub fn durability(mut self, durability: Durability) -> Self {
+        self.settings.durability = durability;
+        self
+    }
+
+    /// How long this node's heartbeat may stand still before a peer takes its tasks: at least 100 ms.
+    /// The default is 30 s. It does not limit how long a handler runs.
+    pub fn lease(mut self, lease: Duration) -> Self {
+        self.settings.lease = lease.min(FOREVER);
+        self
+    }
+
+    /// While this many tasks are queued in the store, this node's [`submit`](Queue::submit) blocks and
+    /// [`try_submit`](Queue::try_submit) hands the task back. The default is no cap.
+    pub fn max_queued(mut self, tasks: u64) -> Self {
+        self.settings.max_queued = Some(tasks);
+        self
+    }
+
+    /// Purges each finished tree, of any kind in the store, this long after its root ended. By
+    /// default a durable store deletes nothing.
+    pub fn retention(mut self, age: Duration) -> Self {
+        self.settings.retention = Some(age);
+        self
+    }
+
+    /// How many finished tasks the memory store keeps, besides those of live trees. The default is 100,000.
+    pub fn keep_finished(mut self, tasks: u64) -> Self {
+        self.settings.keep_finished = tasks;
+        self
+    }
+
+    /// When `failures` tasks of one kind in a row go back for a retry, the node claims none of that
+    /// kind for `rest`. The default is 100 failures and 1 s.
+    pub fn rest_after(mut self, failures: u32, rest: Duration) -> Self {
+        (self.settings.rest_after, self.settings.rest_for) = (failures, rest.min(FOREVER));
+        self
+    }
+
+    /// How long to wait after the attempt with this number, from 1, has failed. The default doubles
+    /// from 200 ms to 5 minutes, with jitter.
+    pub fn backoff(mut self, delay: impl Fn(u32) -> Duration + Send + Sync + 'static) -> Self {
+        self.backoff = Shielded::new(Box::new(delay));
+        self
+    }
+
+    /// Adds an advisor.
+    pub fn advisor(mut self, advisor: impl Advisor) -> Self {
+        let order = advisor.order();
+        let place = self.advisors.partition_point(|(other, _)| *other <= order);
+        self.advisors.insert(place, (order, Shielded::new(Box::new(advisor))));
+        self
+    }
+
+    /// Adds a listener.
+    pub fn listener(mut self, listener: impl Listener) -> Self {
+        self.listeners.push(Shielded::new(Box::new(listener)));
+        self
+    }
+
+    /// Checks the settings, and only then opens the store.
+    pub(crate) fn build(self, open: impl FnOnce(&Settings) -> Result<Box<dyn Store>>) -> Result<Queue> {
+        self.build_with(open, Clock::System)
+    }
+
+    pub(super) fn build_with(
+        self,
+        open: impl FnOnce(&Settings) -> Result<Box<dyn Store>>,
+        clock: Clock,
+    ) -> Result<Queue> {
+        self.settings.check()?;
+        let store = open(&self.settings)?;
+        let queue = Queue(Arc::new(Owner(Arc::new(Node::new(self, store, clock)))));
+        if queue.node().settings.retention.is_some() {
+            queue.node().start_dispatcher()?;
+        }
+        Ok(queue)
+    }
+}
+
+impl Settings {
+    fn check(&self) -> Result<()> {
+        let complaint = if !(1..=MOST_WORKERS).contains(&self.workers) {
+            "workers must be from 1 to 4,096; a queue with no handlers starts none"
+        } else if self.lease < SHORTEST_LEASE {
+            "lease must be at least 100 ms"
+        } else if self.max_queued == Some(0) {
+            "max_queued must be at least 1"
+        } else if self.rest_after == 0 {
+            "rest_after must be at least 1 failure"
+        } else {
+            return Ok(());
+        };
+        Err(Error::invalid(complaint))
+    }
+}
+
+impl fmt::Debug for Builder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Builder").field("settings", &self.settings).finish_non_exhaustive()
+    }
+}
+
+/// Jitter adds up to a fifth, which takes the longest delay to 5 minutes.
+pub(super) fn default_backoff(attempt: u32) -> Duration {
+    let doubled = Duration::from_millis(200).saturating_mul(2u32.saturating_pow(attempt.saturating_sub(1)));
+    doubled.min(Duration::from_secs(250)).mul_f64(1.0 + fastrand::f64() / 5.0)
+}

@@ -1,0 +1,83 @@
+//! Cancelling, requeueing and purging by filter, in bounded steps.
+
+use super::Queue;
+use crate::rules::chores::Sort;
+use crate::rules::{Task, Unit, cancel, purge, query, submit};
+use crate::time::Time;
+use crate::{Filter, Result, Status};
+
+type Rule = fn(&mut Unit, &[Task]) -> Result<u64>;
+
+impl Queue {
+    /// Queues every failed task of this kind again; see [`requeue`](Self::requeue). Returns how many.
+    pub fn requeue_failed(&self, kind: impl AsRef<str>) -> Result<u64> {
+        self.requeue_all(&Filter::new().kind(kind).status(Status::Failed))
+    }
+
+    /// Queues again the failed and cancelled tasks that `filter` selects. Returns how many.
+    pub fn requeue_all(&self, filter: &Filter) -> Result<u64> {
+        let cutoff = self.cutoff(filter)?;
+        self.sweep(filter, &[Status::Failed, Status::Cancelled], cutoff, submit::requeue, None)
+    }
+
+    /// Cancels the live tasks that `filter` selects, and their descendants; see [`cancel`](Self::cancel).
+    /// Returns how many of the selected it cancelled. Tasks that are submitted meanwhile are left alone.
+    pub fn cancel_all(&self, filter: &Filter) -> Result<u64> {
+        let (live, cutoff) = ([Status::Queued, Status::Running, Status::Suspended], self.cutoff(filter)?);
+        let mut cancelled = 0;
+        // A live task may move to a shelf that a pass has been over.
+        loop {
+            match self.sweep(filter, &live, cutoff, cancel::cancel_new, Some(Sort::Cancel))? {
+                0 => return Ok(cancelled),
+                more => cancelled += more,
+            }
+        }
+    }
+
+    /// Deletes each tree whose root `filter` selects and whose tasks have all ended, with its keys and
+    /// messages. A task with no parent or child is a tree of one. Returns how many tasks went.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use taskloom::{Filter, Queue, Status};
+    /// # let queue = Queue::builder().in_memory()?;
+    /// let week = Duration::from_secs(7 * 86_400);
+    /// queue.purge(&Filter::new().status(Status::Completed).older_than(week))?;
+    /// # Ok::<(), taskloom::Error>(())
+    /// ```
+    pub fn purge(&self, filter: &Filter) -> Result<u64> {
+        let (ended, cutoff) = ([Status::Completed, Status::Failed, Status::Cancelled], self.cutoff(filter)?);
+        self.sweep(filter, &ended, cutoff, purge::purge, Some(Sort::Purge))
+    }
+
+    /// It is fixed at the start, so that an operation ends however fast tasks come.
+    fn cutoff(&self, filter: &Filter) -> Result<Time> {
+        self.node().read(|unit| Ok(unit.now.minus(filter.age.unwrap_or_default())))
+    }
+
+    /// Applies `rule` to the selected tasks that have one of `statuses`, a step at a time.
+    fn sweep(
+        &self,
+        filter: &Filter,
+        statuses: &[Status],
+        cutoff: Time,
+        rule: Rule,
+        chores: Option<Sort>,
+    ) -> Result<u64> {
+        let statuses: Vec<_> =
+            statuses.iter().copied().filter(|&status| filter.status.is_none_or(|only| only == status)).collect();
+        let (mut total, mut after) = (0, None);
+        loop {
+            let (kind, statuses) = (filter.kind.clone(), statuses.clone());
+            let (count, next) = self.steer(chores, move |unit| {
+                let (tasks, next) = query::select(unit, kind.as_ref(), &statuses, cutoff, after.as_ref())?;
+                Ok((rule(unit, &tasks)?, next))
+            })?;
+            total += count;
+            if next.is_none() {
+                return Ok(total);
+            }
+            after = next;
+        }
+    }
+}

@@ -1,0 +1,175 @@
+//! What a handler can do during its round.
+
+mod children;
+mod holder;
+mod messages;
+mod state;
+
+pub use children::ChildOutputs;
+pub(super) use holder::Seat;
+
+use super::pool::Stop;
+use crate::rules::round::{self, Changes};
+use crate::task::record::{Claim, Field, Text};
+use crate::{Result, TaskId, TaskRecord, Wake};
+use std::fmt;
+use std::sync::Arc;
+use std::time::{Instant, SystemTime};
+
+/// A handler's view of its task during one round.
+///
+/// A round is a transaction. Its state, spawns, submits, sent messages and the mail that it read
+/// commit together, at [`checkpoint`](Self::checkpoint) or when it returns `Done` or `Suspend`. A retry
+/// starts from the last such commit.
+///
+/// Calls that need the store wait while it is down, so an outage fails no task.
+pub struct Context {
+    seat: Seat,
+    /// As of the last commit.
+    record: TaskRecord,
+    claim: Claim,
+    deadline: Option<Instant>,
+    changes: Option<Box<Changes>>,
+    handler_has_run: bool,
+    /// Listeners were too far behind to be told of the last state.
+    state_unheard: bool,
+}
+
+impl Context {
+    /// The task's id.
+    pub fn id(&self) -> TaskId {
+        self.claim.id
+    }
+
+    /// The task's record, as of its last commit.
+    pub fn record(&self) -> &TaskRecord {
+        &self.record
+    }
+
+    /// Which attempt this is, from 1. Resumes, shutdowns and crashes do not count.
+    pub fn attempt(&self) -> u32 {
+        self.record.attempt()
+    }
+
+    /// Whether the task has suspended and woken before.
+    pub fn is_resumed(&self) -> bool {
+        self.woken_by().is_some()
+    }
+
+    /// Why the task last woke.
+    pub fn woken_by(&self) -> Option<Wake> {
+        self.record.0.more().woken
+    }
+
+    /// The time, which in a [`TestQueue`](crate::testing::TestQueue) is that of its clock.
+    pub fn now(&self) -> SystemTime {
+        self.seat.node.clock.now().into()
+    }
+
+    /// Whether the handler should return soon: the task was cancelled or timed out, the node lost its
+    /// lease, or the queue is shutting down. It is cheap enough for an inner loop.
+    ///
+    /// Once this has said yes because of a shutdown, the task is queued again at no cost, whatever the
+    /// handler returns.
+    pub fn should_stop(&self) -> bool {
+        let Seat { node, desk, .. } = &self.seat;
+        if node.clock.is_manual() && self.deadline.is_some_and(|deadline| deadline <= node.clock.instant()) {
+            desk.raise(Stop::Timeout, |_| true);
+        }
+        desk.tell()
+    }
+
+    /// Calls `hook` within 10 ms of [`should_stop`](Self::should_stop) being raised, for any reason, if
+    /// the round is still running. Use it to break a blocking call, as by shutting a socket down.
+    ///
+    /// It runs on another thread, and must be quick.
+    pub fn on_cancel(&self, hook: impl FnOnce() + Send + 'static) {
+        self.seat.desk.during(self.claim, |current| current.hooks.push(Box::new(hook)));
+    }
+
+    /// Commits the round so far. A retry, or a run after a crash, starts from here.
+    ///
+    /// It fails, and commits nothing, if the task has been cancelled or the node has lost its lease.
+    ///
+    /// ```
+    /// # use taskloom::{Kind, Queue};
+    /// const IMPORT: Kind<u64> = Kind::new("import");
+    /// # let queue = Queue::builder().in_memory()?;
+    /// queue.register(IMPORT, |ctx, pages| {
+    ///     for page in ctx.state::<u64>()?.unwrap_or(0)..pages {
+    ///         println!("importing page {page}");
+    ///         ctx.update_state(&(page + 1))?;
+    ///         ctx.checkpoint()?;
+    ///     }
+    ///     Ok(())
+    /// });
+    /// # queue.submit(IMPORT.task(3))?.wait()?;
+    /// # Ok::<(), taskloom::Error>(())
+    /// ```
+    pub fn checkpoint(&mut self) -> Result<()> {
+        let (claim, commits) = (self.claim, self.record.0.more().commits);
+        let changes: Arc<Changes> = self.changes.take().unwrap_or_default().into();
+        let sent = changes.clone();
+        let stored = self.holder().write(move |unit| round::checkpoint(unit, claim, commits, &sent));
+        let changes = Arc::unwrap_or_clone(changes);
+        if stored.is_err() {
+            self.changes = Some(Box::new(changes));
+            return stored;
+        }
+        let more = self.record.0.more_mut();
+        more.commits += 1;
+        more.mail.read = changes.mail_read.unwrap_or(more.mail.read);
+        if let Some(state) = changes.state {
+            more.progress = None;
+            self.record.0.set_text(Field::State, Text::Here(state));
+            self.seat.desk.during(claim, |current| (current.progress, current.unsaved) = (None, None));
+        }
+        self.changes().reserved = changes.reserved;
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn new(seat: Seat, record: TaskRecord, claim: Claim, deadline: Option<Instant>) -> Self {
+        Self { seat, record, claim, deadline, changes: None, handler_has_run: false, state_unheard: false }
+    }
+
+    #[inline]
+    pub(super) fn into_parts(mut self) -> (Seat, TaskRecord, Option<Box<Changes>>) {
+        if self.state_unheard {
+            self.announce_state();
+        }
+        (self.seat, self.record, self.changes)
+    }
+
+    /// Runs the handler, whose uncommitted work counts only if this run of it succeeds.
+    #[inline]
+    pub(super) fn enter_handler<T, E>(&mut self, handler: impl FnOnce(&mut Self) -> Result<T, E>) -> Result<T, E> {
+        if std::mem::replace(&mut self.handler_has_run, true) {
+            self.roll_back();
+        }
+        handler(self).inspect_err(|_| self.roll_back())
+    }
+
+    fn roll_back(&mut self) {
+        if let Some(changes) = self.changes.as_deref_mut() {
+            let Changes { state, progress, reserved, .. } = std::mem::take(changes);
+            (changes.progress, changes.reserved) = (state.or(progress), reserved);
+        }
+    }
+
+    fn changes(&mut self) -> &mut Changes {
+        self.changes.get_or_insert_default()
+    }
+
+    /// Refuses one more spawn, submit or message past the limit.
+    fn check_room(&mut self) -> Result<()> {
+        let changes = self.changes();
+        crate::Limit::Spawns.check(changes.tasks.len() + changes.messages.len() + 1)
+    }
+}
+
+impl fmt::Debug for Context {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Context").field("task", &self.record).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,147 @@
+//! Waiting: for one task, or until there is nothing to do.
+
+use super::Queue;
+use super::node::Ticket;
+use crate::rules::query;
+use crate::{Counts, Error, Kind, Result, TaskId, time};
+use serde::de::DeserializeOwned;
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
+
+/// A submitted task's id and, in time, its result. Dropping it does not cancel the task.
+///
+/// It keeps its result whatever is purged, and keeps no thread alive.
+///
+/// ```
+/// # use taskloom::{Error, Kind, Queue};
+/// const PARSE: Kind<String, u32> = Kind::new("parse");
+/// # let queue = Queue::builder().in_memory()?;
+/// queue.register(PARSE, |_, text| Ok(text.parse()?));
+///
+/// match queue.submit(PARSE.task("seven".into()))?.wait() {
+///     Ok(number) => println!("{number}"),
+///     Err(Error::Failed { failure, .. }) => assert_eq!(failure.message(), "invalid digit found in string"),
+///     Err(other) => return Err(other),
+/// }
+/// # Ok(())
+/// ```
+pub struct TaskHandle<O> {
+    ticket: Arc<Ticket>,
+    is_new: bool,
+    output: PhantomData<fn() -> O>,
+}
+
+impl<O> TaskHandle<O> {
+    pub(super) fn new(ticket: Arc<Ticket>, is_new: bool) -> Self {
+        Self { ticket, is_new, output: PhantomData }
+    }
+
+    /// The task's id.
+    pub fn id(&self) -> TaskId {
+        self.ticket.id
+    }
+
+    /// Whether this submit queued the task, rather than finding a live or completed one with its key.
+    pub fn is_new(&self) -> bool {
+        self.is_new
+    }
+}
+
+impl<O: DeserializeOwned> TaskHandle<O> {
+    /// Blocks until the task has ended, on any node, and gives its output.
+    ///
+    /// The error is [`Error::Failed`], [`Error::Cancelled`], or [`Error::Closed`] after a shutdown. On
+    /// one of the queue's own threads it is [`Error::WouldDeadlock`], at once.
+    pub fn wait(&self) -> Result<O> {
+        self.wait_for(None)
+    }
+
+    /// Like [`wait`](Self::wait), but gives up with [`Error::TimedOut`]. The task goes on.
+    pub fn wait_timeout(&self, timeout: Duration) -> Result<O> {
+        self.wait_for(Some(timeout))
+    }
+
+    fn wait_for(&self, timeout: Option<Duration>) -> Result<O> {
+        let ticket = &self.ticket;
+        if let Some(node) = ticket.node.upgrade() {
+            if node.is_own_thread() {
+                return Err(Error::WouldDeadlock);
+            }
+            if node.clock.is_manual() && ticket.result().is_none() {
+                return node.block_until(timeout, || ticket.result().transpose())?.decode();
+            }
+            node.watch_store()?;
+        }
+        ticket.wait(timeout.map(time::deadline))?.decode()
+    }
+}
+
+impl<O> Clone for TaskHandle<O> {
+    fn clone(&self) -> Self {
+        Self::new(self.ticket.clone(), self.is_new)
+    }
+}
+
+impl<O> fmt::Debug for TaskHandle<O> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TaskHandle").field("id", &self.id()).field("is_new", &self.is_new).finish()
+    }
+}
+
+impl Queue {
+    /// A handle for a task from its id, as one stored before a restart. It fails if there is no such
+    /// task of this kind.
+    pub fn handle<I, O>(&self, kind: Kind<I, O>, id: TaskId) -> Result<TaskHandle<O>> {
+        let node = self.node();
+        // The ticket comes first, so that an end between the two is not missed.
+        let ticket = node.ticket(id);
+        let record = node.read(|unit| query::get(unit, id))?.ok_or(Error::NotFound(id))?;
+        record.expect_kind(kind.name())?;
+        match record.ending() {
+            Some(ending) => ticket.resolve(ending.into_output(id)),
+            None => node.watch_store()?,
+        }
+        Ok(TaskHandle::new(ticket, false))
+    }
+
+    /// Blocks until no task of a kind that has a handler here is due, running, retrying, sleeping or
+    /// joining, on any node, and the listeners have heard everything. Returns those kinds' counts.
+    ///
+    /// It does not wait for a first run that lies in the future, or for a task that waits for mail.
+    pub fn wait_idle(&self) -> Result<Counts> {
+        self.idle_within(None)
+    }
+
+    /// Like [`wait_idle`](Self::wait_idle), but gives up with [`Error::TimedOut`].
+    pub fn wait_idle_timeout(&self, timeout: Duration) -> Result<Counts> {
+        self.idle_within(Some(timeout))
+    }
+
+    fn idle_within(&self, timeout: Option<Duration>) -> Result<Counts> {
+        let node = self.node();
+        // The counts when the store was last found idle, and how much the listeners then had to hear.
+        let mut quiet: Option<(Counts, u64)> = None;
+        node.block_until(timeout, || {
+            loop {
+                let unheard = quiet.is_some_and(|(_, posted)| node.observers.delivered() < posted);
+                if unheard || node.pool.outstanding.load(SeqCst) > 0 {
+                    return Ok(None);
+                }
+                // A listener may have submitted more, so the store must be found unchanged after they are done.
+                let kinds = node.kinds.handled();
+                let Some(counts) = node.read(|unit| query::idle_counts(unit, &kinds))? else {
+                    quiet = None;
+                    return Ok(None);
+                };
+                if quiet.is_some_and(|(before, _)| before == counts) {
+                    return Ok(Some(counts));
+                }
+                node.await_publication();
+                quiet = Some((counts, node.observers.posted()));
+            }
+        })
+    }
+}

@@ -1,0 +1,151 @@
+//! Looking at what is in the store. All of this works after a shutdown too.
+
+use super::Queue;
+use super::node::Node;
+use crate::rules::{STEP, mail, nodes, query};
+use crate::task::record::{Field, Text};
+use crate::{Counts, Cursor, Error, Filter, Json, Limits, NodeInfo, Page, Result, TaskId, TaskRecord};
+use serde::de::DeserializeOwned;
+
+impl Queue {
+    /// The task's record, or `None` if there is no such task.
+    ///
+    /// If the memory store may have dropped it, the error is [`Error::Forgotten`].
+    pub fn get(&self, id: TaskId) -> Result<Option<TaskRecord>> {
+        let node = self.node();
+        let mut record = node.read(|unit| query::get(unit, id))?;
+        record.iter_mut().for_each(|record| node.show_live_state(record));
+        Ok(record)
+    }
+
+    /// How many tasks of this kind there are of each status. It costs the same at any size.
+    pub fn counts(&self, kind: impl AsRef<str>) -> Result<Counts> {
+        self.node().read(|unit| query::counts(unit, &[kind.as_ref().into()]))
+    }
+
+    /// Every task of this kind, in submit order, read a page at a time.
+    ///
+    /// If the memory store has dropped some, it yields [`Error::Forgotten`] once and goes on with the rest.
+    ///
+    /// ```
+    /// # use taskloom::{Kind, Queue};
+    /// const LENGTH: Kind<String, usize> = Kind::new("length");
+    /// # let queue = Queue::builder().in_memory()?;
+    /// # queue.register(LENGTH, |_, word| Ok(word.len()));
+    /// queue.submit_all(["one", "three"].map(|word| LENGTH.task(word.into())))?;
+    /// queue.wait_idle()?;
+    /// for record in queue.records(LENGTH) {
+    ///     let record = record?;
+    ///     println!("{} has {} letters", record.input(LENGTH)?, record.output(LENGTH)?);
+    /// }
+    /// # Ok::<(), taskloom::Error>(())
+    /// ```
+    pub fn records(&self, kind: impl AsRef<str>) -> Records {
+        let filter = Filter::new().kind(kind);
+        Records { queue: self.clone(), filter, page: Vec::new().into_iter(), position: Position::Start, warned: false }
+    }
+
+    /// A page of up to `limit` (at most 2,048) of the tasks that `filter` selects, from `after` on.
+    ///
+    /// Without a status they come in submit order. With one, ended tasks come in the order in which
+    /// they ended, and others roughly in the order in which they will run.
+    pub fn list(&self, filter: &Filter, after: Option<&Cursor>, limit: usize) -> Result<Page> {
+        self.node().page(|unit| query::list(unit, filter, after, limit))
+    }
+
+    /// A page of up to `limit` (at most 2,048) of a task's children, in spawn order, from `after` on.
+    pub fn children(&self, parent: TaskId, after: Option<&Cursor>, limit: usize) -> Result<Page> {
+        self.node().page(|unit| query::list_children(unit, parent, after, limit))
+    }
+
+    /// The messages to a task that no committed round has read, oldest first.
+    pub fn unread_messages<T: DeserializeOwned>(&self, id: TaskId) -> Result<Vec<T>> {
+        self.node().read(|unit| mail::unread(unit, id))?.iter().map(Json::decode).collect()
+    }
+
+    /// Every kind that the store has had a task, a limit or a pause for, by name.
+    pub fn kinds(&self) -> Result<Vec<KindInfo>> {
+        let kinds = self.node().read(query::kinds)?.into_iter();
+        let info = kinds.map(|(name, (counts, control))| KindInfo {
+            name: name.into(),
+            counts,
+            paused: control.paused,
+            limits: control.limits,
+        });
+        Ok(info.collect())
+    }
+
+    /// The nodes that hold a lease on the store.
+    pub fn nodes(&self) -> Result<Vec<NodeInfo>> {
+        self.node().read(nodes::all)
+    }
+}
+
+impl Node {
+    fn page(&self, list: impl FnMut(&mut crate::rules::Unit) -> Result<Page>) -> Result<Page> {
+        let mut page = self.read(list)?;
+        page.records.iter_mut().for_each(|record| self.show_live_state(record));
+        Ok(page)
+    }
+
+    fn show_live_state(&self, record: &mut TaskRecord) {
+        let Some(claim) = record.0.claim().filter(|claim| Some(claim.node) == self.lease()) else { return };
+        if let Some(state) = self.pool.desks.iter().find_map(|desk| desk.live_state(claim)) {
+            record.0.set_text(Field::Progress, Text::Here(state));
+        }
+    }
+}
+
+/// What the store knows of one kind.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct KindInfo {
+    /// Its name.
+    pub name: String,
+    /// Its tasks.
+    pub counts: Counts,
+    /// Whether it is paused.
+    pub paused: bool,
+    /// Its limits.
+    pub limits: Limits,
+}
+
+/// The tasks of one kind; see [`Queue::records`]. It ends after an error of the store.
+#[derive(Debug)]
+pub struct Records {
+    queue: Queue,
+    filter: Filter,
+    page: std::vec::IntoIter<TaskRecord>,
+    position: Position,
+    warned: bool,
+}
+
+#[derive(Debug)]
+enum Position {
+    Start,
+    After(Cursor),
+    End,
+}
+
+impl Iterator for Records {
+    type Item = Result<TaskRecord>;
+
+    fn next(&mut self) -> Option<Result<TaskRecord>> {
+        while self.page.as_slice().is_empty() {
+            let after = match std::mem::replace(&mut self.position, Position::End) {
+                Position::Start => None,
+                Position::After(cursor) => Some(cursor),
+                Position::End => return None,
+            };
+            let page = match self.queue.list(&self.filter, after.as_ref(), STEP) {
+                Ok(page) => page,
+                Err(error) => return Some(Err(error)),
+            };
+            (self.page, self.position) = (page.records.into_iter(), page.next.map_or(Position::End, Position::After));
+            if page.forgotten && !std::mem::replace(&mut self.warned, true) {
+                return Some(Err(Error::Forgotten));
+            }
+        }
+        self.page.next().map(Ok)
+    }
+}

@@ -1,0 +1,153 @@
+//! The one path by which a node writes. Every commit carries the callers' operations and the node's
+//! own turn, so submits, outcomes and the next claim share it.
+
+use super::Node;
+use super::turn::{Taken, Turn};
+use crate::group_commit::{GroupCommit, Verdicts};
+use crate::rules::{Effects, Unit};
+use crate::{Error, Result};
+use std::any::Any;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+
+/// `None` asks only that the node takes its turn.
+pub(super) type Commits = GroupCommit<Option<Box<dyn Op>>, Reply>;
+
+type Reply = Box<dyn Any + Send>;
+
+pub(super) trait Op: Send {
+    /// Runs the rule. It may be run again.
+    fn apply(&mut self, unit: &mut Unit) -> Result<()>;
+
+    fn reply(self: Box<Self>, node: &Arc<Node>) -> Result<Reply>;
+}
+
+struct Call<Rule, Then, T> {
+    rule: Rule,
+    then: Then,
+    result: Result<T>,
+}
+
+impl<T, U, Rule, Then> Op for Call<Rule, Then, T>
+where
+    T: Send,
+    U: Send + 'static,
+    Rule: Fn(&mut Unit) -> Result<T> + Send,
+    Then: FnOnce(&Arc<Node>, T) -> U + Send,
+{
+    fn apply(&mut self, unit: &mut Unit) -> Result<()> {
+        self.result = (self.rule)(unit);
+        match &self.result {
+            Err(error @ Error::Store(_)) => Err(error.clone()),
+            _ => Ok(()),
+        }
+    }
+
+    fn reply(self: Box<Self>, node: &Arc<Node>) -> Result<Reply> {
+        Ok(Box::new((self.then)(node, self.result?)))
+    }
+}
+
+/// What the last run of a unit came to.
+struct Applied {
+    /// For each operation, how many tasks had ended when it was done.
+    ended_by: Vec<usize>,
+    taken: Taken,
+    effects: Effects,
+    wrote: bool,
+}
+
+impl Node {
+    /// Runs a rule in the next commit, and returns once that is stored.
+    pub fn write<T: Send + 'static>(
+        self: &Arc<Self>,
+        rule: impl Fn(&mut Unit) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.write_then(rule, |_, value| value)
+    }
+
+    /// Like `write`, and passes the value through `then` before any later change is made known.
+    pub fn write_then<T: Send + 'static, U: Send + 'static>(
+        self: &Arc<Self>,
+        rule: impl Fn(&mut Unit) -> Result<T> + Send + 'static,
+        then: impl FnOnce(&Arc<Self>, T) -> U + Send + 'static,
+    ) -> Result<U> {
+        let op = Box::new(Call { rule, then, result: Err(Error::Closed) });
+        let reply = self.commits.run(Some(op), |ops| self.commit(ops))?;
+        Ok(*reply.downcast().expect("an operation gets its own reply"))
+    }
+
+    /// Takes the node's turn, if it has anything to do.
+    pub fn take_turn(self: &Arc<Self>) -> Result<()> {
+        self.commits.run(None, |ops| self.commit(ops)).map(drop)
+    }
+
+    /// Takes the node's turn on this thread, or has the dispatcher take it after the commit in flight.
+    pub fn take_turn_or_ring(self: &Arc<Self>) {
+        if !self.commits.try_lead(|ops| self.commit(ops)) {
+            self.threads.dispatcher.ring();
+        }
+    }
+
+    /// Returns once every commit that a read has seen has been made known to listeners and handles.
+    pub fn await_publication(&self) {
+        drop(self.leader.lock());
+    }
+
+    fn commit(self: &Arc<Self>, mut ops: Vec<Option<Box<dyn Op>>>) -> Verdicts<Reply> {
+        let mut leader = self.leader.lock();
+        let foreign_changes = self.waiters.foreign_changes.load(SeqCst);
+        let mut turn = Turn::plan(self, &mut leader);
+        if !turn.has_work() && ops.iter().all(Option::is_none) {
+            return Ok(ops.iter().map(|_| Ok(Box::new(()) as Reply)).collect());
+        }
+        let mut applied = None;
+        let stored = turn.prepare().and_then(|()| {
+            self.store.write(&mut |source| {
+                applied = None;
+                let mut unit = Unit::new(source, self.clock.now(), self.store.shared().is_some())?;
+                unit.effects.heard = self.observers.has_listeners().then(Vec::new);
+                let mut taken = turn.open(&mut unit)?;
+                let mut ended_by = Vec::with_capacity(ops.len());
+                for op in &mut ops {
+                    op.as_mut().map_or(Ok(()), |op| op.apply(&mut unit))?;
+                    ended_by.push(unit.effects.ended.len());
+                }
+                turn.close(&mut unit, &mut taken)?;
+                let (writes, effects) = unit.finish()?;
+                applied = Some(Applied { ended_by, taken, effects, wrote: !writes.is_empty() });
+                Ok(writes)
+            })
+        });
+        let Applied { ended_by, taken, mut effects, wrote } = match (stored, applied) {
+            (Ok(()), Some(applied)) => applied,
+            (stored, applied) => {
+                let error = stored.err().unwrap_or(Error::Closed);
+                let doubtful = applied.filter(|_| error.is_in_doubt());
+                turn.failed(doubtful.map(|applied| applied.effects.claimed));
+                self.note_trouble(&error);
+                return Err(error);
+            }
+        };
+        self.trouble.lock().take_if(|trouble| matches!(trouble, Error::Store(_)));
+
+        // Listeners must have a task's earlier transitions before a worker can start it, and a handle
+        // must get only an ending that came after its submit.
+        self.announce(&mut effects);
+        let (mut replies, mut resolved) = (Vec::with_capacity(ops.len()), 0);
+        for (op, ended) in ops.into_iter().zip(ended_by) {
+            self.waiters.resolve(&effects.ended[std::mem::replace(&mut resolved, ended)..ended]);
+            replies.push(op.map_or(Ok(Box::new(()) as Reply), |op| op.reply(self)));
+        }
+        turn.committed(taken, &effects);
+        self.waiters.resolve(&effects.ended[resolved..]);
+        if self.waiters.foreign_changes.load(SeqCst) != foreign_changes {
+            // The look that followed that change may have come before these tickets.
+            self.waiters.doubt();
+        }
+        if wrote {
+            self.pulse.beat();
+        }
+        Ok(replies)
+    }
+}

@@ -1,0 +1,151 @@
+//! The leader's account of the pool: what has ended, and how much to claim ahead.
+//!
+//! The queue holds a few milliseconds of work by measured time: thousands of tiny tasks, and no more
+//! long ones than there are free workers.
+
+use super::{Job, Pool};
+use crate::Json;
+use crate::queue::node::Node;
+use crate::rules::claim::{Appetite, Claimant, Claimed, Wanted};
+use crate::rules::round::Finish;
+use crate::task::record::Claim;
+use rustc_hash::FxHashMap;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::{Duration, Instant};
+
+const MOST_AHEAD: usize = 4096;
+const MOST_BYTES: usize = 16 << 20;
+/// How much work each worker has queued for it: enough to last through a few commits, and well short
+/// of the time after which it would go back.
+const HORIZON: [Duration; 2] = [Duration::from_millis(10), Duration::from_millis(30)];
+
+#[derive(Default)]
+pub(crate) struct Ledger {
+    /// Ends that are not stored yet.
+    finished: Vec<Vec<Finish>>,
+    /// Live state that is not stored yet, with the number of its task's commits.
+    pub progress: FxHashMap<Claim, (u64, Json)>,
+    /// Jobs that are queued or running.
+    busy: usize,
+    /// Rounds that have run since the last commit.
+    ran: usize,
+    /// By the index of the kind, how long a round takes.
+    costs: Vec<Option<Duration>>,
+    /// The mean cost of the last batch.
+    queued_cost: Duration,
+    commit_time: Duration,
+    /// The task that is running must have the node to itself.
+    alone: bool,
+}
+
+impl Ledger {
+    /// Gathers the ends of rounds, and the live state if asked to.
+    pub fn collect(&mut self, pool: &Pool, progress: bool) {
+        // Held throughout, so that `Pool::unfinished` finds each task here if not where it was.
+        let mut unstored = pool.unstored.lock();
+        let mut timings: Vec<(u32, Duration)> = Vec::new();
+        let before = self.finished.len();
+        for desk in &pool.desks {
+            let mut state = desk.state.lock();
+            if !state.finished.is_empty() {
+                let room = Vec::with_capacity(state.finished.len());
+                self.finished.push(std::mem::replace(&mut state.finished, room));
+                timings.resize(timings.len().max(state.timings.len()), Default::default());
+                for (sum, (rounds, total)) in timings.iter_mut().zip(state.timings.drain(..)) {
+                    *sum = (sum.0 + rounds, sum.1 + total);
+                }
+            }
+            if let Some(current) = state.current.as_mut().filter(|_| progress) {
+                self.progress
+                    .extend(current.unsaved.take().zip(current.progress.clone()).map(|live| (current.claim, live)));
+            }
+        }
+        self.finished.push(std::mem::take(&mut pool.returned.lock()));
+        self.busy -= self.finished[before..].iter().map(Vec::len).sum::<usize>();
+        self.finished.push(std::mem::take(&mut pool.loans.lock().back));
+        unstored.extend(self.finished[before..].iter().flatten().map(|finish| finish.claim.id));
+        self.finished.retain(|ends| !ends.is_empty());
+        self.alone &= self.busy > 0;
+        self.learn(&timings);
+    }
+
+    /// An estimate rises at once and falls by halves: claiming too much is the worse mistake.
+    fn learn(&mut self, timings: &[(u32, Duration)]) {
+        self.costs.resize(self.costs.len().max(timings.len()), None);
+        for (cost, &(rounds, total)) in self.costs.iter_mut().zip(timings).filter(|(_, timing)| timing.0 > 0) {
+            let mean = total / rounds;
+            *cost = Some(cost.map_or(mean, |old| mean.max((old + mean) / 2)));
+            self.ran += rounds as usize;
+        }
+    }
+
+    pub fn finished(&self) -> impl Iterator<Item = &Finish> + Clone {
+        self.finished.iter().flatten()
+    }
+
+    pub fn has_writes(&self) -> bool {
+        !self.finished.is_empty() || !self.progress.is_empty()
+    }
+
+    pub fn is_settled(&self) -> bool {
+        self.busy == 0 && self.finished.is_empty()
+    }
+
+    /// What the pool can take now, with the index of each kind that it wants.
+    pub fn appetite(&self, node: &Node) -> Option<(Appetite, Vec<usize>)> {
+        let (pool, workers) = (&node.pool, node.threads.workers());
+        let free = workers.saturating_sub(self.busy);
+        // Workers that have finished nothing lately may be in long rounds, and get nothing queued for them.
+        let flowing = workers.min(free + self.ran) as u32;
+        if flowing == 0 || self.alone || !node.is_open() || node.observers.is_behind() {
+            return None;
+        }
+        let queued = pool.jobs.len();
+        let horizon = (self.commit_time * 3).clamp(HORIZON[0], HORIZON[1]);
+        let (kinds, indexes) = node.kinds.with(|kinds| {
+            let awake = kinds
+                .iter()
+                .enumerate()
+                .filter(|(_, known)| known.handler.is_some() && known.rest.until(node).is_none());
+            let cost = |index: usize| self.costs.get(index).copied().flatten();
+            awake.map(|(index, known)| (Wanted { kind: known.name.clone(), cost: cost(index) }, index)).unzip()
+        });
+        let appetite = Appetite {
+            kinds,
+            free,
+            ahead: if node.clock.is_manual() { 0 } else { MOST_AHEAD.saturating_sub(queued) },
+            time: (horizon * flowing).saturating_sub(self.queued_cost * queued as u32),
+            bytes: MOST_BYTES.saturating_sub(pool.queued_batches().iter().map(|batch| batch.bytes).sum()),
+            claimant: Claimant::Pool { workers },
+        };
+        Some((appetite, indexes))
+    }
+
+    /// Everything that was collected is stored. Hands the new claims to the workers.
+    pub fn committed(&mut self, node: &Node, claimed: Claimed, began: Instant, now: Instant) {
+        let pool = &node.pool;
+        self.busy += claimed.tasks.len();
+        let was_idle = pool.outstanding.swap(self.busy, SeqCst) == 0;
+        if !claimed.tasks.is_empty() {
+            let cost = |kind: usize| self.costs.get(kind).copied().flatten().unwrap_or_default().min(HORIZON[1]);
+            self.queued_cost =
+                claimed.tasks.iter().map(|(kind, _)| cost(*kind)).sum::<Duration>() / claimed.tasks.len() as u32;
+            self.alone = claimed.alone;
+            let jobs = claimed.tasks.into_iter().map(|(kind, record)| {
+                let claim = record.0.claim().expect("a claimed record is running");
+                Job { record, claim, kind }
+            });
+            pool.send(jobs, claimed.bytes);
+            if was_idle {
+                node.threads.rouse_minder();
+            }
+        }
+        if !self.finished.is_empty() {
+            pool.acquit(self.finished().map(|finish| finish.claim));
+            pool.unstored.lock().clear();
+            self.finished.clear();
+        }
+        self.progress.clear();
+        (self.ran, self.commit_time) = (0, (self.commit_time * 3 + (now - began).min(HORIZON[1])) / 4);
+    }
+}

@@ -1,0 +1,102 @@
+//! Steering single tasks and whole kinds, from any node.
+
+use super::Queue;
+use super::node::Node;
+use crate::rules::chores::{self, Sort};
+use crate::rules::{Unit, cancel, control, mail, submit};
+use crate::task::{Name, check_name};
+use crate::{Json, Limit, Limits, Result, Status, TaskId};
+use serde::Serialize;
+use std::sync::Arc;
+
+impl Queue {
+    /// Cancels a task and all its descendants. Says whether the task itself was still live.
+    ///
+    /// A waiting task ends at once. A claimed one has [`should_stop`](crate::Context::should_stop)
+    /// raised, and ends as cancelled whatever its handler returns.
+    pub fn cancel(&self, id: TaskId) -> Result<bool> {
+        let live = self.steer(Some(Sort::Cancel), move |unit| {
+            let task = unit.named(id)?;
+            cancel::cancel(unit, &[task])
+        })?;
+        Ok(live > 0)
+    }
+
+    /// Queues a failed or cancelled task again, with all its attempts, to go on from its last commit.
+    /// Says whether it was one.
+    pub fn requeue(&self, id: TaskId) -> Result<bool> {
+        let requeued = self.steer(None, move |unit| {
+            let task = unit.named(id)?;
+            submit::requeue(unit, &[task])
+        })?;
+        Ok(requeued > 0)
+    }
+
+    /// Stores a message for a task, and wakes it if its wait includes [`notified`](crate::Until::notified).
+    ///
+    /// Returns the status that the task had. If that is terminal, the message stays unread.
+    pub fn notify<T: Serialize + ?Sized>(&self, id: TaskId, message: &T) -> Result<Status> {
+        let message = Json::encode(message, Limit::Message)?;
+        self.steer(None, move |unit| mail::notify(unit, id, &message))
+    }
+
+    /// Stops every node from claiming tasks of this kind, until [`resume`](Self::resume). Those that
+    /// are already claimed still run. The pause is stored.
+    pub fn pause(&self, kind: impl AsRef<str>) -> Result<()> {
+        let kind = kind_name(kind)?;
+        self.steer(None, move |unit| control::set_paused(unit, &kind, true))
+    }
+
+    /// Ends a [`pause`](Self::pause).
+    pub fn resume(&self, kind: impl AsRef<str>) -> Result<()> {
+        let kind = kind_name(kind)?;
+        self.steer(None, move |unit| control::set_paused(unit, &kind, false))
+    }
+
+    /// Replaces the limits of a kind, for every node and for the tasks that are already queued. They
+    /// are stored, and setting the same ones again at start-up changes nothing.
+    ///
+    /// ```
+    /// # use taskloom::{Kind, Limits, Queue};
+    /// const LEDGER: Kind<i64> = Kind::new("ledger");
+    /// # let queue = Queue::builder().in_memory()?;
+    /// // Each account's entries run one at a time, in order; accounts run side by side.
+    /// queue.set_limits(LEDGER, Limits::new().concurrency_per_group(1))?;
+    /// queue.submit(LEDGER.task(250).group("account-17"))?;
+    /// # Ok::<(), taskloom::Error>(())
+    /// ```
+    pub fn set_limits(&self, kind: impl AsRef<str>, limits: Limits) -> Result<()> {
+        let kind = kind_name(kind)?;
+        limits.check()?;
+        self.steer(Some(Sort::Regroup), move |unit| control::set_limits(unit, &kind, limits))
+    }
+
+    /// Applies a rule, and then does the chores of this sort that it has left.
+    pub(super) fn steer<T: Send + 'static>(
+        &self,
+        chores: Option<Sort>,
+        rule: impl Fn(&mut Unit) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let node = self.node();
+        node.admit()?;
+        let (value, left) = node.write(move |unit| {
+            let value = rule(unit)?;
+            Ok((value, chores.is_some() && unit.effects.chores && chores::step(unit, chores)?))
+        })?;
+        if left {
+            node.finish_chores(chores);
+        }
+        Ok(value)
+    }
+}
+
+impl Node {
+    /// What led to them is stored, so a failure here is not the caller's: any node with handlers resumes them.
+    fn finish_chores(self: &Arc<Self>, sort: Option<Sort>) {
+        while self.is_open() && self.write(move |unit| chores::step(unit, sort)).unwrap_or(false) {}
+    }
+}
+
+fn kind_name(kind: impl AsRef<str>) -> Result<Name> {
+    check_name("kind", kind.as_ref()).map(|()| kind.as_ref().into())
+}

@@ -1,0 +1,79 @@
+//! Work on whole trees and histories. It is stored, and done in bounded steps that any node can resume.
+
+use super::nodes::Blame;
+use super::purge::Removal;
+use super::{STEP, Unit, cancel, groups, nodes, purge, timers, wait};
+use crate::store::{Key, Space, Walk};
+use crate::task::Name;
+use crate::task::record::Seq;
+use crate::{NodeId, Result, TaskId};
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) enum Chore {
+    /// Cancel `parent`'s children with seqs between these.
+    Cancel { parent: TaskId, after: Seq, before: Seq },
+    /// Tell those who wait for this task that it has ended.
+    TellWatchers(TaskId),
+    /// Put back the tasks of a node that has gone.
+    Recover(NodeId, Blame),
+    /// Let the kind's groups, from this name on, fill their slots under new limits.
+    Regroup(Name, Name),
+    /// Begin again the delays that began in what is now the future, from this position on.
+    Rewind(Option<Vec<u8>>),
+    /// Remove the children and the cells of a task that has been removed.
+    Purge(TaskId, Removal),
+}
+
+/// Which chores to do. The numbers are part of the storage format, and the order in which they are done.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Sort {
+    Cancel = 0,
+    TellWatchers = 1,
+    Recover = 2,
+    Regroup = 3,
+    Rewind = 4,
+    Purge = 5,
+}
+
+impl Sort {
+    fn prefix(self) -> Key {
+        Key::new(Space::Chore).byte(self as u8)
+    }
+}
+
+pub(super) fn add(unit: &mut Unit, chore: &Chore) -> Result<()> {
+    let key = match chore {
+        Chore::Cancel { parent, before, .. } => Sort::Cancel.prefix().number(parent.0).number(before.0),
+        Chore::TellWatchers(id) => Sort::TellWatchers.prefix().number(id.0),
+        Chore::Recover(node, _) => Sort::Recover.prefix().number(node.0),
+        Chore::Regroup(kind, _) => Sort::Regroup.prefix().name(kind),
+        Chore::Rewind(_) => Sort::Rewind.prefix(),
+        Chore::Purge(id, _) => Sort::Purge.prefix().number(id.0),
+    };
+    unit.effects.chores = true;
+    unit.cells.put(key, chore)
+}
+
+/// Does a step's worth of the chores of one sort, or of all. Says whether any may be left.
+pub(crate) fn step(unit: &mut Unit, sort: Option<Sort>) -> Result<bool> {
+    // Each chore costs reads of its own, which a remote store pays for in round trips.
+    const OVERHEAD: usize = 16;
+    let prefix = sort.map_or(Key::new(Space::Chore), Sort::prefix);
+    let mut budget = STEP;
+    while budget > 0 {
+        let Some((key, chore)) = unit.cells.walk(Walk::under(prefix.clone(), 1))?.pop() else { return Ok(false) };
+        // What is left of it is added again.
+        unit.cells.delete(key);
+        let done = match chore {
+            Chore::Cancel { parent, after, before } => cancel::sweep(unit, parent, after, before, budget)?,
+            Chore::TellWatchers(id) => unit.find(id)?.map_or(Ok(0), |task| wait::tell_watchers(unit, task))?,
+            Chore::Recover(node, blame) => nodes::recover(unit, node, blame, budget)?,
+            Chore::Regroup(kind, from) => groups::regroup(unit, &kind, &from)?,
+            Chore::Rewind(after) => timers::rewind(unit, after.as_deref(), budget)?,
+            Chore::Purge(id, removal) => purge::remove_below(unit, id, removal, budget)?,
+        };
+        budget = budget.saturating_sub(done + OVERHEAD);
+    }
+    Ok(true)
+}

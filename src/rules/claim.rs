@@ -1,0 +1,205 @@
+//! Claiming: take the first ready tasks of these kinds, as far as their limits allow.
+
+use super::groups::{self, Gate};
+use super::merge::Merge;
+use super::place::{self, Shelf};
+use super::window::Window;
+use super::{Unit, control, keys, nodes};
+use crate::task::record::Phase;
+use crate::task::{Limits, Name};
+use crate::{NodeId, Result, TaskId, TaskRecord};
+use serde::{Deserialize, Serialize};
+use std::time::Duration;
+
+/// After this many crashes a task runs alone on its node.
+pub(super) const CRASHES_TO_ISOLATE: u8 = 3;
+
+/// What a claimant can take.
+#[derive(Debug)]
+pub(crate) struct Appetite {
+    pub kinds: Vec<Wanted>,
+    /// How many tasks would start at once.
+    pub free: usize,
+    /// How many may be claimed ahead beyond those, for how much time, and in how many bytes.
+    pub ahead: usize,
+    pub time: Duration,
+    pub bytes: usize,
+    pub claimant: Claimant,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Wanted {
+    pub kind: Name,
+    /// How long its rounds take. Until that is known, none is claimed ahead.
+    pub cost: Option<Duration>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Claimant {
+    /// A pool, which never runs more than this many at once however many it holds.
+    Pool { workers: usize },
+    /// A caller, who may run all that it holds at once.
+    Caller,
+}
+
+#[derive(Default)]
+pub(crate) struct Claimed {
+    /// Each with the index of its kind in the appetite.
+    pub tasks: Vec<(usize, TaskRecord)>,
+    /// The size of their text.
+    pub bytes: usize,
+    /// The one task must have the node to itself.
+    pub alone: bool,
+    /// The indexes of the kinds that have nothing more to give until they are stirred or a timer is due.
+    pub dry: Vec<usize>,
+    /// Tasks were moved aside, and behind them there may be more.
+    pub again: bool,
+}
+
+/// The state of a kind's rate limits.
+#[derive(Default, Serialize, Deserialize)]
+struct Meter {
+    window: Window,
+    /// Where the sweep of its groups' windows has got to.
+    swept_to: Vec<u8>,
+}
+
+struct Allowance {
+    /// How many of the kind may be claimed now.
+    tasks: u64,
+    limits: Limits,
+    meter: Option<Meter>,
+}
+
+pub(crate) fn claim(unit: &mut Unit, node: NodeId, appetite: &Appetite) -> Result<Claimed> {
+    groups::fill_slots(unit)?;
+    let mut allowances = allowances(unit, node, appetite)?;
+    let Picks { picked, dry } = pick(unit, appetite, &allowances)?;
+    let candidates = unit.indexed(picked.iter().map(|&(_, id)| id))?;
+    let mut claimed = Claimed { dry, ..Claimed::default() };
+    let mut gate = Gate::open(unit, &candidates)?;
+    let (mut kinds, mut taken) = (Vec::with_capacity(picked.len()), Vec::with_capacity(picked.len()));
+    for (&(kind, _), task) in picked.iter().zip(candidates) {
+        let (crashes, ahead) = (unit[task].more().crashes, taken.len() >= appetite.free);
+        let isolated = crashes >= CRASHES_TO_ISOLATE;
+        let bytes = claimed.bytes + unit[task].weight();
+        // What cannot be taken stays first in line, so nothing behind it is taken either.
+        if claimed.alone
+            || (ahead && crashes > 0)
+            || (bytes > appetite.bytes && (ahead || (appetite.claimant == Claimant::Caller && !taken.is_empty())))
+            || (isolated && !(taken.is_empty() && has_node_to_itself(unit, node, appetite)?))
+        {
+            claimed.dry.clear();
+            break;
+        }
+        if !gate.admits(unit, task)? {
+            claimed.again = true;
+            continue;
+        }
+        let now = unit.now;
+        let record = &mut unit[task];
+        (record.phase, record.claims, record.claimed_at) = (Phase::Running(node), record.claims.saturating_add(1), now);
+        (claimed.alone, claimed.bytes) = (isolated, bytes);
+        kinds.push(kind);
+        taken.push(task);
+    }
+    let windows = gate.close(unit)?;
+    for (index, allowance) in allowances.iter_mut().enumerate().filter(|(_, allowance)| allowance.meter.is_some()) {
+        let count = kinds.iter().filter(|&&kind| kind == index).count();
+        meter(unit, &appetite.kinds[index].kind, allowance, count as u32, windows)?;
+    }
+    let records = unit.snapshots(&taken)?;
+    unit.effects.claimed.extend(records.iter().filter_map(|record| record.0.claim()));
+    claimed.tasks = kinds.into_iter().zip(records).collect();
+    Ok(claimed)
+}
+
+struct Picks {
+    /// Each with the index of its kind.
+    picked: Vec<(usize, TaskId)>,
+    dry: Vec<usize>,
+}
+
+/// The first ready tasks that fit the appetite.
+fn pick(unit: &mut Unit, appetite: &Appetite, allowances: &[Allowance]) -> Result<Picks> {
+    let shelves = appetite.kinds.iter().map(|wanted| keys::shelf(&wanted.kind, Shelf::Ready));
+    let mut ready = Merge::open(unit, shelves.collect())?;
+    let mut left: Vec<_> = allowances.iter().map(|allowance| allowance.tasks).collect();
+    let (mut picked, mut time) = (Vec::new(), appetite.time);
+    let mut unsated = None;
+    while unsated.is_none()
+        && let Some((kind, run)) = ready.next(unit)?
+    {
+        let cost = appetite.kinds[kind].cost.map(|cost| cost.as_nanos().max(1));
+        let free = appetite.free.saturating_sub(picked.len());
+        let in_time = cost.map_or(0, |cost| usize::try_from(time.as_nanos() / cost).unwrap_or(usize::MAX));
+        let room = free + in_time.min(appetite.ahead - picked.len().saturating_sub(appetite.free));
+        let allowed = run.len.min(left[kind]) as usize;
+        let count = allowed.min(room);
+        picked.extend(run.ids().take(count).map(|id| (kind, id)));
+        time -= Duration::from_nanos((cost.unwrap_or(0) * count.saturating_sub(free) as u128) as u64);
+        left[kind] -= count as u64;
+        if left[kind] == 0 {
+            ready.close(kind);
+        }
+        unsated = (count < allowed).then_some(kind);
+    }
+    let dry = (0..left.len()).filter(|&kind| Some(kind) != unsated && !ready.has_more(kind)).collect();
+    Ok(Picks { picked, dry })
+}
+
+fn allowances(unit: &mut Unit, node: NodeId, appetite: &Appetite) -> Result<Vec<Allowance>> {
+    let kinds: Vec<_> = appetite.kinds.iter().map(|wanted| wanted.kind.clone()).collect();
+    control::fetch(unit, &kinds)?;
+    kinds.iter().map(|kind| allowance(unit, node, appetite, kind)).collect()
+}
+
+fn allowance(unit: &mut Unit, node: NodeId, appetite: &Appetite, kind: &Name) -> Result<Allowance> {
+    let control = control::get(unit, kind)?;
+    let limits = control.limits;
+    if control.paused {
+        return Ok(Allowance { tasks: 0, limits, meter: None });
+    }
+    let mut tasks = u64::MAX;
+    if limits.concurrency.is_some() || limits.concurrency_per_node.is_some() {
+        let here = nodes::holding(unit, node, std::slice::from_ref(kind))?;
+        let mut slots = limits.concurrency_per_node.map_or(u64::MAX, u64::from);
+        if let Some(limit) = limits.concurrency {
+            let tallies = unit.tallies(Some(std::slice::from_ref(kind)))?;
+            let everywhere = tallies.get(kind).map_or(0, |tally| place::shelved(tally, &[Shelf::Running]));
+            slots = slots.min(u64::from(limit).saturating_sub(everywhere.saturating_sub(here)));
+        }
+        // A pool with a slot for each worker cannot break the limit, and so may claim ahead. Others
+        // then count all that it holds, which is never less than it runs.
+        if !matches!(appetite.claimant, Claimant::Pool { workers } if slots >= workers as u64) {
+            tasks = slots.saturating_sub(here);
+        }
+    }
+    let mut meter = None;
+    if limits.rate.is_some() || limits.rate_per_group.is_some() {
+        let meter = meter.insert(unit.cells.get::<Meter>(keys::meter(kind))?.unwrap_or_default());
+        tasks = limits.rate.map_or(tasks, |rate| tasks.min(meter.window.room(rate, unit.now).into()));
+    }
+    Ok(Allowance { tasks, limits, meter })
+}
+
+/// Counts `claims` against the kind's rate, after a claim that wrote this many windows of groups.
+fn meter(unit: &mut Unit, kind: &Name, allowance: &mut Allowance, claims: u32, windows: usize) -> Result<()> {
+    let Some(meter) = &mut allowance.meter else { return Ok(()) };
+    let changed = claims > 0 || meter.window.was_rewound();
+    if let Some(rate) = allowance.limits.rate {
+        meter.window.add(rate, unit.now, claims);
+        if meter.window.room(rate, unit.now) == 0 {
+            unit.effects.wake_by(meter.window.opens_at(rate));
+        }
+    }
+    if let Some(rate) = allowance.limits.rate_per_group.filter(|_| claims > 0) {
+        meter.swept_to = groups::sweep_windows(unit, kind, rate, &meter.swept_to, 2 * windows + 2)?;
+    }
+    if changed { unit.cells.put(keys::meter(kind), meter) } else { Ok(()) }
+}
+
+fn has_node_to_itself(unit: &mut Unit, node: NodeId, appetite: &Appetite) -> Result<bool> {
+    // A caller may always have something in hand, and waiting for it to have nothing could be for ever.
+    Ok(appetite.claimant == Claimant::Caller || nodes::holding_of_all_kinds(unit, node)? == 0)
+}

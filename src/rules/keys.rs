@@ -1,0 +1,84 @@
+//! The key of every cell. These layouts are part of the storage format.
+
+use super::place::Shelf;
+use crate::store::{Key, Space};
+use crate::task::record::Field;
+use crate::{NodeId, TaskId};
+
+/// Single facts about the whole store.
+#[derive(Clone, Copy)]
+pub(super) enum Mark {
+    /// The highest id that the memory store has dropped.
+    Forgotten = 0,
+    /// The time of the latest heartbeat.
+    Clock = 1,
+}
+
+/// What a task owns besides its record.
+#[derive(Clone, Copy)]
+pub(super) enum Owned {
+    Mail = 0,
+    Watchers = 1,
+}
+
+pub(super) fn mark(mark: Mark) -> Key {
+    Key::new(Space::Mark).byte(mark as u8)
+}
+
+/// Followed by a task's id: its holder is asked to stop.
+pub(super) fn stops(node: NodeId) -> Key {
+    Key::new(Space::Stop).number(node.0)
+}
+
+pub(super) fn control(kind: &str) -> Key {
+    Key::new(Space::Control).name(kind)
+}
+
+pub(super) fn meter(kind: &str) -> Key {
+    Key::new(Space::Meter).name(kind)
+}
+
+/// Followed by the bytes of a group's name.
+pub(super) fn groups(kind: &str) -> Key {
+    Key::new(Space::Group).name(kind)
+}
+
+/// Followed by the bytes of a group's name.
+pub(super) fn windows(kind: &str) -> Key {
+    Key::new(Space::Window).name(kind)
+}
+
+pub(super) fn task_key(kind: &str, key: &str) -> Key {
+    Key::new(Space::Key).name(kind).bytes(key.as_bytes())
+}
+
+/// Followed by a seq.
+pub(super) fn children(parent: TaskId) -> Key {
+    Key::new(Space::Children).number(parent.0)
+}
+
+/// Followed by the order within the shelf, and a seq.
+pub(super) fn shelf(kind: &str, shelf: Shelf) -> Key {
+    Key::new(Space::Place).name(kind).byte(shelf as u8)
+}
+
+/// Followed by a seq.
+pub(super) fn listing(kind: &str) -> Key {
+    Key::new(Space::Listing).name(kind)
+}
+
+pub(super) fn node(node: NodeId) -> Key {
+    Key::new(Space::Node).number(node.0)
+}
+
+pub(super) fn text(id: TaskId, field: Field) -> Key {
+    Key::new(Space::Text).number(id.0).byte(field as u8)
+}
+
+pub(super) fn all_owned(id: TaskId) -> Key {
+    Key::new(Space::Owned).number(id.0)
+}
+
+pub(super) fn owned(id: TaskId, what: Owned) -> Key {
+    all_owned(id).byte(what as u8)
+}

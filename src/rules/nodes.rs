@@ -1,0 +1,183 @@
+//! Nodes and their leases, and the recovery of a dead node's tasks.
+
+use super::chores::{self, Chore};
+use super::claim::CRASHES_TO_ISOLATE;
+use super::keys::{self, Mark};
+use super::merge::Merge;
+use super::place::Shelf;
+use super::runs::RunCell;
+use super::{Transition, Unit, life, query, round, timers};
+use crate::store::{Key, Space, Walk};
+use crate::task::{Ending, Name};
+use crate::time::Time;
+use crate::{NodeId, Report, Result};
+use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+/// This many crashes while it runs alone fail a task.
+const CRASHES_ALONE_TO_FAIL: u8 = 3;
+
+/// A node that holds a lease: one with handlers, or one that pulls tasks by hand.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct NodeInfo {
+    pub(crate) id: NodeId,
+    pub(crate) host: String,
+    pub(crate) process: u32,
+    pub(crate) workers: usize,
+    pub(crate) kinds: Vec<Name>,
+    pub(crate) lease: Duration,
+    pub(crate) beats: u64,
+    pub(crate) seen_at: Time,
+}
+
+impl NodeInfo {
+    /// Its id.
+    pub fn id(&self) -> NodeId {
+        self.id
+    }
+
+    /// The name of its machine.
+    pub fn host(&self) -> &str {
+        &self.host
+    }
+
+    /// Its process id there.
+    pub fn process(&self) -> u32 {
+        self.process
+    }
+
+    /// The size of its pool.
+    pub fn workers(&self) -> usize {
+        self.workers
+    }
+
+    /// The kinds that it handles or pulls.
+    pub fn kinds(&self) -> impl Iterator<Item = &str> {
+        self.kinds.iter().map(Name::as_str)
+    }
+
+    /// How long its heartbeat may stand still before a peer declares it dead.
+    pub fn lease(&self) -> Duration {
+        self.lease
+    }
+
+    /// The time of its last heartbeat.
+    pub fn seen_at(&self) -> SystemTime {
+        self.seen_at.into()
+    }
+}
+
+/// What a node's tasks have to answer for when it has gone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Blame {
+    /// It left in good order.
+    None,
+    /// It died, and any of them may be the cause.
+    Shared,
+    /// It died while it held just one.
+    Sole,
+}
+
+/// Takes a lease, or renews it with a heartbeat.
+pub(crate) fn beat(unit: &mut Unit, node: &NodeInfo) -> Result<()> {
+    if let Some(earlier) = unit.cells.get(keys::mark(Mark::Clock))? {
+        timers::check_clock(unit, earlier)?;
+    }
+    unit.cells.put(keys::mark(Mark::Clock), &unit.now)?;
+    set_alive(unit, node.id, true);
+    unit.cells.put(keys::node(node.id), &NodeInfo { seen_at: unit.now, ..node.clone() })
+}
+
+#[inline]
+pub(crate) fn is_alive(unit: &mut Unit, node: NodeId) -> Result<bool> {
+    if let Some(&(_, alive)) = unit.leases.iter().find(|(id, _)| *id == node) {
+        return Ok(alive);
+    }
+    let alive = unit.cells.get::<NodeInfo>(keys::node(node))?.is_some();
+    set_alive(unit, node, alive);
+    Ok(alive)
+}
+
+/// Records what is known of a node's lease, which saves looking it up.
+pub(crate) fn set_alive(unit: &mut Unit, node: NodeId, alive: bool) {
+    unit.leases.retain(|(id, _)| *id != node);
+    unit.leases.push((node, alive));
+}
+
+pub(crate) fn all(unit: &mut Unit) -> Result<Vec<NodeInfo>> {
+    let cells = unit.cells.walk(Walk::under(Key::new(Space::Node), usize::MAX))?;
+    Ok(cells.into_iter().map(|(_, node)| node).collect())
+}
+
+/// Gives up the node's own lease.
+pub(crate) fn leave(unit: &mut Unit, node: NodeId) -> Result<()> {
+    let holds_any = holding_of_all_kinds(unit, node)? > 0;
+    remove(unit, node, holds_any.then_some(Blame::None))
+}
+
+/// Declares a peer dead, unless its heartbeat has moved on from `beats`. Says whether it did.
+pub(crate) fn reap(unit: &mut Unit, node: NodeId, beats: u64) -> Result<bool> {
+    if unit.cells.get::<NodeInfo>(keys::node(node))?.is_none_or(|peer| peer.beats != beats) {
+        return Ok(false);
+    }
+    let blame = match holding_of_all_kinds(unit, node)? {
+        0 => None,
+        1 => Some(Blame::Sole),
+        _ => Some(Blame::Shared),
+    };
+    remove(unit, node, blame).map(|()| true)
+}
+
+fn remove(unit: &mut Unit, node: NodeId, blame: Option<Blame>) -> Result<()> {
+    unit.cells.delete(keys::node(node));
+    set_alive(unit, node, false);
+    blame.map_or(Ok(()), |blame| chores::add(unit, &Chore::Recover(node, blame)))
+}
+
+/// Puts back up to `limit` of a gone node's tasks. Returns how many.
+pub(super) fn recover(unit: &mut Unit, node: NodeId, blame: Blame, limit: usize) -> Result<usize> {
+    let shelves = shelves_of(unit, node)?;
+    let found = Merge::open(unit, shelves)?.take(unit, limit)?;
+    if found.len() == limit {
+        chores::add(unit, &Chore::Recover(node, blame))?;
+    }
+    for task in unit.indexed(found.iter().map(|(id, _)| *id))? {
+        let Some(claim) = unit[task].claim() else { continue };
+        let crashes = unit[task].more().crashes;
+        // Past the point of isolation, only crashes that are surely its own count.
+        if blame == Blame::Sole || (blame == Blame::Shared && crashes < CRASHES_TO_ISOLATE) {
+            unit[task].more_mut().crashes = crashes.saturating_add(1);
+        }
+        if unit[task].more().cancelling {
+            life::end(unit, task, Ending::Cancelled)?;
+        } else if unit[task].more().crashes >= CRASHES_TO_ISOLATE + CRASHES_ALONE_TO_FAIL {
+            let why = format_args!("its process crashed {CRASHES_ALONE_TO_FAIL} times while the task ran alone in it");
+            round::fail(unit, task, claim, &Arc::new(Report::new(why)), None)?;
+        } else {
+            life::enqueue(unit, task)?;
+            unit.announce(Transition::Requeued, task)?;
+        }
+    }
+    Ok(found.len())
+}
+
+/// How many tasks of these kinds the node has claimed.
+pub(super) fn holding(unit: &mut Unit, node: NodeId, kinds: &[Name]) -> Result<u64> {
+    unit.settle()?;
+    count(unit, kinds.iter().map(|kind| keys::shelf(kind, Shelf::Running).number(node.0)).collect())
+}
+
+pub(super) fn holding_of_all_kinds(unit: &mut Unit, node: NodeId) -> Result<u64> {
+    let shelves = shelves_of(unit, node)?;
+    count(unit, shelves)
+}
+
+fn shelves_of(unit: &mut Unit, node: NodeId) -> Result<Vec<Key>> {
+    Ok(query::stocked(unit, None, &[Shelf::Running])?.into_iter().map(|shelf| shelf.number(node.0)).collect())
+}
+
+fn count(unit: &mut Unit, shelves: Vec<Key>) -> Result<u64> {
+    let walks = shelves.into_iter().map(|shelf| Walk::under(shelf, usize::MAX)).collect();
+    Ok(unit.cells.walk_all::<RunCell>(walks)?.into_iter().flatten().map(|(_, (_, len))| len).sum())
+}

@@ -1,0 +1,124 @@
+//! Removing trees that have ended whole. The root goes first, and chores take the rest.
+
+use super::chores::{self, Chore};
+use super::keys::{self, Mark};
+use super::merge::Merge;
+use super::place::{self, PURGEABLE, Place, Shelf};
+use super::unit::Task;
+use super::{STEP, Unit, query};
+use crate::store::Walk;
+use crate::task::record::Seq;
+use crate::time::Time;
+use crate::{Result, TaskId};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Removal {
+    /// The user asked for it, and the counts go down.
+    Purge,
+    /// The memory store needs the room. The counts stay whole.
+    Forget,
+}
+
+/// Removes the trees of those among these tasks that are roots of ended trees. Returns how many tasks are in them.
+pub(crate) fn purge(unit: &mut Unit, tasks: &[Task]) -> Result<u64> {
+    let roots: Vec<_> = tasks.iter().copied().filter(|&task| tree_size(unit, task) > 0).collect();
+    let size = roots.iter().map(|&root| tree_size(unit, root)).sum();
+    remove(unit, &roots, Removal::Purge).map(|()| size)
+}
+
+/// Removes a step's worth of the trees whose roots ended before `time`. Says whether more may be left.
+pub(crate) fn expire(unit: &mut Unit, time: Time) -> Result<bool> {
+    let roots = oldest(unit, STEP, time)?;
+    remove(unit, &roots, Removal::Purge).map(|()| roots.len() == STEP)
+}
+
+/// Drops the oldest ended trees, as long as `keep` tasks of ended trees are left. Says whether more must go.
+pub(crate) fn forget_oldest(unit: &mut Unit, keep: u64) -> Result<bool> {
+    /// More than a unit can end, so that forgetting keeps up.
+    const MOST: usize = 8 * STEP;
+    let kept: i64 = unit.tallies(None)?.values().map(|tally| tally[PURGEABLE]).sum();
+    let mut excess = (kept.max(0) as u64).saturating_sub(keep);
+    // Some slack lets them go in batches. A tree goes only if none of it is among those to keep.
+    if excess <= keep / 64 || oldest(unit, 1, Time(u64::MAX))?.iter().any(|&root| tree_size(unit, root) > excess) {
+        return Ok(false);
+    }
+    let mut roots = oldest(unit, excess.min(MOST as u64) as usize, Time(u64::MAX))?;
+    let fitting =
+        roots.iter().take_while(|&&root| excess.checked_sub(tree_size(unit, root)).map(|left| excess = left).is_some());
+    roots.truncate(fitting.count());
+    remove(unit, &roots, Removal::Forget).map(|()| roots.len() == MOST)
+}
+
+/// Whether the memory store may have dropped a task with this id.
+pub(super) fn may_be_forgotten(unit: &mut Unit, id: TaskId) -> Result<bool> {
+    Ok(unit.cells.get::<TaskId>(keys::mark(Mark::Forgotten))?.is_some_and(|highest| id <= highest))
+}
+
+/// Removes up to `limit` children and cells of a removed task. Returns how many.
+pub(super) fn remove_below(unit: &mut Unit, id: TaskId, removal: Removal, limit: usize) -> Result<usize> {
+    // Cells may be large, and a walk reads their values.
+    const CELLS: usize = 16;
+    let children = query::children(unit, id, Seq(0), limit)?;
+    remove(unit, &children, removal)?;
+    let cells = unit.cells.walk::<()>(Walk::under(keys::all_owned(id), CELLS))?;
+    if children.len() == limit || cells.len() == CELLS {
+        chores::add(unit, &Chore::Purge(id, removal))?;
+    }
+    let done = children.len() + 16 * cells.len();
+    cells.into_iter().for_each(|(key, ())| unit.cells.delete(key));
+    Ok(done)
+}
+
+/// 0 unless the task is the root of a tree that has ended whole.
+fn tree_size(unit: &Unit, task: Task) -> u64 {
+    Place::of(&unit[task]).purgeable
+}
+
+fn oldest(unit: &mut Unit, limit: usize, before: Time) -> Result<Vec<Task>> {
+    let shelves = query::stocked(unit, None, &Shelf::PURGEABLE)?;
+    let mut ended = Merge::open(unit, shelves)?;
+    let mut ids = Vec::new();
+    while ids.len() < limit
+        && let Some((_, run)) = ended.next(unit)?.filter(|(_, run)| Time(run.order()) < before)
+    {
+        ids.extend(run.ids().take(limit - ids.len()));
+    }
+    unit.indexed(ids)
+}
+
+fn remove(unit: &mut Unit, tasks: &[Task], removal: Removal) -> Result<()> {
+    if removal == Removal::Forget {
+        count_as_forgotten(unit, tasks)?;
+    }
+    for &task in tasks {
+        // Watchers must hear of the end before the cells that name them go.
+        while super::wait::tell_watchers(unit, task)? > 0 {}
+        let (id, more) = (unit[task].id, unit[task].more());
+        let has_belongings = more.has_children || more.owns_cells;
+        if let Some(key) = &more.key {
+            let key = keys::task_key(&unit[task].kind, key);
+            unit.cells.delete(key);
+        }
+        if has_belongings {
+            chores::add(unit, &Chore::Purge(id, removal))?;
+        }
+        unit.remove(task);
+    }
+    Ok(())
+}
+
+fn count_as_forgotten(unit: &mut Unit, tasks: &[Task]) -> Result<()> {
+    let Some(newest) = tasks.iter().map(|&task| unit[task].id).max() else { return Ok(()) };
+    if !may_be_forgotten(unit, newest)? {
+        unit.cells.put(keys::mark(Mark::Forgotten), &newest)?;
+    }
+    let alike = tasks.chunk_by(|&a, &b| unit[a].kind == unit[b].kind && unit[a].end() == unit[b].end());
+    let alike: Vec<_> = alike.map(|tasks| (unit[tasks[0]].kind.clone(), unit[tasks[0]].end(), tasks.len())).collect();
+    for (kind, end, count) in alike {
+        if let Some(end) = end {
+            unit.tally_mut(&kind)[place::forgotten(end)] += count as i64;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,62 @@
+//! Delays, back-offs and deadlines falling due, whatever the clock does.
+
+use super::chores::{self, Chore};
+use super::merge::Merge;
+use super::place::Shelf;
+use super::{STEP, Unit, life, query, wait};
+use crate::Result;
+use crate::task::record::{Phase, Timer};
+use crate::task::{Direction, Name, Wake};
+use crate::time::Time;
+use std::time::Duration;
+
+/// A clock that steps back by less than this delays timers by no more than that.
+const JUMP: Duration = Duration::from_secs(1);
+
+/// Makes due a step's worth of these kinds' tasks whose time has come, and notes when the next one's comes.
+pub(crate) fn fire(unit: &mut Unit, kinds: &[Name]) -> Result<()> {
+    let shelves = query::stocked(unit, Some(kinds), &Shelf::TIMED)?;
+    let mut timers = Merge::open(unit, shelves)?;
+    let mut due = Vec::new();
+    while let Some((_, run)) = timers.next(unit)? {
+        let room = if Time(run.order()) <= unit.now { STEP - due.len() } else { 0 };
+        due.extend(run.ids().take(room));
+        if run.len > room as u64 {
+            unit.effects.wake_by(Time(run.order()));
+            break;
+        }
+    }
+    for task in unit.indexed(due)? {
+        match unit[task].phase {
+            Phase::Suspended(_) => wait::wake(unit, task, Wake::Time)?,
+            _ => life::enqueue(unit, task)?,
+        }
+    }
+    Ok(())
+}
+
+/// Call with a time that the clock has shown before. If it has been set back since, the delays that
+/// were running begin again, rather than last until it has caught up.
+pub(crate) fn check_clock(unit: &mut Unit, earlier: Time) -> Result<()> {
+    if earlier.since(unit.now) > JUMP { chores::add(unit, &Chore::Rewind(None)) } else { Ok(()) }
+}
+
+/// Looks at up to `limit` timers past `after`. Returns how many.
+pub(super) fn rewind(unit: &mut Unit, after: Option<&[u8]>, limit: usize) -> Result<usize> {
+    let shelves = query::stocked(unit, None, &Shelf::TIMED)?;
+    let found = Merge::resume(unit, shelves, Direction::Forward, after)?.take(unit, limit)?;
+    if let Some((_, position)) = found.last().filter(|_| found.len() == limit) {
+        chores::add(unit, &Chore::Rewind(Some(position.to_vec())))?;
+    }
+    let now = unit.now;
+    for task in unit.indexed(found.iter().map(|(id, _)| *id))? {
+        let mut phase = unit[task].phase;
+        if let Phase::Scheduled(timer) | Phase::Deferred(timer) | Phase::Suspended(timer) = &mut phase
+            && timer.since > now
+        {
+            *timer = Timer::after(now, timer.due.since(timer.since));
+            unit[task].phase = phase;
+        }
+    }
+    Ok(found.len())
+}

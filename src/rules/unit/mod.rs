@@ -1,0 +1,234 @@
+//! The unit of work: records as the rules read and change them, until they are written all at once.
+
+mod settle;
+mod texts;
+
+use super::control::Control;
+use super::groups::GroupCounts;
+use super::overlay::Overlay;
+use super::place::Place;
+use super::{Effects, Transition, groups};
+use crate::store::{self, Source, Tally, Writes};
+use crate::task::Name;
+use crate::task::record::Record;
+use crate::time::Time;
+use crate::{Error, NodeId, Result, TaskId};
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::BTreeMap;
+
+pub(crate) struct Unit<'a> {
+    pub now: Time,
+    pub effects: Effects,
+    pub(super) cells: Overlay<'a>,
+    /// The controls that have been read.
+    pub(super) controls: FxHashMap<Name, Control>,
+    /// The groups whose tasks have moved.
+    pub(super) groups: BTreeMap<(Name, Name), GroupCounts>,
+    /// The nodes that have been looked up, and whether each holds a lease.
+    pub(super) leases: Vec<(NodeId, bool)>,
+    entries: Vec<Entry>,
+    /// `None` for an id that is known to have no record.
+    by_id: FxHashMap<TaskId, Option<Task>>,
+    unsettled: Vec<Task>,
+    tallies: FxHashMap<Name, Tally>,
+    /// Whether long text is stored apart from its record. In memory there is nothing to gain.
+    spills: bool,
+}
+
+/// A record that the unit has loaded. Indexing the unit with it mutably marks the record as changed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Task(u32);
+
+struct Entry {
+    record: Record,
+    /// Where the indexes have it, as of the last `settle`.
+    filed: Option<Place>,
+    /// The fields that the store has apart, as bits.
+    apart: u8,
+    fate: Fate,
+    settled: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Fate {
+    Unchanged,
+    Changed,
+    Removed,
+}
+
+impl<'a> Unit<'a> {
+    pub fn new(source: &'a mut dyn Source, local: Time, spills: bool) -> Result<Self> {
+        Ok(Self {
+            now: source.now(local)?,
+            effects: Effects::default(),
+            cells: Overlay { source, written: BTreeMap::new() },
+            controls: FxHashMap::default(),
+            groups: BTreeMap::new(),
+            leases: Vec::new(),
+            entries: Vec::new(),
+            by_id: FxHashMap::default(),
+            unsettled: Vec::new(),
+            tallies: FxHashMap::default(),
+            spills,
+        })
+    }
+
+    /// See [`Source::foreign_version`].
+    pub fn foreign_version(&mut self) -> Result<u64> {
+        self.cells.source.foreign_version()
+    }
+
+    /// Takes `count` numbers from the store's sequence, and returns the first.
+    pub fn reserve(&mut self, count: u64) -> Result<u64> {
+        self.cells.source.reserve(count)
+    }
+
+    /// Makes room for this many more records.
+    pub fn expect(&mut self, records: usize) {
+        self.entries.reserve(records);
+        self.by_id.reserve(records);
+        self.unsettled.reserve(records);
+    }
+
+    pub fn find(&mut self, id: TaskId) -> Result<Option<Task>> {
+        if !self.by_id.contains_key(&id) {
+            self.fetch([id])?;
+        }
+        Ok(self.by_id.get(&id).copied().flatten())
+    }
+
+    /// Loads a task that a user has named.
+    pub fn named(&mut self, id: TaskId) -> Result<Task> {
+        match self.find(id)? {
+            Some(task) => Ok(task),
+            None if super::purge::may_be_forgotten(self, id)? => Err(Error::Forgotten),
+            None => Err(Error::NotFound(id)),
+        }
+    }
+
+    /// Loads the tasks that an index has named, in that order.
+    pub fn indexed(&mut self, ids: impl IntoIterator<Item = TaskId>) -> Result<Vec<Task>> {
+        let ids: Vec<_> = ids.into_iter().collect();
+        self.fetch(ids.iter().copied())?;
+        let task = |id| self.by_id.get(&id).copied().flatten();
+        ids.into_iter()
+            .map(|id| task(id).ok_or_else(|| store::damaged(format_args!("task {id} has no record"))))
+            .collect()
+    }
+
+    /// Loads these records in one read, so that finding each of them needs none.
+    pub fn fetch(&mut self, ids: impl IntoIterator<Item = TaskId>) -> Result<()> {
+        let mut ids: Vec<_> = ids.into_iter().filter(|id| !self.by_id.contains_key(id)).collect();
+        if ids.is_empty() {
+            return Ok(());
+        }
+        ids.sort();
+        ids.dedup();
+        self.expect(ids.len());
+        let before = self.entries.len();
+        let Self { cells, entries, by_id, .. } = self;
+        cells.source.records(&ids, &mut |record| {
+            by_id.insert(record.id, Some(Task(entries.len() as u32)));
+            let (filed, apart) = (Some(Place::of(&record)), texts::apart(&record));
+            entries.push(Entry { record, filed, apart, fate: Fate::Unchanged, settled: true });
+        })?;
+        if entries.len() - before < ids.len() {
+            ids.into_iter().for_each(|id| _ = by_id.entry(id).or_default());
+        }
+        Ok(())
+    }
+
+    pub(super) fn insert(&mut self, record: Record) -> Task {
+        let task = Task(self.entries.len() as u32);
+        self.by_id.insert(record.id, Some(task));
+        self.entries.push(Entry { record, filed: None, apart: 0, fate: Fate::Changed, settled: false });
+        self.unsettled.push(task);
+        task
+    }
+
+    /// Deletes the record, its text and its index entries.
+    pub(super) fn remove(&mut self, task: Task) {
+        let entry = self.touch(task);
+        entry.fate = Fate::Removed;
+        let id = entry.record.id;
+        self.by_id.insert(id, None);
+    }
+
+    /// Tells the listeners, if there are any, with the record as it is now.
+    #[inline]
+    pub(super) fn announce(&mut self, transition: Transition, task: Task) -> Result<()> {
+        if self.effects.heard.is_some() {
+            let record = self.snapshot(task)?;
+            self.effects.heard.get_or_insert_default().push((transition, record));
+        }
+        Ok(())
+    }
+
+    /// The tallies of these kinds or of all, with this unit's changes, by name.
+    pub(super) fn tallies(&mut self, kinds: Option<&[Name]>) -> Result<BTreeMap<Name, Tally>> {
+        self.settle()?;
+        let mut tallies: BTreeMap<_, _> = self.cells.source.tallies(kinds)?.into_iter().collect();
+        for (kind, delta) in self.tallies.iter().filter(|(kind, _)| kinds.is_none_or(|kinds| kinds.contains(kind))) {
+            store::add_tally(tallies.entry(kind.clone()).or_default(), delta);
+        }
+        Ok(tallies)
+    }
+
+    /// What this unit adds to the kind's tally.
+    pub(super) fn tally_mut(&mut self, kind: &Name) -> &mut Tally {
+        self.tallies.entry(kind.clone()).or_default()
+    }
+
+    /// Gives free slots to held tasks, and takes the kinds that may have become claimable.
+    pub fn take_stirred(&mut self) -> Result<FxHashSet<Name>> {
+        groups::fill_slots(self)?;
+        Ok(std::mem::take(&mut self.effects.stirred))
+    }
+
+    pub fn finish(mut self) -> Result<(Writes, Effects)> {
+        groups::fill_slots(&mut self)?;
+        let mut writes = Writes { records: Vec::with_capacity(self.entries.len()), ..Writes::default() };
+        for mut entry in self.entries {
+            if self.spills && entry.fate != Fate::Unchanged {
+                texts::spill(&mut entry, &mut self.cells)?;
+            }
+            match entry.fate {
+                Fate::Unchanged => {}
+                Fate::Changed => writes.records.push(entry.record),
+                Fate::Removed => writes.removed.push(entry.record.id),
+            }
+        }
+        writes.cells = self.cells.written;
+        writes.tallies = self.tallies.into_iter().filter(|(_, delta)| *delta != Tally::default()).collect();
+        Ok((writes, self.effects))
+    }
+
+    #[inline]
+    fn touch(&mut self, task: Task) -> &mut Entry {
+        let entry = &mut self.entries[task.0 as usize];
+        if entry.settled {
+            entry.settled = false;
+            self.unsettled.push(task);
+        }
+        if entry.fate == Fate::Unchanged {
+            entry.fate = Fate::Changed;
+        }
+        entry
+    }
+}
+
+impl std::ops::Index<Task> for Unit<'_> {
+    type Output = Record;
+
+    #[inline]
+    fn index(&self, task: Task) -> &Record {
+        &self.entries[task.0 as usize].record
+    }
+}
+
+impl std::ops::IndexMut<Task> for Unit<'_> {
+    #[inline]
+    fn index_mut(&mut self, task: Task) -> &mut Record {
+        &mut self.touch(task).record
+    }
+}

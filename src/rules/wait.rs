@@ -1,0 +1,106 @@
+//! Suspending a task, and waking it.
+
+use super::chores::Chore;
+use super::keys::{self, Owned};
+use super::unit::Task;
+use super::{STEP, Transition, Unit, chores, life, submit};
+use crate::store::Walk;
+use crate::task::record::{Phase, Text, Timer, Wait, WaitOn};
+use crate::task::{Awaited, Until, Wake};
+use crate::time::Time;
+use crate::{Json, Result, TaskId};
+
+pub(super) fn suspend(unit: &mut Unit, task: Task, until: &Until) -> Result<()> {
+    unit[task].more_mut().awaited = None;
+    let on = match &until.awaited {
+        Awaited::Children => WaitOn::Children,
+        Awaited::Tasks(ids) => WaitOn::Tasks { open: watch(unit, task, ids)? },
+        Awaited::Mail => WaitOn::Mail,
+        Awaited::Time => WaitOn::Time,
+    };
+    let timer = until.deadline.and_then(|deadline| submit::timer(deadline, unit.now));
+    life::free_slot(unit, task);
+    unit[task].phase = Phase::Suspended(timer.unwrap_or(Timer::at(Time::NEVER)));
+    unit[task].more_mut().wait = Some(Wait { on, notified: until.notified });
+    unit.announce(Transition::Suspended, task)?;
+    wake_if_joined(unit, task)?;
+    wake_if_notified(unit, task)
+}
+
+/// Has each of `ids` that is still open tell the task when it ends. Returns how many there are.
+fn watch(unit: &mut Unit, task: Task, ids: &[TaskId]) -> Result<u64> {
+    let mut ids = ids.to_vec();
+    ids.sort();
+    ids.dedup();
+    unit.fetch(ids.iter().copied())?;
+    let (watcher, wait) = (unit[task].id, unit[task].more().commits);
+    let mut open = Vec::new();
+    for id in ids {
+        if let Some(target) = unit.find(id)?.filter(|&target| unit[target].end().is_none()) {
+            let more = unit[target].more_mut();
+            (more.watched, more.owns_cells) = (true, true);
+            unit.cells.put(keys::owned(id, Owned::Watchers).number(watcher.0), &wait)?;
+            open.push(id);
+        }
+    }
+    // Not `Json::new`: a limit on payloads is no reason to refuse a wait.
+    let list = serde_json::to_string(&open).map_err(crate::store::damaged)?;
+    unit[task].more_mut().awaited = Some(Text::Here(Json::stored(list)));
+    Ok(open.len() as u64)
+}
+
+/// Tells a step's worth of an ended task's watchers, and leaves a chore for the rest. Returns how many.
+pub(super) fn tell_watchers(unit: &mut Unit, task: Task) -> Result<usize> {
+    if !unit[task].more().watched || unit[task].end().is_none() {
+        return Ok(0);
+    }
+    let id = unit[task].id;
+    let watchers = unit.cells.walk::<u64>(Walk::under(keys::owned(id, Owned::Watchers), STEP))?;
+    let told = watchers.len();
+    if told < STEP {
+        unit[task].more_mut().watched = false;
+    } else {
+        chores::add(unit, &Chore::TellWatchers(id))?;
+    }
+    unit.fetch(watchers.iter().map(|(key, _)| TaskId(key.last_number())))?;
+    for (key, wait) in watchers {
+        // A watcher may have been woken by something else since, and be in another wait.
+        if let Some(watcher) = unit.find(TaskId(key.last_number()))?
+            && unit[watcher].more().commits == wait
+            && let Some(Wait { on: WaitOn::Tasks { open }, .. }) = &mut unit[watcher].more_mut().wait
+        {
+            *open = open.saturating_sub(1);
+            wake_if_joined(unit, watcher)?;
+        }
+        unit.cells.delete(key);
+    }
+    Ok(told)
+}
+
+pub(super) fn wake_if_joined(unit: &mut Unit, task: Task) -> Result<()> {
+    let joined = match current(unit, task).map(|wait| wait.on) {
+        Some(WaitOn::Children) => unit[task].more().open_children == 0,
+        Some(WaitOn::Tasks { open }) => open == 0,
+        _ => false,
+    };
+    if joined { wake(unit, task, Wake::Joined) } else { Ok(()) }
+}
+
+pub(super) fn wake_if_notified(unit: &mut Unit, task: Task) -> Result<()> {
+    let mail = unit[task].more().mail;
+    if current(unit, task).is_some_and(|wait| wait.notified) && mail.sent > mail.read.max(mail.announced) {
+        unit[task].more_mut().mail.announced = mail.sent;
+        return wake(unit, task, Wake::Notified);
+    }
+    Ok(())
+}
+
+pub(super) fn wake(unit: &mut Unit, task: Task, why: Wake) -> Result<()> {
+    unit[task].more_mut().woken = Some(why);
+    life::enqueue(unit, task)?;
+    unit.announce(Transition::Woken, task)
+}
+
+fn current(unit: &Unit, task: Task) -> Option<Wait> {
+    unit[task].more().wait.filter(|_| matches!(unit[task].phase, Phase::Suspended(_)))
+}

@@ -1,0 +1,59 @@
+//! Rate limits: a sliding window over recent claims.
+
+use crate::task::Rate;
+use crate::time::Time;
+use serde::{Deserialize, Serialize};
+
+/// Claims that are close in time share an entry with the latest of their times. That keeps the
+/// window small, and errs towards fewer claims.
+const ENTRIES: u32 = 16;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Window {
+    entries: Vec<Entry>,
+    #[serde(skip)]
+    rewound: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+struct Entry {
+    first: Time,
+    last: Time,
+    claims: u32,
+}
+
+impl Window {
+    /// Forgets what has left the window, and says how many more claims fit now.
+    pub fn room(&mut self, rate: Rate, now: Time) -> u32 {
+        for entry in self.entries.iter_mut().filter(|entry| entry.last > now) {
+            // If the clock was set back, the wait is still no longer than a period.
+            (entry.first, entry.last, self.rewound) = (now, now, true);
+        }
+        self.entries.retain(|entry| entry.last.plus(rate.period) > now);
+        self.entries.iter().fold(rate.count, |room, entry| room.saturating_sub(entry.claims))
+    }
+
+    pub fn add(&mut self, rate: Rate, now: Time, claims: u32) {
+        match self.entries.last_mut() {
+            _ if claims == 0 => {}
+            Some(entry) if now.since(entry.first) < rate.period / ENTRIES => {
+                (entry.last, entry.claims) = (now, entry.claims.saturating_add(claims));
+            }
+            _ => self.entries.push(Entry { first: now, last: now, claims }),
+        }
+    }
+
+    /// When the oldest claim leaves the window.
+    pub fn opens_at(&self, rate: Rate) -> Time {
+        self.entries.first().map_or(Time(0), |entry| entry.last.plus(rate.period))
+    }
+
+    /// Whether `room` found claims in the future. The window must then be stored even without new claims.
+    pub fn was_rewound(&self) -> bool {
+        self.rewound
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+}

@@ -1,0 +1,92 @@
+//! The keys of cells: bytes whose order is the order of their parts.
+
+use smallvec::SmallVec;
+
+/// The first byte of a key. The numbers are part of the storage format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub(crate) enum Space {
+    Mark = 1,
+    Chore = 2,
+    Stop = 3,
+    Control = 4,
+    Group = 5,
+    Window = 6,
+    Key = 7,
+    Children = 8,
+    Place = 9,
+    Listing = 10,
+    // From here on, values may be large.
+    Node = 64,
+    Meter = 65,
+    Text = 66,
+    Owned = 67,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Key(SmallVec<[u8; 48]>);
+
+impl Key {
+    pub fn new(space: Space) -> Self {
+        Self::default().byte(space as u8)
+    }
+
+    pub fn from_bytes(bytes: &[u8]) -> Self {
+        Self(SmallVec::from_slice(bytes))
+    }
+
+    /// Whether its value may be large: up to 16 MiB, rather than a few dozen bytes.
+    pub fn is_bulky(&self) -> bool {
+        self.0.first().is_some_and(|&space| space >= Space::Node as u8)
+    }
+
+    pub fn byte(mut self, byte: u8) -> Self {
+        self.0.push(byte);
+        self
+    }
+
+    pub fn number(self, number: u64) -> Self {
+        self.bytes(&number.to_be_bytes())
+    }
+
+    /// Text that other parts may follow. Its length goes first, so that no name is a prefix of another.
+    pub fn name(self, name: &str) -> Self {
+        let len = u16::try_from(name.len()).unwrap_or(u16::MAX);
+        self.bytes(&len.to_be_bytes()).bytes(name.as_bytes())
+    }
+
+    pub fn bytes(mut self, bytes: &[u8]) -> Self {
+        self.0.extend_from_slice(bytes);
+        self
+    }
+
+    /// The number that the key ends with.
+    pub fn last_number(&self) -> u64 {
+        self.0.last_chunk().map_or(0, |bytes| u64::from_be_bytes(*bytes))
+    }
+
+    /// The least key above this one.
+    pub fn successor(self) -> Self {
+        self.byte(0)
+    }
+
+    /// The least key above all that begin with this one.
+    pub fn end_of_prefix(&self) -> Self {
+        let mut end = self.0.clone();
+        while let Some(last) = end.pop() {
+            if last < u8::MAX {
+                end.push(last + 1);
+                break;
+            }
+        }
+        Self(end)
+    }
+}
+
+impl std::ops::Deref for Key {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.0
+    }
+}

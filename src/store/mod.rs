@@ -1,0 +1,130 @@
+//! The task storage contract. A store keeps records, ordered cells and tallies, and knows nothing of
+//! what they mean.
+
+mod key;
+
+pub(crate) use key::{Key, Space};
+
+use crate::task::record::Record;
+use crate::task::{Direction, Name};
+use crate::time::Time;
+use crate::{Error, NodeId, Result, StoreFault, TaskId};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use smallvec::SmallVec;
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+/// The bytes of a cell.
+pub(crate) type Value = SmallVec<[u8; 24]>;
+
+/// The counters of one kind.
+pub(crate) type Tally = [i64; 17];
+
+pub(crate) trait Store: Send + Sync + 'static {
+    /// Runs a unit of work and applies all its writes or none, as if no other unit ran meanwhile.
+    /// `work` may be run again; only the last run counts.
+    fn write(&self, work: &mut dyn FnMut(&mut dyn Source) -> Result<Writes>) -> Result<()>;
+
+    /// Runs a unit of work that only reads. It sees every commit that was acknowledged before it began.
+    fn read(&self, work: &mut dyn FnMut(&mut dyn Source) -> Result<()>) -> Result<()>;
+
+    /// The side of the store that faces other nodes, unless there can be none.
+    fn shared(&self) -> Option<&dyn Shared>;
+}
+
+/// A store that outlives this process, and that other nodes may have open.
+pub(crate) trait Shared {
+    /// Blocks until another node has committed since the last call that said so, or for about
+    /// `timeout`. Saying so in error is harmless. One thread calls this.
+    fn wait_for_change(&self, timeout: Duration) -> Result<bool>;
+
+    /// Shows that `node`'s process is alive for as long as the returned value is, if the store can.
+    fn attend(&self, _node: NodeId) -> Result<Box<dyn Send>> {
+        Ok(Box::new(()))
+    }
+
+    /// Whether `node`'s process is known to have died. If the store cannot tell, its lease decides.
+    fn is_gone(&self, _node: NodeId) -> bool {
+        false
+    }
+
+    /// Clears away what `attend` left of a node that has been declared dead.
+    fn forget(&self, _node: NodeId) {}
+}
+
+/// What a unit of work reads from. It shows the store as it was before the unit's own writes.
+/// Every read is a batch, so that a remote store needs one round trip for it.
+pub(crate) trait Source {
+    /// The time for this unit. A store with a clock of its own ignores `local`.
+    fn now(&mut self, local: Time) -> Result<Time> {
+        Ok(local)
+    }
+
+    /// A number that differs from that of this node's last unit if another node has committed since.
+    fn foreign_version(&mut self) -> Result<u64>;
+
+    /// Takes `count` consecutive numbers, above 0 and above all that were committed before, and
+    /// returns the first. A unit that fails may or may not give them back.
+    fn reserve(&mut self, count: u64) -> Result<u64>;
+
+    /// Calls `found` with each of these records that exists, in any order. `ids` is sorted and has no repeats.
+    fn records(&mut self, ids: &[TaskId], found: &mut dyn FnMut(Record)) -> Result<()>;
+
+    fn cells(&mut self, keys: &[Key]) -> Result<Vec<Option<Value>>>;
+
+    fn walk(&mut self, walks: &[Walk]) -> Result<Vec<Vec<(Key, Value)>>>;
+
+    /// The tallies of these kinds, or of all, in any order. A kind that was never tallied is left out.
+    fn tallies(&mut self, kinds: Option<&[Name]>) -> Result<Vec<(Name, Tally)>>;
+}
+
+/// Up to `limit` cells with keys in `from..to`, from one end. Both keys are in the same space.
+#[derive(Clone, Debug)]
+pub(crate) struct Walk {
+    pub from: Key,
+    pub to: Key,
+    pub direction: Direction,
+    pub limit: usize,
+}
+
+impl Walk {
+    /// The first cells whose keys begin with `prefix`.
+    pub fn under(prefix: Key, limit: usize) -> Self {
+        Self { to: prefix.end_of_prefix(), from: prefix, direction: Direction::Forward, limit }
+    }
+}
+
+/// What a unit of work changes. No record or cell is named twice.
+#[derive(Default)]
+pub(crate) struct Writes {
+    pub records: Vec<Record>,
+    pub removed: Vec<TaskId>,
+    /// `None` deletes the cell, which need not exist.
+    pub cells: BTreeMap<Key, Option<Value>>,
+    /// To be added to what is there.
+    pub tallies: Vec<(Name, Tally)>,
+}
+
+impl Writes {
+    pub fn is_empty(&self) -> bool {
+        self.records.is_empty() && self.removed.is_empty() && self.cells.is_empty() && self.tallies.is_empty()
+    }
+}
+
+pub(crate) fn add_tally(sum: &mut Tally, delta: &Tally) {
+    sum.iter_mut().zip(delta).for_each(|(sum, delta)| *sum += delta);
+}
+
+/// Appends the stored form of a record or of a cell's value to `bytes`.
+pub(crate) fn encode_into<T: Serialize + ?Sized>(value: &T, bytes: &mut impl std::io::Write) -> Result<()> {
+    postcard::to_io(value, bytes).map(drop).map_err(|error| Error::Encode(error.to_string().into()))
+}
+
+pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    postcard::from_bytes(bytes).map_err(damaged)
+}
+
+pub(crate) fn damaged(what: impl std::fmt::Display) -> Error {
+    Error::store(StoreFault::Unusable, format_args!("the stored tasks are damaged: {what}"))
+}

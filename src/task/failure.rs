@@ -1,0 +1,124 @@
+//! A handler's errors, and what the record keeps of them.
+
+use crate::time::Time;
+use crate::{BoxError, NodeId, Report};
+use serde::{Deserialize, Serialize};
+use std::fmt;
+use std::time::{Duration, SystemTime};
+
+/// What `?` makes of an error in a handler. It takes any error, `anyhow`'s and strings included.
+///
+/// ```
+/// # use std::time::Duration;
+/// use taskloom::Failure;
+///
+/// fn check(status: u16) -> Result<(), Failure> {
+///     match status {
+///         200 => Ok(()),
+///         404 => Err(Failure::permanent("there is no such page")),
+///         429 => Err(Failure::from("too many requests").retry_after(Duration::from_secs(30))),
+///         _ => Err(format!("status {status}").into()),
+///     }
+/// }
+/// # assert!(check(404).is_err_and(|failure| failure.is_permanent()));
+/// ```
+pub struct Failure {
+    error: BoxError,
+    pub(crate) retry: Retry,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Retry {
+    WithBackoff,
+    After(Duration),
+    Never,
+}
+
+impl Failure {
+    /// A failure that no retry would mend: the task fails at once.
+    pub fn permanent(error: impl Into<Self>) -> Self {
+        Self { retry: Retry::Never, ..error.into() }
+    }
+
+    /// Waits this long before the next attempt, if one is left, in place of the back-off.
+    #[must_use]
+    pub fn retry_after(self, delay: Duration) -> Self {
+        if self.is_permanent() { self } else { Self { retry: Retry::After(delay), ..self } }
+    }
+
+    /// Whether it skips retries.
+    pub fn is_permanent(&self) -> bool {
+        self.retry == Retry::Never
+    }
+
+    /// The error inside, to inspect or downcast.
+    pub fn error(&self) -> &(dyn std::error::Error + Send + Sync + 'static) {
+        &*self.error
+    }
+
+    /// Runs the error's own `Display` and `source`, which are user code.
+    pub(crate) fn report(&self) -> Report {
+        Report::of(&*self.error)
+    }
+}
+
+impl<E: Into<BoxError>> From<E> for Failure {
+    fn from(error: E) -> Self {
+        Self { error: error.into(), retry: Retry::WithBackoff }
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.error.fmt(f)
+    }
+}
+
+impl fmt::Debug for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Failure").field("error", &self.error).field("retry", &self.retry).finish()
+    }
+}
+
+/// One failed attempt, as the record keeps it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FailedAttempt {
+    pub(crate) attempt: u32,
+    #[serde(flatten)]
+    pub(crate) report: Report,
+    pub(crate) at: Time,
+    pub(crate) node: NodeId,
+}
+
+impl FailedAttempt {
+    /// Which attempt it was, from 1.
+    pub fn attempt(&self) -> u32 {
+        self.attempt
+    }
+
+    /// The error's own message.
+    pub fn message(&self) -> &str {
+        self.report.message()
+    }
+
+    /// What caused it, outermost first.
+    pub fn causes(&self) -> &[String] {
+        self.report.causes()
+    }
+
+    /// When it was stored.
+    pub fn at(&self) -> SystemTime {
+        self.at.into()
+    }
+
+    /// The node that ran it.
+    pub fn node(&self) -> NodeId {
+        self.node
+    }
+}
+
+impl fmt::Display for FailedAttempt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.report.fmt(f)
+    }
+}

@@ -1,0 +1,81 @@
+//! Kinds: the typed names of queues.
+
+use super::{Name, NewTask};
+use std::fmt;
+use std::marker::PhantomData;
+use std::time::Duration;
+
+/// Names a queue of tasks and fixes their input and output types.
+///
+/// ```
+/// use std::time::Duration;
+/// use taskloom::Kind;
+///
+/// const PING: Kind<String> = Kind::new("ping");
+/// const FETCH: Kind<String, u16> = Kind::new("fetch").max_attempts(5).timeout(Duration::from_secs(30));
+///
+/// let task = FETCH.task("https://example.com".into()).priority(10);
+/// ```
+pub struct Kind<I, O = ()> {
+    name: &'static str,
+    pub(crate) policy: RunPolicy,
+    types: PhantomData<fn(I) -> O>,
+}
+
+/// How a task is run. What a task leaves unset comes from the kind that its handler was registered with.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct RunPolicy {
+    pub max_attempts: Option<u32>,
+    pub timeout: Option<Duration>,
+}
+
+impl<I, O> Kind<I, O> {
+    /// A kind with this name, which is stored with each task: 1 to 1,024 bytes.
+    pub const fn new(name: &'static str) -> Self {
+        Self { name, policy: RunPolicy { max_attempts: None, timeout: None }, types: PhantomData }
+    }
+
+    /// How often a task is tried before it fails for good, unless it sets its own. The default is 1.
+    #[must_use]
+    pub const fn max_attempts(mut self, attempts: u32) -> Self {
+        self.policy.max_attempts = Some(attempts);
+        self
+    }
+
+    /// How long a round may take, unless the task sets its own. The default is no limit.
+    #[must_use]
+    pub const fn timeout(mut self, timeout: Duration) -> Self {
+        self.policy.timeout = Some(timeout);
+        self
+    }
+
+    /// The name.
+    pub const fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// A task of this kind, ready to submit or spawn.
+    pub fn task(self, input: I) -> NewTask<I, O> {
+        NewTask::with(Name::new_static(self.name), input, self.policy)
+    }
+}
+
+impl<I, O> Clone for Kind<I, O> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<I, O> Copy for Kind<I, O> {}
+
+impl<I, O> AsRef<str> for Kind<I, O> {
+    fn as_ref(&self) -> &str {
+        self.name
+    }
+}
+
+impl<I, O> fmt::Debug for Kind<I, O> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Kind").field(&self.name).finish()
+    }
+}

@@ -1,0 +1,79 @@
+//! Limits on how many tasks of a kind run, and how often.
+
+use crate::{Error, Result};
+use serde::{Deserialize, Serialize};
+use std::time::Duration;
+
+/// The limits of one kind. They are stored, and hold for every node; see
+/// [`Queue::set_limits`](crate::Queue::set_limits).
+///
+/// A task that a limit holds occupies no worker, and a suspended task holds no slot. The per-group
+/// limits apply to tasks that have a [`group`](crate::NewTask::group).
+///
+/// ```
+/// # use std::time::Duration;
+/// let polite = taskloom::Limits::new().concurrency(50).rate_per_group(2, Duration::from_secs(1));
+/// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[must_use]
+pub struct Limits {
+    pub(crate) concurrency: Option<u32>,
+    pub(crate) concurrency_per_node: Option<u32>,
+    pub(crate) concurrency_per_group: Option<u32>,
+    pub(crate) rate: Option<Rate>,
+    pub(crate) rate_per_group: Option<Rate>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Rate {
+    pub count: u32,
+    pub period: Duration,
+}
+
+impl Limits {
+    /// No limits.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// At most this many run at once, across all nodes.
+    pub fn concurrency(self, tasks: u32) -> Self {
+        Self { concurrency: Some(tasks), ..self }
+    }
+
+    /// At most this many run at once on each node.
+    pub fn concurrency_per_node(self, tasks: u32) -> Self {
+        Self { concurrency_per_node: Some(tasks), ..self }
+    }
+
+    /// At most this many of each group run at once, across all nodes.
+    ///
+    /// With 1, a group runs strictly in submit order: priority does not reorder it, and a task that
+    /// backs off for a retry keeps the rest waiting.
+    pub fn concurrency_per_group(self, tasks: u32) -> Self {
+        Self { concurrency_per_group: Some(tasks), ..self }
+    }
+
+    /// At most `count` rounds are claimed in any span of `period`, across all nodes.
+    pub fn rate(self, count: u32, period: Duration) -> Self {
+        Self { rate: Some(Rate { count, period }), ..self }
+    }
+
+    /// At most `count` rounds of each group are claimed in any span of `period`, across all nodes.
+    pub fn rate_per_group(self, count: u32, period: Duration) -> Self {
+        Self { rate_per_group: Some(Rate { count, period }), ..self }
+    }
+
+    pub(crate) fn keeps_groups_in_order(&self) -> bool {
+        self.concurrency_per_group == Some(1)
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        let no_slots = [self.concurrency, self.concurrency_per_node, self.concurrency_per_group].contains(&Some(0));
+        let mut rates = self.rate.iter().chain(&self.rate_per_group);
+        if no_slots || rates.any(|rate| rate.count == 0 || rate.period.is_zero()) {
+            return Err(Error::invalid("a limit and its period must be above zero; to stop a kind, pause it"));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,40 @@
+//! The vocabulary: kinds, new tasks, records, outcomes and failures.
+
+mod counts;
+mod failure;
+mod filter;
+mod kind;
+mod limits;
+mod new_task;
+mod outcome;
+pub(crate) mod record;
+mod task_record;
+
+pub use counts::{Counts, Submitted};
+pub use failure::{FailedAttempt, Failure};
+pub use filter::{Cursor, Filter, Page};
+pub use kind::Kind;
+pub use limits::Limits;
+pub use new_task::{IntoTask, NewTask, Submission};
+pub use outcome::{Outcome, Until, Wake};
+pub use task_record::{Status, TaskRecord};
+
+pub(crate) use failure::Retry;
+pub(crate) use filter::Direction;
+pub(crate) use kind::RunPolicy;
+pub(crate) use limits::Rate;
+pub(crate) use new_task::Start;
+pub(crate) use outcome::{Awaited, Ending};
+
+use crate::{Error, Limit, Result};
+
+/// The name of a kind or group, or a key. Short ones are not allocated.
+pub(crate) type Name = smol_str::SmolStr;
+
+/// Refuses a name that is empty or too long. `what` says what it names.
+pub(crate) fn check_name(what: &str, name: &str) -> Result<()> {
+    if name.is_empty() {
+        return Err(Error::invalid(format!("the name of a {what} cannot be empty")));
+    }
+    Limit::Name.check(name.len())
+}

@@ -1,0 +1,241 @@
+//! Tasks that are not stored yet: typed for the submitter, and as JSON for advisors.
+
+use super::{Name, RunPolicy, check_name};
+use crate::time::Time;
+use crate::{BoxError, Error, Json, Limit, Result, TaskId};
+use serde::{Deserialize, Serialize};
+use std::fmt;
+use std::marker::PhantomData;
+use std::time::{Duration, SystemTime};
+
+/// A task to submit or spawn, made by [`Kind::task`](crate::Kind::task).
+///
+/// ```
+/// # use std::time::Duration;
+/// const EMAIL: taskloom::Kind<String> = taskloom::Kind::new("email");
+///
+/// let task = EMAIL.task("welcome".into()).key("user-7").after(Duration::from_secs(60)).max_attempts(5);
+/// ```
+#[must_use = "a task does nothing until it is submitted or spawned"]
+pub struct NewTask<I, O = ()> {
+    kind: Name,
+    input: I,
+    options: Options,
+    output: PhantomData<fn() -> O>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Options {
+    /// Unset, it is 0, or the parent's for a child.
+    pub priority: Option<i32>,
+    pub start: Start,
+    pub max_attempts: Option<u32>,
+    pub timeout: Option<Duration>,
+    pub key: Option<Name>,
+    pub group: Option<Name>,
+    pub scheduled_for: Option<Time>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(crate) enum Start {
+    #[default]
+    Now,
+    After(Duration),
+    At(Time),
+}
+
+impl NewTask<Json, Json> {
+    /// A task of a kind that is known only at run time, as in a tool that serves any program.
+    pub fn untyped(kind: &str, input: Json) -> Self {
+        Self::with(kind.into(), input, RunPolicy::default())
+    }
+}
+
+impl<I, O> NewTask<I, O> {
+    pub(super) fn with(kind: Name, input: I, policy: RunPolicy) -> Self {
+        let options = Options { max_attempts: policy.max_attempts, timeout: policy.timeout, ..Options::default() };
+        Self { kind, input, options, output: PhantomData }
+    }
+
+    /// Higher priority is claimed first. The default is 0, or the parent's for a child.
+    pub fn priority(mut self, priority: i32) -> Self {
+        self.options.priority = Some(priority);
+        self
+    }
+
+    /// Runs no sooner than this long after it is stored.
+    pub fn after(mut self, delay: Duration) -> Self {
+        self.options.start = Start::After(delay);
+        self
+    }
+
+    /// Runs no sooner than this time.
+    pub fn at(mut self, time: impl Into<SystemTime>) -> Self {
+        self.options.start = Start::At(time.into().into());
+        self
+    }
+
+    /// How often the task is tried before it fails for good: at least 1.
+    pub fn max_attempts(mut self, attempts: u32) -> Self {
+        self.options.max_attempts = Some(attempts);
+        self
+    }
+
+    /// How long a round may take before `should_stop` is raised and the attempt fails.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.options.timeout = Some(timeout);
+        self
+    }
+
+    /// Makes the submit idempotent within its kind, for as long as the task is kept.
+    ///
+    /// Every submit with this key gets the one task. If that has failed or was cancelled, it starts
+    /// afresh with the new input.
+    pub fn key(mut self, key: impl AsRef<str>) -> Self {
+        self.options.key = Some(key.as_ref().into());
+        self
+    }
+
+    /// Puts the task in a group, such as a customer or a host, for the per-group [`Limits`](crate::Limits)
+    /// of its kind.
+    pub fn group(mut self, group: impl AsRef<str>) -> Self {
+        self.options.group = Some(group.as_ref().into());
+        self
+    }
+
+    /// Takes the input back.
+    pub fn into_input(self) -> I {
+        self.input
+    }
+
+    pub(crate) fn encode(&self) -> Result<Submission>
+    where
+        I: Serialize,
+    {
+        let input = Json::encode(&self.input, Limit::Payload)?;
+        Ok(Submission { kind: self.kind.clone(), input, options: self.options.clone(), parent: None })
+    }
+}
+
+impl<I: Clone, O> Clone for NewTask<I, O> {
+    fn clone(&self) -> Self {
+        Self { kind: self.kind.clone(), input: self.input.clone(), options: self.options.clone(), output: PhantomData }
+    }
+}
+
+impl<I, O> fmt::Debug for NewTask<I, O> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("NewTask").field("kind", &self.kind).field("options", &self.options).finish_non_exhaustive()
+    }
+}
+
+/// What [`submit_all`](crate::Queue::submit_all) takes: a task, or a `Result` of one as a reader yields it.
+pub trait IntoTask<I, O> {
+    /// The task, or the error that stands in its place.
+    fn into_task(self) -> Result<NewTask<I, O>, BoxError>;
+}
+
+impl<I, O> IntoTask<I, O> for NewTask<I, O> {
+    fn into_task(self) -> Result<Self, BoxError> {
+        Ok(self)
+    }
+}
+
+impl<I, O, E: Into<BoxError>> IntoTask<I, O> for Result<NewTask<I, O>, E> {
+    fn into_task(self) -> Result<NewTask<I, O>, BoxError> {
+        self.map_err(Into::into)
+    }
+}
+
+/// A task on its way to the store, as [`Advisor::before_submit`](crate::Advisor::before_submit) sees it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Submission {
+    pub(crate) kind: Name,
+    pub(crate) input: Json,
+    pub(crate) options: Options,
+    pub(crate) parent: Option<TaskId>,
+}
+
+impl Submission {
+    /// The name of its kind.
+    pub fn kind(&self) -> &str {
+        &self.kind
+    }
+
+    /// The task that spawned it, if it is a child.
+    pub fn parent(&self) -> Option<TaskId> {
+        self.parent
+    }
+
+    /// The input.
+    pub fn input(&self) -> &Json {
+        &self.input
+    }
+
+    /// The priority.
+    pub fn priority(&self) -> i32 {
+        self.options.priority.unwrap_or(0)
+    }
+
+    /// The key.
+    pub fn key(&self) -> Option<&str> {
+        self.options.key.as_deref()
+    }
+
+    /// The group.
+    pub fn group(&self) -> Option<&str> {
+        self.options.group.as_deref()
+    }
+
+    /// Replaces the input.
+    pub fn set_input<T: Serialize + ?Sized>(&mut self, input: &T) -> Result<()> {
+        Json::encode(input, Limit::Payload).map(|input| self.input = input)
+    }
+
+    /// See [`NewTask::priority`].
+    pub fn set_priority(&mut self, priority: i32) {
+        self.options.priority = Some(priority);
+    }
+
+    /// See [`NewTask::after`].
+    pub fn set_delay(&mut self, delay: Duration) {
+        self.options.start = Start::After(delay);
+    }
+
+    /// See [`NewTask::max_attempts`].
+    pub fn set_max_attempts(&mut self, attempts: u32) {
+        self.options.max_attempts = Some(attempts);
+    }
+
+    /// See [`NewTask::timeout`].
+    pub fn set_timeout(&mut self, timeout: Duration) {
+        self.options.timeout = Some(timeout);
+    }
+
+    /// See [`NewTask::key`].
+    pub fn set_key(&mut self, key: impl AsRef<str>) {
+        self.options.key = Some(key.as_ref().into());
+    }
+
+    /// See [`NewTask::group`].
+    pub fn set_group(&mut self, group: impl AsRef<str>) {
+        self.options.group = Some(group.as_ref().into());
+    }
+
+    /// Runs after the advisors, which may have changed any of this.
+    pub(crate) fn check(&self) -> Result<()> {
+        check_name("kind", &self.kind)?;
+        Limit::Key.check(self.key().map_or(0, str::len))?;
+        Limit::Name.check(self.group().map_or(0, str::len))?;
+        if self.options.max_attempts == Some(0) {
+            return Err(Error::invalid("max_attempts must be at least 1"));
+        }
+        if self.parent.is_some() && self.options.key.is_some() {
+            return Err(Error::invalid(
+                "a child cannot have a key, because the task with that key may have another parent; \
+                 use ctx.submit and Until::tasks instead",
+            ));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,256 @@
+//! A task as it is stored. The order of fields and variants is part of the storage format.
+
+use super::{Name, Wake};
+use crate::time::Time;
+use crate::{Json, NodeId, TaskId};
+use serde::{Deserialize, Serialize};
+use std::sync::LazyLock;
+use std::time::Duration;
+
+/// A position in submit order. Seqs and ids come from one sequence, but a child's id is taken before
+/// its seq, which is given at the commit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Seq(pub u64);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Record {
+    pub id: TaskId,
+    pub seq: Seq,
+    pub kind: Name,
+    pub priority: i32,
+    pub max_attempts: Option<u32>,
+    /// How often it has been claimed. With the node, this is the token of the current claim.
+    pub claims: u32,
+    pub submitted_at: Time,
+    /// When it was last claimed, if `claims` is not 0.
+    pub claimed_at: Time,
+    pub phase: Phase,
+    pub input: Text,
+    pub output: Option<Text>,
+    pub more: Option<Box<More>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Phase {
+    Ready,
+    /// Its first run is in the future.
+    Scheduled(Timer),
+    /// It is backing off, or waiting for its group's rate.
+    Deferred(Timer),
+    /// It is waiting for a slot in its group, where it ranks with this priority.
+    Held(i32),
+    Running(NodeId),
+    Suspended(Timer),
+    Ended(End, Time),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum End {
+    Completed,
+    Failed,
+    Cancelled,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Timer {
+    pub due: Time,
+    /// When a delay began, so that it can begin again if the clock is set back. 0 for a fixed time.
+    pub since: Time,
+}
+
+impl Timer {
+    pub const fn at(due: Time) -> Self {
+        Self { due, since: Time(0) }
+    }
+
+    pub fn after(now: Time, delay: Duration) -> Self {
+        Self { due: now.plus(delay), since: now }
+    }
+}
+
+/// What most tasks never need, kept apart so that they do not pay for it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct More {
+    pub key: Option<Name>,
+    pub group: Option<Name>,
+    /// The slot that it holds in its group, as the revision of the limits under which it got it.
+    pub slot: Option<u64>,
+    pub timeout: Option<Duration>,
+    pub scheduled_for: Option<Time>,
+    pub lineage: Option<Lineage>,
+    /// Failed attempts since it was last queued by hand.
+    pub attempts: u32,
+    /// Crashes of its node since its last commit.
+    pub crashes: u8,
+    /// A cancel was accepted while it was claimed.
+    pub cancelling: bool,
+    /// Checkpoints and suspends so far. It tells one wait from the next.
+    pub commits: u64,
+    /// When it last started afresh. Children and steps from before that no longer count.
+    pub era: Seq,
+    pub wait: Option<Wait>,
+    pub woken: Option<Wake>,
+    pub has_children: bool,
+    pub open_children: u64,
+    /// On a root: how many descendants it has, and how many have not ended.
+    pub descendants: u64,
+    pub open_descendants: u64,
+    pub mail: Mail,
+    /// Some task may be waiting for it by id.
+    pub watched: bool,
+    /// It has cells under its id, which go when it is purged.
+    pub owns_cells: bool,
+    /// The state as of the last commit.
+    pub state: Option<Text>,
+    /// Live state that is newer than that.
+    pub progress: Option<Text>,
+    /// The recent failed attempts, as a JSON array.
+    pub failures: Option<Text>,
+    /// The ids of its last wait for tasks, as a JSON array.
+    pub awaited: Option<Text>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Lineage {
+    pub parent: TaskId,
+    pub root: TaskId,
+    pub depth: u32,
+}
+
+/// The current wait of a suspended task, or the last one of a woken task.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Wait {
+    pub on: WaitOn,
+    pub notified: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum WaitOn {
+    Children,
+    Tasks { open: u64 },
+    Mail,
+    Time,
+}
+
+/// Messages are numbered from 0. Each field is the number of the first that it does not cover.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Mail {
+    pub sent: u64,
+    pub read: u64,
+    /// Those that have woken the task. They do not wake it again, or one that reads no mail would spin.
+    pub announced: u64,
+}
+
+/// JSON text on a record. Long text is stored in a cell of its own, so that records stay small.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Text {
+    Here(Json),
+    Apart { len: usize },
+}
+
+impl Text {
+    /// The text, unless it is stored apart. Records that leave the rules have all their text here.
+    pub fn here(&self) -> Option<&Json> {
+        match self {
+            Self::Here(json) => Some(json),
+            Self::Apart { .. } => None,
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        match self {
+            Self::Here(json) => json.len(),
+            Self::Apart { len } => *len,
+        }
+    }
+}
+
+/// The fields of a record that hold text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Field {
+    Input,
+    Output,
+    State,
+    Progress,
+    Failures,
+    Awaited,
+}
+
+impl Field {
+    pub const ALL: [Self; 6] = [Self::Input, Self::Output, Self::State, Self::Progress, Self::Failures, Self::Awaited];
+}
+
+impl Record {
+    pub fn more(&self) -> &More {
+        static NOTHING: LazyLock<More> = LazyLock::new(More::default);
+        self.more.as_deref().unwrap_or_else(|| &NOTHING)
+    }
+
+    pub fn more_mut(&mut self) -> &mut More {
+        self.more.get_or_insert_default()
+    }
+
+    pub fn end(&self) -> Option<End> {
+        match self.phase {
+            Phase::Ended(end, _) => Some(end),
+            _ => None,
+        }
+    }
+
+    pub fn root(&self) -> TaskId {
+        self.more().lineage.map_or(self.id, |lineage| lineage.root)
+    }
+
+    pub fn depth(&self) -> u32 {
+        self.more().lineage.map_or(0, |lineage| lineage.depth)
+    }
+
+    pub fn text(&self, field: Field) -> Option<&Text> {
+        match field {
+            Field::Input => Some(&self.input),
+            Field::Output => self.output.as_ref(),
+            Field::State => self.more.as_ref()?.state.as_ref(),
+            Field::Progress => self.more.as_ref()?.progress.as_ref(),
+            Field::Failures => self.more.as_ref()?.failures.as_ref(),
+            Field::Awaited => self.more.as_ref()?.awaited.as_ref(),
+        }
+    }
+
+    pub fn set_text(&mut self, field: Field, text: Text) {
+        match field {
+            Field::Input => self.input = text,
+            Field::Output => self.output = Some(text),
+            Field::State => self.more_mut().state = Some(text),
+            Field::Progress => self.more_mut().progress = Some(text),
+            Field::Failures => self.more_mut().failures = Some(text),
+            Field::Awaited => self.more_mut().awaited = Some(text),
+        }
+    }
+
+    #[inline]
+    pub fn texts(&self) -> impl Iterator<Item = (Field, &Text)> {
+        let fields = if self.more.is_some() { &Field::ALL[..] } else { &Field::ALL[..2] };
+        fields.iter().filter_map(|&field| Some((field, self.text(field)?)))
+    }
+
+    /// The bytes of all its text.
+    pub fn weight(&self) -> usize {
+        self.texts().map(|(_, text)| text.len()).sum()
+    }
+
+    /// The token of the current claim.
+    pub fn claim(&self) -> Option<Claim> {
+        match self.phase {
+            Phase::Running(node) => Some(Claim { id: self.id, node, number: self.claims }),
+            _ => None,
+        }
+    }
+}
+
+/// The token of one claim. Every write by its holder is checked against the record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Claim {
+    pub id: TaskId,
+    pub node: NodeId,
+    pub number: u32,
+}
