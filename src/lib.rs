@@ -2,6 +2,8 @@
 
 mod backend;
 pub mod channel;
+#[cfg(doctest)]
+mod doctests;
 mod durability;
 mod error;
 mod group_commit;
