@@ -1,0 +1,104 @@
+//! Real child processes: the test binary runs the same test again, to play its other part.
+
+use super::backend::LOCATION;
+use super::{Backend, PATIENCE, eventually};
+use std::fmt::{Debug, Display};
+use std::io::{self, BufRead, BufReader};
+use std::process::{self, Child, Command, ExitStatus, Stdio};
+use std::str::FromStr;
+use std::sync::mpsc::{self, Receiver};
+use std::{env, thread};
+
+const SAYS: &str = "child says ";
+
+impl Backend {
+    /// Defines what a child process does, and returns a function that starts one.
+    ///
+    /// It must come first in the test: in a child it runs `part` and exits.
+    pub fn child(&self, part: impl FnOnce()) -> Box<dyn Fn() -> Process + Sync> {
+        if env::var_os(LOCATION).is_some() {
+            // The parent holds the other end, so the child does not outlive it.
+            thread::spawn(|| {
+                _ = io::copy(&mut io::stdin(), &mut io::sink());
+                process::exit(1);
+            });
+            part();
+            process::exit(0);
+        }
+        let (test, location) = (thread::current().name().unwrap().to_owned(), self.location().to_owned());
+        Box::new(move || Process::start(&test, &location))
+    }
+}
+
+/// In a child, sends a line for [`Process::hear`].
+pub fn say(value: impl Display) {
+    println!("{SAYS}{value}");
+}
+
+/// In a child, blocks until the process is killed.
+pub fn stay() -> ! {
+    loop {
+        thread::park();
+    }
+}
+
+/// A child process, which is killed with SIGKILL and reaped on drop.
+pub struct Process {
+    child: Child,
+    said: Receiver<String>,
+}
+
+impl Process {
+    fn start(test: &str, location: &str) -> Self {
+        let mut command = Command::new(env::current_exe().unwrap());
+        command.args(["--exact", test, "--nocapture"]).env(LOCATION, location);
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let lines = BufReader::new(child.stdout.take().unwrap()).lines().map_while(Result::ok);
+        let (sender, said) = mpsc::channel();
+        thread::spawn(move || {
+            lines.filter_map(|line| Some(line.split_once(SAYS)?.1.to_owned())).try_for_each(|line| sender.send(line))
+        });
+        Self { child, said }
+    }
+
+    /// The next thing that it says.
+    #[track_caller]
+    pub fn hear<T: FromStr<Err: Debug>>(&self) -> T {
+        self.said.recv_timeout(PATIENCE).expect("the child said no more").parse().unwrap()
+    }
+
+    /// Sends SIGKILL, and returns what it had said that was not yet heard.
+    pub fn kill(mut self) -> Vec<String> {
+        self.child.kill().unwrap();
+        self.said.iter().collect()
+    }
+
+    /// Sends SIGSTOP.
+    pub fn freeze(&self) {
+        self.signal("STOP");
+    }
+
+    /// Sends SIGCONT.
+    pub fn thaw(&self) {
+        self.signal("CONT");
+    }
+
+    /// Waits for it to end by itself.
+    #[track_caller]
+    pub fn exit_status(&mut self) -> ExitStatus {
+        eventually(|| self.child.try_wait().unwrap().is_some());
+        self.child.wait().unwrap()
+    }
+
+    fn signal(&self, name: &str) {
+        let kill = format!("kill -{name} {}", self.child.id());
+        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        _ = self.child.kill();
+        _ = self.child.wait();
+    }
+}
