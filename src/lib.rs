@@ -11,6 +11,7 @@ mod guard;
 mod id;
 mod json;
 mod limits;
+pub mod observe;
 mod open;
 mod queue;
 mod rules;

@@ -9,6 +9,7 @@ mod new_task;
 mod outcome;
 pub(crate) mod record;
 mod task_record;
+mod wire;
 
 pub use counts::{Counts, Submitted};
 pub use failure::{FailedAttempt, Failure};

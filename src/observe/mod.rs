@@ -1,0 +1,5 @@
+//! Ready-made listeners and advisors, for watching a queue.
+
+mod event;
+
+pub use event::TaskEvent;

@@ -1,0 +1,3 @@
+//! Watching a queue: the JSON form of records, the bridge, logging and metrics.
+
+mod wire;
