@@ -1,8 +1,8 @@
 //! The commonest batch job: inputs in, results out, in order.
 
-use super::submit::{Rest, Tickets, next_chunk};
+use super::submit::{Rest, Tickets, encode, next_chunk};
 use super::{Queue, TaskHandle};
-use crate::{Error, Kind, Result};
+use crate::{Error, IntoTask, Kind, Result, Submission};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::collections::VecDeque;
@@ -28,21 +28,43 @@ impl Queue {
     /// assert_eq!(squares, [1, 4, 9, 16]);
     /// # Ok::<(), taskloom::Error>(())
     /// ```
-    pub fn map<I, O, Inputs: IntoIterator<Item = I>>(
+    pub fn map<I: Serialize, O, Inputs: IntoIterator<Item = I>>(
         &self,
         kind: Kind<I, O>,
         inputs: Inputs,
-    ) -> Map<I, O, Inputs::IntoIter> {
-        let inputs = Some(inputs.into_iter());
-        Map { queue: self.clone(), kind, inputs, flying: VecDeque::new(), bytes: 0, most: IN_FLIGHT }
+    ) -> Map<O, impl Iterator<Item = Result<Submission>> + use<I, O, Inputs>> {
+        self.map_tasks(inputs.into_iter().map(move |input| kind.task(input)))
+    }
+
+    /// Like [`map`](Self::map), for tasks with options of their own. The items may be `Result`s; an error
+    /// comes out in its place, as [`Error::Input`].
+    ///
+    /// With keys, a second run yields the stored results and does only what is left.
+    ///
+    /// ```
+    /// # use taskloom::{Kind, Queue};
+    /// const LENGTH: Kind<String, usize> = Kind::new("length");
+    /// # let queue = Queue::builder().in_memory()?;
+    /// queue.register(LENGTH, |_, word| Ok(word.len()));
+    ///
+    /// let tasks = ["one", "three", "one"].map(|word| LENGTH.task(word.into()).key(word));
+    /// assert_eq!(queue.map_tasks(tasks).collect::<Result<Vec<_>, _>>()?, [3, 5, 3]);
+    /// assert_eq!(queue.counts(LENGTH)?.total(), 2);
+    /// # Ok::<(), taskloom::Error>(())
+    /// ```
+    pub fn map_tasks<I: Serialize, O, Tasks: IntoIterator<Item: IntoTask<I, O>>>(
+        &self,
+        tasks: Tasks,
+    ) -> Map<O, impl Iterator<Item = Result<Submission>> + use<I, O, Tasks>> {
+        let inputs = Some(tasks.into_iter().map(encode));
+        Map { queue: self.clone(), inputs, flying: VecDeque::new(), bytes: 0, most: IN_FLIGHT }
     }
 }
 
-/// The results of [`Queue::map`].
+/// The results of [`Queue::map`] and [`Queue::map_tasks`].
 #[must_use = "no task is submitted until results are taken"]
-pub struct Map<I, O, Inputs> {
+pub struct Map<O, Inputs> {
     queue: Queue,
-    kind: Kind<I, O>,
     /// `None` once they have run out.
     inputs: Option<Inputs>,
     /// Each with the size of its input.
@@ -51,7 +73,7 @@ pub struct Map<I, O, Inputs> {
     most: usize,
 }
 
-impl<I, O, Inputs> Map<I, O, Inputs> {
+impl<O, Inputs> Map<O, Inputs> {
     /// How many tasks may be submitted ahead of the result that is taken next. The default is 4,096,
     /// or fewer if their inputs pass 32 MiB. Lower it for large outputs.
     pub fn in_flight(mut self, tasks: usize) -> Self {
@@ -60,12 +82,18 @@ impl<I, O, Inputs> Map<I, O, Inputs> {
     }
 }
 
-impl<I: Serialize, O, Inputs: Iterator<Item = I>> Map<I, O, Inputs> {
+impl<O, Inputs: Iterator<Item = Result<Submission>>> Map<O, Inputs> {
     fn refill(&mut self) {
         let node = self.queue.node();
         let Some(inputs) = &mut self.inputs else { return };
-        let mut submissions = inputs.map(|input| node.advise(self.kind.task(input).encode()?));
-        let (chunk, end) = next_chunk(&mut submissions, self.most - self.flying.len());
+        // A refused input does not end the chunk, or each would cost a commit.
+        let (room, mut refused, mut taken) = (self.most - self.flying.len(), Vec::new(), 0);
+        let mut submissions = inputs.take(room).filter_map(|input| {
+            let place = self.flying.len() + taken;
+            taken += 1;
+            input.and_then(|input| node.advise(input)).map_err(|error| refused.push((place, error))).ok().map(Ok)
+        });
+        let (chunk, end) = next_chunk(&mut submissions, room);
         let mut sizes = chunk.iter().map(|submission| submission.input.len()).collect::<Vec<_>>().into_iter();
         let stored = node.store_all(chunk, Tickets::Wanted, |stored, ticket| {
             let size = sizes.next().unwrap_or(0);
@@ -75,14 +103,14 @@ impl<I: Serialize, O, Inputs: Iterator<Item = I>> Map<I, O, Inputs> {
         if let Err(error) = &stored {
             self.flying.extend(sizes.map(|_| (Err(error.clone()), 0)));
         }
-        if matches!(end, Ok(Rest::None)) || matches!(stored, Err(Error::Closed)) {
+        if (matches!(end, Ok(Rest::None)) && taken < room) || matches!(stored, Err(Error::Closed)) {
             self.inputs = None;
         }
-        self.flying.extend(end.err().map(|error| (Err(error), 0)));
+        refused.into_iter().for_each(|(place, error)| self.flying.insert(place, (Err(error), 0)));
     }
 }
 
-impl<I: Serialize, O: DeserializeOwned, Inputs: Iterator<Item = I>> Iterator for Map<I, O, Inputs> {
+impl<O: DeserializeOwned, Inputs: Iterator<Item = Result<Submission>>> Iterator for Map<O, Inputs> {
     type Item = Result<O>;
 
     fn next(&mut self) -> Option<Result<O>> {
@@ -99,8 +127,8 @@ impl<I: Serialize, O: DeserializeOwned, Inputs: Iterator<Item = I>> Iterator for
     }
 }
 
-impl<I, O, Inputs> fmt::Debug for Map<I, O, Inputs> {
+impl<O, Inputs> fmt::Debug for Map<O, Inputs> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Map").field("kind", &self.kind).field("in_flight", &self.flying.len()).finish_non_exhaustive()
+        f.debug_struct("Map").field("in_flight", &self.flying.len()).finish_non_exhaustive()
     }
 }

@@ -61,10 +61,7 @@ impl Queue {
         tasks: impl IntoIterator<Item = impl IntoTask<I, O>>,
     ) -> Result<Submitted> {
         let node = self.node();
-        let mut submissions = tasks.into_iter().map(|task| {
-            let task = task.into_task().map_err(|error| Error::Input(error.into()))?;
-            node.advise(task.encode()?)
-        });
+        let mut submissions = tasks.into_iter().map(|task| node.advise(encode(task)?));
         let mut submitted = Submitted::default();
         loop {
             let (chunk, end) = next_chunk(&mut submissions, CHUNK_TASKS);
@@ -78,6 +75,10 @@ impl Queue {
             }
         }
     }
+}
+
+pub(super) fn encode<I: Serialize, O>(task: impl IntoTask<I, O>) -> Result<Submission> {
+    task.into_task().map_err(|error| Error::Input(error.into()))?.encode()
 }
 
 /// Whether an iterator may have more.
