@@ -1,0 +1,132 @@
+//! Runs a task for each row of a CSV file, and prints the rows with their results, in input order.
+//!
+//! `cargo run --release --example csv_batch -- IN.csv --db FILE [--column NAME] [--delimiter C]`
+
+mod input;
+#[path = "../support/mod.rs"]
+mod support;
+
+use anyhow::{Context as _, bail, ensure};
+use clap::Parser;
+use csv::StringRecord;
+use indicatif::ProgressBar;
+use input::{Record, Records};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use taskloom::{Context, Error, Failure, Kind, NewTask};
+
+#[derive(Serialize, Deserialize)]
+struct Row {
+    fields: Vec<String>,
+    column: usize,
+}
+
+const COUNT_WORDS: Kind<Row, usize> = Kind::new("count_words");
+
+/// Your own work goes here.
+fn count_words(_: &mut Context, row: Row) -> Result<usize, Failure> {
+    let text = row.fields.get(row.column).ok_or("the column is missing")?;
+    if text.contains('\0') {
+        return Err("the column holds binary data, not text".into());
+    }
+    Ok(text.split_whitespace().count())
+}
+
+/// Prints each row with the number of words in one column. Bad rows are left out, and named on standard error.
+#[derive(Parser)]
+struct Args {
+    /// A UTF-8 file whose first row names the columns
+    #[arg(value_name = "IN.csv")]
+    input: PathBuf,
+    /// The SQLite file that keeps the results, so that the next run does only failed and changed rows
+    #[arg(long, value_name = "FILE")]
+    db: PathBuf,
+    /// The column to count, in any case [default: "text", or the only one]
+    #[arg(long, value_name = "NAME")]
+    column: Option<String>,
+    /// The character between fields; \t is a tab
+    #[arg(long, value_name = "C", default_value = ",", value_parser = input::delimiter)]
+    delimiter: u8,
+}
+
+fn main() -> ExitCode {
+    support::exit_status(run(Args::parse()))
+}
+
+fn run(args: Args) -> anyhow::Result<u64> {
+    let file = File::open(&args.input).with_context(|| format!("{:?}", args.input))?;
+    let bar = support::progress_bar("{wide_bar} {percent}%, ETA {eta}")?;
+    bar.set_length(file.metadata()?.len());
+    let mut records = Records::new(file, args.delimiter);
+    let header = records.next().context("the file is empty")?.fields.context("the header is bad")?;
+    let column = input::find_column(&header, args.column.as_deref())?;
+
+    let queue = support::open(Some(&args.db), None)?;
+    let done_before = queue.counts(COUNT_WORDS)?.completed;
+    queue.register(COUNT_WORDS, count_words);
+
+    // `map_tasks` reads a bounded way ahead, and the records wait in this channel for their results.
+    let (ahead, behind) = std::sync::mpsc::channel();
+    let tasks = records.map(|Record { line, end, fields }| {
+        ahead.send((line, end, fields.as_ref().ok().cloned()))?;
+        task(&fields?, header.len(), column)
+    });
+
+    let mut out = csv::WriterBuilder::new().delimiter(args.delimiter).from_writer(Above(&bar));
+    out.write_record(header.iter().chain(["words"])).map_err(write_error)?;
+    let (mut good, mut bad) = (0, 0);
+    for (result, (line, end, fields)) in queue.map_tasks(tasks).zip(&behind) {
+        bar.set_position(end);
+        match result {
+            Ok(words) => {
+                out.write_record(fields.iter().flatten().chain([&*words.to_string()])).map_err(write_error)?;
+                good += 1;
+            }
+            Err(error @ (Error::Closed | Error::Store(_))) => bail!(error),
+            Err(error) => {
+                bar.suspend(|| eprintln!("line {line}: {error}"));
+                bad += 1;
+            }
+        }
+    }
+    out.flush()?;
+    bar.finish_and_clear();
+    let ran = queue.counts(COUNT_WORDS)?.completed.saturating_sub(done_before);
+    eprintln!("rows done: {good}, of which in this run: {ran}; bad rows: {bad}");
+    Ok(bad)
+}
+
+/// The key is the row's content, so a row that is done is found again wherever it has moved to.
+fn task(fields: &StringRecord, width: usize, column: usize) -> anyhow::Result<NewTask<Row, usize>> {
+    ensure!(fields.len() == width, "the header has {width} fields, and this row has {}", fields.len());
+    let row = Row { fields: fields.iter().map(String::from).collect(), column };
+    let digest = Sha256::digest(serde_json::to_vec(&row)?);
+    // Files are often sorted by their first column, and keys that come in order are much cheaper to store.
+    let key = format!("{:>8.24}:{}", &fields[0], hex::encode(&digest[..16]));
+    Ok(COUNT_WORDS.task(row).key(key))
+}
+
+/// Standard output, kept clear of the bar.
+struct Above<'a>(&'a ProgressBar);
+
+impl Write for Above<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.suspend(|| io::stdout().write(bytes))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        io::stdout().flush()
+    }
+}
+
+/// Lets a closed pipe be told from other errors.
+fn write_error(error: csv::Error) -> io::Error {
+    match error.kind() {
+        csv::ErrorKind::Io(cause) => io::Error::new(cause.kind(), error),
+        _ => error.into(),
+    }
+}
