@@ -163,6 +163,9 @@ pub enum StoreFault {
     /// The store is damaged, of a newer format, unsafe as configured, or no store at all.
     #[error("the store cannot be used; it was left untouched")]
     Unusable,
+    /// There is no store at the location, and the caller asked that none be created.
+    #[error("no store was found, and none was created")]
+    Missing,
     /// The commit failed at a point where it may or may not have taken effect.
     #[error("the write may or may not have been stored")]
     InDoubt,

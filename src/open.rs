@@ -26,6 +26,13 @@ impl<'a> Location<'a> {
             }
         }
     }
+
+    /// Fails unless a queue or channels have made a store here.
+    fn require_store(&self) -> Result<()> {
+        match self {
+            Self::Sqlite(path) => crate::backend::sqlite::require_store(path),
+        }
+    }
 }
 
 impl Builder {
@@ -42,6 +49,15 @@ impl Builder {
         self.build(|settings| match Location::parse(location.as_ref())? {
             Location::Sqlite(path) => Ok(Box::new(SqliteTasks::open(path, settings.durability)?)),
         })
+    }
+
+    /// Like [`open`](Self::open), for tools in which a mistyped location must not become an empty store.
+    ///
+    /// Unless a queue or channels have made a store there, it fails with
+    /// [`StoreFault::Missing`](crate::StoreFault::Missing) and writes nothing.
+    pub fn open_existing(self, location: impl AsRef<Path>) -> Result<Queue> {
+        Location::parse(location.as_ref())?.require_store()?;
+        self.open(location)
     }
 }
 
@@ -75,6 +91,12 @@ impl<E> PersistentChannels<E> {
         match Location::parse(location.as_ref())? {
             Location::Sqlite(path) => SqliteEvents::open(path, durability).map(Self::with_store),
         }
+    }
+
+    /// Like [`open`](Self::open), but it creates no store; see [`Builder::open_existing`].
+    pub fn open_existing(location: impl AsRef<Path>) -> Result<Self> {
+        Location::parse(location.as_ref())?.require_store()?;
+        Self::open(location)
     }
 
     /// Channels that behave the same, but whose events last only as long as they do.

@@ -35,9 +35,7 @@ impl Database {
     /// Opens or creates the file. One that we cannot read is refused before anything is written.
     pub fn open(path: &Path, durability: Durability, schema: &Schema) -> Result<Self> {
         check_library()?;
-        // An absolute path is never taken for `:memory:` or a `file:` URI, and outlives a `chdir`.
-        let path = std::path::absolute(path)
-            .map_err(|error| Error::invalid(format!("{path:?} is not a path for a store: {error}")))?;
+        let path = absolute(path)?;
         let writer = connect(&path, OpenFlags::SQLITE_OPEN_CREATE).map_err(|error| failure(&path, error))?;
         // Every name of the file must lead to the same side files.
         let path = path.canonicalize().unwrap_or(path);
@@ -136,6 +134,23 @@ impl Database {
     pub fn unusable(&self, why: impl std::fmt::Display) -> Error {
         Error::store(StoreFault::Unusable, format_args!("{}: {why}", self.path.display()))
     }
+}
+
+/// Fails unless the file exists and has some of our tables. It writes nothing.
+pub(crate) fn require_store(path: &Path) -> Result<()> {
+    let path = absolute(path)?;
+    let complaint = match connect(&path, OpenFlags::empty()).and_then(|connection| has_our_tables(&connection)) {
+        Ok(true) => return Ok(()),
+        Ok(false) => "the database has no taskloom tables",
+        Err(_) if matches!(path.try_exists(), Ok(false)) => "there is no such file",
+        Err(error) => return Err(failure(&path, error)),
+    };
+    Err(Error::store(StoreFault::Missing, format_args!("{}: {complaint}", path.display())))
+}
+
+/// An absolute path is never taken for `:memory:` or a `file:` URI, and outlives a `chdir`.
+fn absolute(path: &Path) -> Result<PathBuf> {
+    std::path::absolute(path).map_err(|error| Error::invalid(format!("{path:?} is not a path for a store: {error}")))
 }
 
 /// Tells when another connection has committed.
@@ -246,10 +261,13 @@ fn checkpoint_every(connection: &Connection, bytes: u32) -> rusqlite::Result<()>
     connection.pragma_update(None, "wal_autocheckpoint", bytes / page_size)
 }
 
+fn has_our_tables(connection: &Connection) -> rusqlite::Result<bool> {
+    connection.query_row("SELECT count(*) FROM sqlite_schema WHERE name = 'taskloom_formats'", [], |row| row.get(0))
+}
+
 /// The version is in a table of ours because `user_version` belongs to the file's owner.
 fn stored_format(connection: &Connection, schema: &Schema) -> rusqlite::Result<i64> {
-    let any = "SELECT count(*) FROM sqlite_schema WHERE name = 'taskloom_formats'";
-    if !connection.query_row(any, [], |row| row.get(0))? {
+    if !has_our_tables(connection)? {
         return Ok(0);
     }
     let version = "SELECT version FROM taskloom_formats WHERE name = ?1";

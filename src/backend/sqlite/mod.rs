@@ -5,3 +5,5 @@ pub(crate) mod events;
 mod presence;
 mod tables;
 pub(crate) mod tasks;
+
+pub(crate) use database::require_store;
