@@ -32,6 +32,6 @@ pub use rules::Transition;
 pub use rules::nodes::NodeInfo;
 pub use rusqlite;
 pub use task::{
-    Counts, Cursor, FailedAttempt, Failure, Filter, IntoTask, Kind, Limits, NewTask, Outcome, Page, Status, Submission,
-    Submitted, TaskRecord, Until, Wake,
+    Counts, Cursor, FailedAttempt, Failure, Filter, IntoTask, Kind, Limits, Missed, NewTask, Outcome, Page, Schedule,
+    ScheduleInfo, Status, Submission, Submitted, TaskRecord, Until, Wake,
 };

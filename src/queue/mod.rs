@@ -17,6 +17,7 @@ mod map;
 mod node;
 mod pool;
 mod pull;
+mod schedules;
 mod shutdown;
 mod steer;
 mod submit;

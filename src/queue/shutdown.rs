@@ -75,6 +75,7 @@ impl Node {
 
     /// In memory nothing else could run the tasks that are due, so the last handle waits for them.
     fn drain(self: &Arc<Self>) {
+        self.draining.store(true, SeqCst);
         let _ = self.block_until(None, || {
             let kinds = self.kinds.handled();
             Ok((!self.read(|unit| query::has_due_work(unit, &kinds))?).then_some(()))

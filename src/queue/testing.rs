@@ -98,6 +98,7 @@ pub(super) fn run_due(node: &Arc<Node>) -> bool {
             // The memory store does not fail.
             let _ = node.take_turn();
             node.deliver();
+            let _ = node.fire_schedules();
             if let Ok(job) = node.pool.jobs.try_recv() {
                 worker.work(node, job, node.clock.instant());
             } else if node.pulse.count() == seen && node.alarm().is_none_or(|alarm| alarm > node.clock.instant()) {

@@ -2,7 +2,7 @@
 
 use super::nodes::Blame;
 use super::purge::Removal;
-use super::{STEP, Unit, cancel, groups, nodes, purge, timers, wait};
+use super::{STEP, Unit, cancel, groups, nodes, purge, schedules, timers, wait};
 use crate::store::{Key, Space, Walk};
 use crate::task::Name;
 use crate::task::record::Seq;
@@ -23,6 +23,8 @@ pub(super) enum Chore {
     Rewind(Option<Vec<u8>>),
     /// Remove the children and the cells of a task that has been removed.
     Purge(TaskId, Removal),
+    /// Work out the next times of the schedules after this name again, as the clock was set back.
+    Reschedule(Name),
 }
 
 /// Which chores to do. The numbers are part of the storage format, and the order in which they are done.
@@ -49,6 +51,7 @@ pub(super) fn add(unit: &mut Unit, chore: &Chore) -> Result<()> {
         Chore::Recover(node, _) => Sort::Recover.prefix().number(node.0),
         Chore::Regroup(kind, _) => Sort::Regroup.prefix().name(kind),
         Chore::Rewind(_) => Sort::Rewind.prefix(),
+        Chore::Reschedule(_) => Sort::Rewind.prefix().byte(0),
         Chore::Purge(id, _) => Sort::Purge.prefix().number(id.0),
     };
     unit.effects.chores = true;
@@ -71,6 +74,7 @@ pub(crate) fn step(unit: &mut Unit, sort: Option<Sort>) -> Result<bool> {
             Chore::Recover(node, blame) => nodes::recover(unit, node, blame, budget)?,
             Chore::Regroup(kind, from) => groups::regroup(unit, &kind, &from)?,
             Chore::Rewind(after) => timers::rewind(unit, after.as_deref(), budget)?,
+            Chore::Reschedule(after) => schedules::rewind(unit, &after, budget)?,
             Chore::Purge(id, removal) => purge::remove_below(unit, id, removal, budget)?,
         };
         budget = budget.saturating_sub(done + OVERHEAD);

@@ -43,6 +43,8 @@ pub(crate) struct Effects {
     pub timer: Option<Time>,
     /// Work was left for later units.
     pub chores: bool,
+    /// A schedule is due to fire.
+    pub firings: bool,
 }
 
 impl Effects {

@@ -67,6 +67,19 @@ pub(super) fn listing(kind: &str) -> Key {
     Key::new(Space::Listing).name(kind)
 }
 
+/// Followed by a time and the bytes of a schedule's name.
+pub(super) fn firings(kind: &str) -> Key {
+    Key::new(Space::Firing).name(kind)
+}
+
+pub(super) fn schedule(name: &str) -> Key {
+    Key::new(Space::Schedule).bytes(name.as_bytes())
+}
+
+pub(super) fn scheduled_task(name: &str) -> Key {
+    Key::new(Space::ScheduledTask).bytes(name.as_bytes())
+}
+
 pub(super) fn node(node: NodeId) -> Key {
     Key::new(Space::Node).number(node.0)
 }

@@ -41,6 +41,9 @@ pub(super) fn forgotten(end: End) -> usize {
     14 + end as usize
 }
 
+/// The position in a tally of the number of schedules that are not paused.
+pub(super) const SCHEDULES: usize = 17;
+
 impl Shelf {
     pub const TIMED: [Self; 4] = [Self::Scheduled, Self::Deferred, Self::Sleeping, Self::Listening];
     pub const PURGEABLE: [Self; 3] = [Self::Completed, Self::Failed, Self::Cancelled];

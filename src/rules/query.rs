@@ -4,7 +4,7 @@ use super::control::{self, Control};
 use super::merge::Merge;
 use super::place::{self, Shelf};
 use super::unit::Task;
-use super::{STEP, Unit, keys};
+use super::{STEP, Unit, firings, keys};
 use crate::store::{self, Key, Space, Tally, Walk};
 use crate::task::record::{End, Phase, Record, Seq};
 use crate::task::{Counts, Cursor, Direction, Filter, Name, Page, Status};
@@ -42,9 +42,10 @@ pub(crate) fn kinds(unit: &mut Unit) -> Result<BTreeMap<Name, (Counts, Control)>
 
 /// The counts of these kinds, if none of their tasks is due, running, retrying, sleeping or joining.
 pub(crate) fn idle_counts(unit: &mut Unit, kinds: &[Name]) -> Result<Option<Counts>> {
-    let total = sum(&unit.tallies(Some(kinds))?);
+    let tallies = unit.tallies(Some(kinds))?;
+    let total = sum(&tallies);
     let busy = [Shelf::Ready, Shelf::Running, Shelf::Held, Shelf::Deferred, Shelf::Sleeping];
-    let idle = place::shelved(&total, &busy) == 0 && !has_due_timer(unit, kinds)?;
+    let idle = place::shelved(&total, &busy) == 0 && !has_due_timer(unit, kinds)? && !firings::any_due(unit, &tallies)?;
     Ok(idle.then(|| place::counts(&total)))
 }
 
@@ -119,12 +120,14 @@ pub(crate) fn select(
 
 /// The prefixes of those among these shelves, of these kinds or of all, that have tasks on them.
 pub(super) fn stocked(unit: &mut Unit, kinds: Option<&[Name]>, shelves: &[Shelf]) -> Result<Vec<Key>> {
-    let tallies = unit.tallies(kinds)?;
+    Ok(stocked_in(&unit.tallies(kinds)?, shelves))
+}
+
+pub(super) fn stocked_in(tallies: &BTreeMap<Name, Tally>, shelves: &[Shelf]) -> Vec<Key> {
     let each = tallies.iter().flat_map(|(kind, tally)| shelves.iter().map(move |&shelf| (kind, tally, shelf)));
-    Ok(each
-        .filter(|(_, tally, shelf)| tally[*shelf as usize] > 0)
+    each.filter(|(_, tally, shelf)| tally[*shelf as usize] > 0)
         .map(|(kind, _, shelf)| keys::shelf(kind, shelf))
-        .collect())
+        .collect()
 }
 
 struct Scan {

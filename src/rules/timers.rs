@@ -3,7 +3,7 @@
 use super::chores::{self, Chore};
 use super::merge::Merge;
 use super::place::Shelf;
-use super::{STEP, Unit, life, query, wait};
+use super::{STEP, Unit, firings, life, query, wait};
 use crate::Result;
 use crate::task::record::{Phase, Timer};
 use crate::task::{Direction, Name, Wake};
@@ -15,8 +15,9 @@ const JUMP: Duration = Duration::from_secs(1);
 
 /// Makes due a step's worth of these kinds' tasks whose time has come, and notes when the next one's comes.
 pub(crate) fn fire(unit: &mut Unit, kinds: &[Name]) -> Result<()> {
-    let shelves = query::stocked(unit, Some(kinds), &Shelf::TIMED)?;
-    let mut timers = Merge::open(unit, shelves)?;
+    let tallies = unit.tallies(Some(kinds))?;
+    firings::watch(unit, &tallies)?;
+    let mut timers = Merge::open(unit, query::stocked_in(&tallies, &Shelf::TIMED))?;
     let mut due = Vec::new();
     while let Some((_, run)) = timers.next(unit)? {
         let room = if Time(run.order()) <= unit.now { STEP - due.len() } else { 0 };
@@ -38,7 +39,11 @@ pub(crate) fn fire(unit: &mut Unit, kinds: &[Name]) -> Result<()> {
 /// Call with a time that the clock has shown before. If it has been set back since, the delays that
 /// were running begin again, rather than last until it has caught up.
 pub(crate) fn check_clock(unit: &mut Unit, earlier: Time) -> Result<()> {
-    if earlier.since(unit.now) > JUMP { chores::add(unit, &Chore::Rewind(None)) } else { Ok(()) }
+    if earlier.since(unit.now) <= JUMP {
+        return Ok(());
+    }
+    chores::add(unit, &Chore::Rewind(None))?;
+    chores::add(unit, &Chore::Reschedule(Name::default()))
 }
 
 /// Looks at up to `limit` timers past `after`. Returns how many.

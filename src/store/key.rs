@@ -16,11 +16,14 @@ pub(crate) enum Space {
     Children = 8,
     Place = 9,
     Listing = 10,
+    Firing = 11,
     // From here on, values may be large.
     Node = 64,
     Meter = 65,
     Text = 66,
     Owned = 67,
+    Schedule = 68,
+    ScheduledTask = 69,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]

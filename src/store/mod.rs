@@ -19,7 +19,7 @@ use std::time::Duration;
 pub(crate) type Value = SmallVec<[u8; 24]>;
 
 /// The counters of one kind.
-pub(crate) type Tally = [i64; 17];
+pub(crate) type Tally = [i64; 18];
 
 pub(crate) trait Store: Send + Sync + 'static {
     /// Runs a unit of work and applies all its writes or none, as if no other unit ran meanwhile.

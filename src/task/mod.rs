@@ -8,7 +8,9 @@ mod limits;
 mod new_task;
 mod outcome;
 pub(crate) mod record;
+mod schedule;
 mod task_record;
+mod timing;
 mod wire;
 
 pub use counts::{Counts, Submitted};
@@ -18,6 +20,7 @@ pub use kind::Kind;
 pub use limits::Limits;
 pub use new_task::{IntoTask, NewTask, Submission};
 pub use outcome::{Outcome, Until, Wake};
+pub use schedule::{Missed, Schedule, ScheduleInfo};
 pub use task_record::{Status, TaskRecord};
 
 pub(crate) use failure::Retry;
@@ -26,6 +29,7 @@ pub(crate) use kind::RunPolicy;
 pub(crate) use limits::Rate;
 pub(crate) use new_task::Start;
 pub(crate) use outcome::{Awaited, Ending};
+pub(crate) use timing::Calendar;
 
 use crate::{Error, Limit, Result};
 

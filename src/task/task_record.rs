@@ -186,6 +186,11 @@ impl TaskRecord {
         self.0.submitted_at.into()
     }
 
+    /// The time of the firing that made it, if a [`Schedule`](crate::Schedule) did.
+    pub fn scheduled_for(&self) -> Option<SystemTime> {
+        self.0.more().scheduled_for.map(Into::into)
+    }
+
     /// When it was last claimed.
     pub fn started_at(&self) -> Option<SystemTime> {
         (self.0.claims > 0).then(|| self.0.claimed_at.into())

@@ -61,6 +61,11 @@ impl Context {
         self.record.0.more().woken
     }
 
+    /// The time of the firing that made the task, if a [`Schedule`](crate::Schedule) did.
+    pub fn scheduled_for(&self) -> Option<SystemTime> {
+        self.record.scheduled_for()
+    }
+
     /// The time, which in a [`TestQueue`](crate::testing::TestQueue) is that of its clock.
     pub fn now(&self) -> SystemTime {
         self.seat.node.clock.now().into()

@@ -43,6 +43,8 @@ pub(super) struct Node {
     pub pulse: Pulse,
     /// How many callers are blocked on the pulse, and need other nodes' commits to be noticed.
     pub blocked: AtomicUsize,
+    /// The last handle has gone, and the tasks that are due are being run.
+    pub draining: AtomicBool,
     /// Shutdown has begun.
     pub stopping: AtomicBool,
     /// Shutdown is over: the lease is given up, and the threads are leaving.
@@ -62,6 +64,8 @@ pub(super) struct Requests {
     pub look: AtomicBool,
     pub beat: AtomicBool,
     pub save_progress: AtomicBool,
+    /// Asked of the scheduler, by a commit: a schedule is due.
+    pub fire: AtomicBool,
 }
 
 impl Node {
@@ -80,6 +84,7 @@ impl Node {
             requests: Requests::default(),
             pulse: Pulse::default(),
             blocked: AtomicUsize::new(0),
+            draining: AtomicBool::new(false),
             stopping: AtomicBool::new(false),
             closed: AtomicBool::new(false),
             lease: AtomicU64::new(0),

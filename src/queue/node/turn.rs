@@ -229,6 +229,9 @@ impl<'a> Turn<'a> {
         if taken.refused {
             node.waiters.doubt();
         }
+        if effects.firings && node.is_open() {
+            node.call_scheduler();
+        }
         node.pool.stop(&effects.stops);
         let now = node.clock.instant();
         leader.ledger.committed(node, taken.claimed, began, now);

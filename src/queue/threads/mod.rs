@@ -8,11 +8,13 @@
 //! | keeper | the heartbeat, and declaring peers dead |
 //! | watcher | notices other nodes' commits |
 //! | observer | calls listeners and the logger |
+//! | scheduler | takes due firings through the advisors |
 
 mod dispatcher;
 mod keeper;
 mod minder;
 mod observer;
+mod scheduler;
 mod watcher;
 mod worker;
 
@@ -39,6 +41,7 @@ pub(super) struct Threads {
     pub watcher: Role,
     minder: Role,
     observer: Role,
+    scheduler: Role,
     /// Held by the caller who is running a test queue.
     pub driver: Mutex<()>,
     minder_dozes: AtomicBool,
@@ -71,6 +74,7 @@ impl Default for Threads {
             watcher: Role::default(),
             minder: Role::default(),
             observer: Role::default(),
+            scheduler: Role::default(),
             driver: Mutex::default(),
             minder_dozes: AtomicBool::new(false),
             workers: AtomicUsize::new(0),
@@ -102,7 +106,9 @@ impl Threads {
     /// Wakes every thread, to find that the node has closed.
     pub fn dismiss(&self) {
         self.alive.lock().take();
-        [&self.dispatcher, &self.keeper, &self.watcher, &self.minder, &self.observer].into_iter().for_each(Role::ring);
+        [&self.dispatcher, &self.keeper, &self.watcher, &self.minder, &self.observer, &self.scheduler]
+            .into_iter()
+            .for_each(Role::ring);
     }
 
     /// Waits until the node has closed and its threads have ended. Says whether they have.
