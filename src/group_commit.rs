@@ -3,6 +3,12 @@
 use crate::{Error, Result, StoreFault, guard};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use rustc_hash::FxHashMap;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+/// A commit that syncs nothing takes less time than it costs to sleep and be woken, so a caller
+/// yields for this long first.
+const YIELD_FOR: Duration = Duration::from_micros(60);
 
 /// Gathers operations from many threads. One caller at a time leads: it commits every waiting
 /// operation on its own thread, so a lone caller waits for nobody.
@@ -12,6 +18,8 @@ use rustc_hash::FxHashMap;
 pub(crate) struct GroupCommit<Op, Verdict> {
     state: Mutex<State<Op, Verdict>>,
     done: Condvar,
+    /// How many commits have ended. It changes only under the lock.
+    commits: AtomicU64,
 }
 
 struct State<Op, Verdict> {
@@ -19,6 +27,7 @@ struct State<Op, Verdict> {
     /// The operations of the tickets just below `next_ticket`, in order.
     waiting: Vec<Op>,
     next_ticket: u64,
+    last_took: Duration,
     verdicts: FxHashMap<u64, Result<Verdict>>,
 }
 
@@ -27,8 +36,14 @@ pub(crate) type Verdicts<Verdict> = Result<Vec<Result<Verdict>>>;
 
 impl<Op, Verdict> GroupCommit<Op, Verdict> {
     pub fn new() -> Self {
-        let state = State { leading: false, waiting: Vec::new(), next_ticket: 0, verdicts: FxHashMap::default() };
-        Self { state: Mutex::new(state), done: Condvar::new() }
+        let state = State {
+            leading: false,
+            waiting: Vec::new(),
+            next_ticket: 0,
+            last_took: Duration::ZERO,
+            verdicts: FxHashMap::default(),
+        };
+        Self { state: Mutex::new(state), done: Condvar::new(), commits: AtomicU64::new(0) }
     }
 
     /// Has `op` committed, by this thread's `commit` or by another's, and returns its verdict.
@@ -43,10 +58,25 @@ impl<Op, Verdict> GroupCommit<Op, Verdict> {
                 return verdict;
             }
             if state.leading {
-                self.done.wait(&mut state);
+                self.await_commit(&mut state);
             } else {
                 self.lead(&mut state, &commit);
             }
+        }
+    }
+
+    fn await_commit(&self, state: &mut MutexGuard<'_, State<Op, Verdict>>) {
+        let (seen, began) = (self.commits.load(Relaxed), Instant::now());
+        let in_flight = || self.commits.load(Relaxed) == seen;
+        if state.last_took < YIELD_FOR {
+            MutexGuard::unlocked(state, || {
+                while in_flight() && began.elapsed() < YIELD_FOR {
+                    std::thread::yield_now();
+                }
+            });
+        }
+        if in_flight() {
+            self.done.wait(state);
         }
     }
 
@@ -62,6 +92,7 @@ impl<Op, Verdict> GroupCommit<Op, Verdict> {
 
     fn lead(&self, state: &mut MutexGuard<'_, State<Op, Verdict>>, commit: impl Fn(Vec<Op>) -> Verdicts<Verdict>) {
         state.leading = true;
+        let began = Instant::now();
         let ops = std::mem::take(&mut state.waiting);
         let tickets = state.next_ticket - ops.len() as u64..state.next_ticket;
         let broken = |why: &str| Error::store(StoreFault::InDoubt, format_args!("the commit broke off: {why}"));
@@ -74,7 +105,8 @@ impl<Op, Verdict> GroupCommit<Op, Verdict> {
             };
             state.verdicts.insert(ticket, verdict);
         }
-        state.leading = false;
+        (state.leading, state.last_took) = (false, began.elapsed());
+        self.commits.fetch_add(1, Relaxed);
         self.done.notify_all();
     }
 }

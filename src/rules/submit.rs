@@ -3,7 +3,7 @@
 use super::place::{self, Shelf};
 use super::unit::Task;
 use super::{Transition, Unit, keys, life};
-use crate::task::record::{Lineage, More, Phase, Record, Seq, Text, Timer};
+use crate::task::record::{Field, Lineage, More, Origin, Phase, Record, Seq, Text, Timer};
 use crate::task::{Name, Start, Status, Submission};
 use crate::time::Time;
 use crate::{Result, TaskId};
@@ -145,6 +145,7 @@ fn insert(unit: &mut Unit, id: TaskId, seq: Seq, submission: &Submission) -> Res
         input: Text::Here(submission.input.clone()),
         output: None,
         more: more_for(submission),
+        origin: Origin::New,
     };
     let Some(parent) = submission.parent.map(|id| unit.find(id)).transpose()?.flatten() else {
         return Ok(unit.insert(record));
@@ -181,7 +182,7 @@ fn start_afresh(unit: &mut Unit, task: Task, era: Seq, submission: &Submission) 
     let (record, options) = (&mut unit[task], &submission.options);
     record.priority = submission.priority();
     record.max_attempts = options.max_attempts;
-    record.input = Text::Here(submission.input.clone());
+    record.set_text(Field::Input, Text::Here(submission.input.clone()));
     let more = record.more_mut();
     (more.group, more.timeout, more.scheduled_for) = (options.group.clone(), options.timeout, options.scheduled_for);
     (more.state, more.progress, more.awaited) = (None, None, None);

@@ -75,6 +75,19 @@ pub(crate) trait Source {
 
     fn walk(&mut self, walks: &[Walk]) -> Result<Vec<Vec<(Key, Value)>>>;
 
+    /// The records in the inbox, which `records` does not find and no index or tally has yet.
+    ///
+    /// A store whose commits cost by what they touch may keep a small inbox. A unit that only adds a
+    /// few plain tasks puts them there, and the next unit that looks at any task files them.
+    fn inbox(&mut self) -> Result<Vec<Record>> {
+        Ok(Vec::new())
+    }
+
+    /// About how many more bytes of records the inbox takes.
+    fn inbox_room(&mut self) -> Result<usize> {
+        Ok(0)
+    }
+
     /// The tallies of these kinds, or of all, in any order. A kind that was never tallied is left out.
     fn tallies(&mut self, kinds: Option<&[Name]>) -> Result<Vec<(Name, Tally)>>;
 }
@@ -104,6 +117,17 @@ pub(crate) struct Writes {
     pub cells: BTreeMap<Key, Option<Value>>,
     /// To be added to what is there.
     pub tallies: Vec<(Name, Tally)>,
+    pub inbox: InboxChange,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum InboxChange {
+    #[default]
+    None,
+    /// The records go into the inbox.
+    Add,
+    /// What was in the inbox has been filed.
+    Clear,
 }
 
 impl Writes {

@@ -28,6 +28,20 @@ pub(crate) struct Record {
     pub input: Text,
     pub output: Option<Text>,
     pub more: Option<Box<More>>,
+    #[serde(skip)]
+    pub origin: Origin,
+}
+
+/// What a store that has read a record may note on it, so as not to write its input again.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Origin {
+    /// It was not read from such a store.
+    #[default]
+    New,
+    /// Its input is the one that was first stored.
+    FirstInput,
+    /// Its input may be another.
+    OwnInput,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -218,7 +232,12 @@ impl Record {
 
     pub fn set_text(&mut self, field: Field, text: Text) {
         match field {
-            Field::Input => self.input = text,
+            Field::Input => {
+                self.input = text;
+                if self.origin == Origin::FirstInput {
+                    self.origin = Origin::OwnInput;
+                }
+            }
             Field::Output => self.output = Some(text),
             Field::State => self.more_mut().state = Some(text),
             Field::Progress => self.more_mut().progress = Some(text),

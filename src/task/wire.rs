@@ -148,6 +148,7 @@ impl Wire {
             ..More::default()
         };
         Ok(Record {
+            origin: Default::default(),
             id: self.id,
             seq: Seq::default(),
             kind: self.kind,

@@ -13,8 +13,11 @@ const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
 /// costs a wake-up of the idle process.
 const POLL: Duration = Duration::from_millis(7);
 /// A commit costs by the bytes of the pages that it touches. Only a new file takes this size.
-const PAGE_SIZE: u32 = 2048;
+pub(super) const PAGE_SIZE: u32 = 2048;
 const CHECKPOINT_BYTES: u32 = 4 << 20;
+/// A sync costs more while the WAL file is growing than once it is being overwritten, so with a sync
+/// for every commit it is kept short.
+const SYNCED_CHECKPOINT_BYTES: u32 = 512 << 10;
 const IDLE_READERS: usize = 4;
 
 /// One set of our tables. Each has its own format version, so that either can be in a file alone.
@@ -76,11 +79,6 @@ impl Database {
                 "its {name} are in format {found}, and this release reads up to {known}; upgrade taskloom"
             ))
         })
-    }
-
-    /// Checkpoints whenever a commit of ours leaves this many bytes in the WAL.
-    pub fn checkpoint_every(&self, bytes: u32) -> Result<()> {
-        checkpoint_every(&self.writer.lock(), bytes).map_err(|error| self.error(error))
     }
 
     pub fn path(&self) -> &Path {
@@ -246,19 +244,19 @@ fn configure(connection: &Connection, durability: Durability) -> rusqlite::Resul
             mode => break mode?,
         }
     };
-    checkpoint_every(connection, CHECKPOINT_BYTES)?;
-    let synchronous = if durability == Durability::PowerLoss { "FULL" } else { "NORMAL" };
+    let page_size: u32 = connection.pragma_query_value(None, "page_size", |row| row.get(0))?;
+    let (synchronous, checkpoint) = if durability == Durability::PowerLoss {
+        ("FULL", SYNCED_CHECKPOINT_BYTES)
+    } else {
+        ("NORMAL", CHECKPOINT_BYTES)
+    };
     connection.execute_batch(&format!(
         "PRAGMA synchronous = {synchronous}; PRAGMA fullfsync = ON; PRAGMA checkpoint_fullfsync = ON;
-         PRAGMA cache_size = -8192; PRAGMA journal_size_limit = {};",
+         PRAGMA cache_size = -8192; PRAGMA wal_autocheckpoint = {}; PRAGMA journal_size_limit = {};",
+        checkpoint / page_size,
         CHECKPOINT_BYTES * 4,
     ))?;
     Ok(mode)
-}
-
-fn checkpoint_every(connection: &Connection, bytes: u32) -> rusqlite::Result<()> {
-    let page_size: u32 = connection.pragma_query_value(None, "page_size", |row| row.get(0))?;
-    connection.pragma_update(None, "wal_autocheckpoint", bytes / page_size)
 }
 
 fn has_our_tables(connection: &Connection) -> rusqlite::Result<bool> {

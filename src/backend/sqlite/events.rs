@@ -29,9 +29,6 @@ const SCHEMA: Schema = Schema {
 
 /// How many events a segment has keys for.
 const SEGMENT: u64 = u32::MAX as u64;
-/// A sync costs more while the WAL file is growing than once it is being overwritten, so with a sync
-/// for every commit it is kept short.
-const SYNCED_CHECKPOINT_BYTES: u32 = 512 << 10;
 /// The longest that one wait for other writers lasts, since closing the store waits it out.
 const LONGEST_WAIT: Duration = Duration::from_millis(10);
 
@@ -57,9 +54,6 @@ pub(crate) struct SqliteEvents {
 impl SqliteEvents {
     pub fn open(path: &Path, durability: Durability) -> Result<Self> {
         let database = Database::open(path, durability, &SCHEMA)?;
-        if durability == Durability::PowerLoss {
-            database.checkpoint_every(SYNCED_CHECKPOINT_BYTES)?;
-        }
         Ok(Self { changes: Mutex::new(database.changes()), database })
     }
 

@@ -3,6 +3,7 @@
 mod database;
 pub(crate) mod events;
 mod presence;
+mod records;
 mod tables;
 pub(crate) mod tasks;
 

@@ -1,16 +1,15 @@
 //! The task tables within one transaction.
 
 use super::database::{self, Database};
-use crate::backend::bundle::{self, Bundle};
-use crate::store::{self, Key, Source, Tally, Value, Walk, Writes};
+use crate::store::{self, InboxChange, Key, Source, Tally, Value, Walk, Writes};
 use crate::task::record::Record;
 use crate::task::{Direction, Name};
 use crate::{Result, TaskId};
 use rusqlite::{CachedStatement, Connection, OptionalExtension, Params};
 
-/// The sequence and the tallies are cells above every space, where they share a page with the newest
-/// entries of the last index.
-const SEQUENCE: &[u8] = &[0xFE];
+/// The inbox fits on one page.
+const INBOX_BYTES: usize = database::PAGE_SIZE as usize - 128;
+/// The tallies are cells above every space, where they share a page with the newest entries of the last index.
 const TALLIES: &[u8] = &[0xFF];
 
 /// The statement for the table that `$key` belongs in.
@@ -27,31 +26,37 @@ macro_rules! on_cells {
 pub(super) struct Tables<'a> {
     database: &'a Database,
     connection: &'a Connection,
-    /// The last number reserved, once this transaction has reserved any.
-    sequence: Option<u64>,
+    inbox: Option<Inbox>,
+}
+
+/// The one row that a single submit writes.
+struct Inbox {
+    /// The last number given out.
+    sequence: u64,
+    reserved: bool,
+    records: Vec<u8>,
 }
 
 impl<'a> Tables<'a> {
     pub fn new(database: &'a Database, connection: &'a Connection) -> Self {
-        Self { database, connection, sequence: None }
+        Self { database, connection, inbox: None }
     }
 
-    pub fn apply(self, writes: Writes) -> Result<()> {
-        let mut bytes = Vec::new();
-        for change in bundle::changes(&writes.records, &writes.removed).by_bundle() {
-            let number = change.number() as i64;
-            bytes.clear();
-            if change.is_whole() {
-                change.apply(Bundle::EMPTY, &mut bytes)?;
-            } else {
-                self.bundle(change.number(), |old| change.apply(old, &mut bytes))?;
-            }
-            if bytes.is_empty() {
-                self.execute("DELETE FROM taskloom_records WHERE bundle = ?1", [number])?;
-            } else {
-                let put = "INSERT INTO taskloom_records VALUES (?1, ?2) ON CONFLICT DO UPDATE SET records = ?2";
-                self.execute(put, (number, &bytes))?;
-            }
+    pub fn apply(mut self, mut writes: Writes) -> Result<()> {
+        if writes.inbox == InboxChange::Add {
+            let inbox = self.inbox_row()?;
+            writes.records.iter().try_for_each(|record| store::encode_into(record, &mut inbox.records))?;
+        } else {
+            self.put_records(std::mem::take(&mut writes.records), &writes.removed)?;
+        }
+        if writes.inbox == InboxChange::Clear {
+            self.inbox_row()?.records.clear();
+        }
+        if let Some(inbox) = self.inbox.as_ref().filter(|inbox| inbox.reserved || writes.inbox != InboxChange::None) {
+            self.execute(
+                "UPDATE taskloom_inbox SET sequence = ?1, records = ?2",
+                (inbox.sequence as i64, &inbox.records),
+            )?;
         }
         for (key, value) in &writes.cells {
             match value {
@@ -68,16 +73,19 @@ impl<'a> Tables<'a> {
             store::add_tally(&mut tally, delta);
             self.put_own(&key, &tally)?;
         }
-        self.sequence.map_or(Ok(()), |sequence| self.put_own(SEQUENCE, &sequence))
+        Ok(())
     }
 
-    fn bundle(&self, number: u64, read: impl FnOnce(Bundle<'_>) -> Result<()>) -> Result<()> {
-        let mut statement = self.prepare("SELECT records FROM taskloom_records WHERE bundle = ?1")?;
-        let mut rows = self.checked(statement.query([number as i64]))?;
-        match self.checked(rows.next())? {
-            Some(row) => read(Bundle(self.checked(blob(row, 0))?)),
-            None => read(Bundle::EMPTY),
-        }
+    fn inbox_row(&mut self) -> Result<&mut Inbox> {
+        let inbox = match self.inbox.take() {
+            Some(inbox) => inbox,
+            None => {
+                self.checked(self.prepare("SELECT sequence, records FROM taskloom_inbox")?.query_row([], |row| {
+                    Ok(Inbox { sequence: row.get::<_, i64>(0)? as u64, records: row.get(1)?, reserved: false })
+                }))?
+            }
+        };
+        Ok(self.inbox.insert(inbox))
     }
 
     fn cell(&self, statement: &str, key: &[u8]) -> Result<Option<Value>> {
@@ -100,15 +108,15 @@ impl<'a> Tables<'a> {
         self.execute("INSERT INTO taskloom_cells VALUES (?1, ?2) ON CONFLICT DO UPDATE SET value = ?2", (key, &bytes))
     }
 
-    fn execute(&self, statement: &str, params: impl Params) -> Result<()> {
+    pub fn execute(&self, statement: &str, params: impl Params) -> Result<()> {
         self.checked(self.prepare(statement)?.execute(params)).map(drop)
     }
 
-    fn prepare(&self, statement: &str) -> Result<CachedStatement<'a>> {
+    pub fn prepare(&self, statement: &str) -> Result<CachedStatement<'a>> {
         self.checked(self.connection.prepare_cached(statement))
     }
 
-    fn checked<T>(&self, result: rusqlite::Result<T>) -> Result<T> {
+    pub fn checked<T>(&self, result: rusqlite::Result<T>) -> Result<T> {
         result.map_err(|error| self.database.error(error))
     }
 }
@@ -119,16 +127,27 @@ impl Source for Tables<'_> {
     }
 
     fn reserve(&mut self, count: u64) -> Result<u64> {
-        let last = match self.sequence {
-            Some(last) => last,
-            None => self.own(SEQUENCE)?.unwrap_or(0),
-        };
-        self.sequence = Some(last + count);
-        Ok(last + 1)
+        let inbox = self.inbox_row()?;
+        (inbox.sequence, inbox.reserved) = (inbox.sequence + count, true);
+        Ok(inbox.sequence - count + 1)
+    }
+
+    fn inbox(&mut self) -> Result<Vec<Record>> {
+        let (mut records, mut rest) = (Vec::new(), &self.inbox_row()?.records[..]);
+        while !rest.is_empty() {
+            let (record, after) = postcard::take_from_bytes(rest).map_err(store::damaged)?;
+            records.push(record);
+            rest = after;
+        }
+        Ok(records)
+    }
+
+    fn inbox_room(&mut self) -> Result<usize> {
+        Ok(INBOX_BYTES.saturating_sub(self.inbox_row()?.records.len()))
     }
 
     fn records(&mut self, ids: &[TaskId], found: &mut dyn FnMut(Record)) -> Result<()> {
-        bundle::group(ids).try_for_each(|(number, ids)| self.bundle(number, |bundle| bundle.read(ids, found)))
+        self.read_records(ids, found)
     }
 
     fn cells(&mut self, keys: &[Key]) -> Result<Vec<Option<Value>>> {
@@ -166,6 +185,6 @@ fn tally_key(kind: &str) -> Key {
     Key::from_bytes(TALLIES).bytes(kind.as_bytes())
 }
 
-fn blob<'r>(row: &'r rusqlite::Row<'_>, column: usize) -> rusqlite::Result<&'r [u8]> {
+pub(super) fn blob<'r>(row: &'r rusqlite::Row<'_>, column: usize) -> rusqlite::Result<&'r [u8]> {
     Ok(row.get_ref(column)?.as_blob()?)
 }

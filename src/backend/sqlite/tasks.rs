@@ -14,6 +14,9 @@ use std::time::Duration;
 const SCHEMA: Schema = Schema {
     name: "tasks",
     steps: &["CREATE TABLE taskloom_records (bundle INTEGER PRIMARY KEY, records BLOB NOT NULL);
+              CREATE TABLE taskloom_updates (bundle INTEGER PRIMARY KEY, records BLOB NOT NULL);
+              CREATE TABLE taskloom_inbox (sequence INTEGER NOT NULL, records BLOB NOT NULL);
+              INSERT INTO taskloom_inbox VALUES (0, x'');
               CREATE TABLE taskloom_cells (key BLOB PRIMARY KEY, value BLOB NOT NULL) WITHOUT ROWID;
               CREATE TABLE taskloom_bulk (key BLOB NOT NULL UNIQUE, value BLOB NOT NULL);"],
 };

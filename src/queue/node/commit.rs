@@ -101,6 +101,7 @@ impl Node {
         if !turn.has_work() && ops.iter().all(Option::is_none) {
             return Ok(ops.iter().map(|_| Ok(Box::new(()) as Reply)).collect());
         }
+        let for_callers = ops.iter().any(Option::is_some);
         let mut applied = None;
         let stored = turn.prepare().and_then(|()| {
             self.store.write(&mut |source| {
@@ -144,6 +145,9 @@ impl Node {
         if self.waiters.foreign_changes.load(SeqCst) != foreign_changes {
             // The look that followed that change may have come before these tickets.
             self.waiters.doubt();
+        }
+        if for_callers && self.threads.is_dispatching() {
+            leader.last_call = Some(self.clock.instant());
         }
         if wrote {
             self.pulse.beat();

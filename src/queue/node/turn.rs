@@ -17,6 +17,11 @@ use std::time::{Duration, Instant};
 
 /// With a timer set, the node looks at the clock this often, in case it has jumped.
 const CLOCK_CHECK: Duration = Duration::from_secs(1);
+/// While callers commit back to back, the node takes its turn only this often, so that their commits
+/// stay small and its own carries a batch.
+const TURN_SPACING: Duration = Duration::from_millis(1);
+/// A commit follows back to back if it begins this soon after the last: too soon for a task to have run between.
+const BACK_TO_BACK: Duration = Duration::from_micros(8);
 
 /// What only the thread that leads a commit touches.
 #[derive(Default)]
@@ -31,6 +36,9 @@ pub(super) struct Leader {
     next_purge: Time,
     /// When the next turn is due, whatever else happens.
     alarm: Option<Instant>,
+    last_turn: Option<Instant>,
+    /// When the last commit for a caller ended.
+    pub last_call: Option<Instant>,
 }
 
 struct Lease {
@@ -59,6 +67,8 @@ pub(super) struct Turn<'a> {
     look: bool,
     beat: bool,
     began: Instant,
+    /// The node lets this commit go by.
+    put_off: bool,
 }
 
 /// What one run of a turn came to.
@@ -78,21 +88,27 @@ impl<'a> Turn<'a> {
     pub fn plan(node: &'a Arc<Node>, leader: &'a mut Leader) -> Self {
         let requested = |flag: &std::sync::atomic::AtomicBool| flag.load(SeqCst) && flag.swap(false, SeqCst);
         let (look, beat) = (requested(&node.requests.look), requested(&node.requests.beat));
+        let began = node.clock.instant();
+        let in_a_stream = leader.last_call.is_some_and(|last| began - last < BACK_TO_BACK) && !node.clock.is_manual();
+        let can_wait =
+            in_a_stream && !look && !beat && node.is_open() && leader.lease.as_ref().is_some_and(|lease| lease.stored);
+        let put_off = leader.last_turn.map(|last| last + TURN_SPACING).filter(|&next| can_wait && began < next);
         let mut appetite = None;
-        if node.threads.is_dispatching() {
+        if let Some(next) = put_off {
+            leader.set_alarm(node, Some(leader.alarm.map_or(next, |alarm| alarm.min(next))));
+        } else if node.threads.is_dispatching() {
             leader.ledger.collect(&node.pool, requested(&node.requests.save_progress));
             appetite = leader.ledger.appetite(node);
         }
-        Self { node, leader, appetite, look, beat, began: node.clock.instant() }
+        Self { node, leader, appetite, look, beat, began, put_off: put_off.is_some() }
     }
 
     pub fn has_work(&self) -> bool {
         let Leader { outlook, ledger, doubtful, alarm, .. } = &*self.leader;
         let mut wanted = self.appetite.iter().flat_map(|(appetite, _)| &appetite.kinds);
         let has_writes = self.beat || ledger.has_writes() || !doubtful.is_empty();
-        has_writes
-            || self.node.is_open() && (self.look || alarm.is_some_and(|alarm| alarm <= self.began))
-            || wanted.any(|wanted| !outlook.dry.contains(&wanted.kind))
+        let must_look = self.node.is_open() && (self.look || alarm.is_some_and(|alarm| alarm <= self.began));
+        !self.put_off && (has_writes || must_look || wanted.any(|wanted| !outlook.dry.contains(&wanted.kind)))
     }
 
     /// Gets ready to take a lease if the node needs one, and to beat.
@@ -132,7 +148,7 @@ impl<'a> Turn<'a> {
             next_purge: self.leader.next_purge,
             again: false,
         };
-        if !self.node.threads.is_dispatching() {
+        if self.put_off || !self.node.threads.is_dispatching() {
             return Ok(taken);
         }
         let version = Some(unit.foreign_version()?);
@@ -166,6 +182,10 @@ impl<'a> Turn<'a> {
 
     /// What comes after the callers' operations.
     pub fn close(&mut self, unit: &mut Unit, taken: &mut Taken) -> Result<()> {
+        if self.put_off {
+            taken.outlook.no_chores &= !unit.effects.chores;
+            return Ok(());
+        }
         let (node, ledger) = (self.node, &self.leader.ledger);
         taken.refused = !round::finish(unit, ledger.finished())?.is_empty();
         for (claim, (commits, state)) in &ledger.progress {
@@ -215,6 +235,14 @@ impl<'a> Turn<'a> {
             taken.again |= taken.outlook.dry.remove(kind) && self.appetite.is_some();
         }
         taken.outlook.next_due = taken.outlook.next_due.min(effects.timer.unwrap_or(Time::NEVER));
+        node.pool.stop(&effects.stops);
+        if effects.firings && node.is_open() {
+            node.call_scheduler();
+        }
+        if self.put_off {
+            leader.outlook = taken.outlook;
+            return;
+        }
         leader.doubtful.clear();
         if let Some(lease) = &mut leader.lease {
             lease.stored = true;
@@ -229,11 +257,8 @@ impl<'a> Turn<'a> {
         if taken.refused {
             node.waiters.doubt();
         }
-        if effects.firings && node.is_open() {
-            node.call_scheduler();
-        }
-        node.pool.stop(&effects.stops);
         let now = node.clock.instant();
+        leader.last_turn = Some(now);
         leader.ledger.committed(node, taken.claimed, began, now);
         (leader.outlook, leader.last_now, leader.next_purge) = (taken.outlook, taken.now, taken.next_purge);
         if !node.threads.is_dispatching() {
@@ -243,12 +268,10 @@ impl<'a> Turn<'a> {
         let next =
             if taken.again || !leader.outlook.no_chores { taken.now } else { leader.outlook.next_due.min(next_purge) };
         let alarm = (next < Time::NEVER).then(|| now + next.since(taken.now).min(CLOCK_CHECK));
-        // The dispatcher sleeps until the old alarm at most, so only a much earlier one need wake it.
-        let sooner = |old: Instant| alarm.is_some_and(|new| new < old);
-        if !node.is_open() || (alarm.is_some() && leader.alarm.is_none_or(sooner)) {
+        leader.set_alarm(node, alarm);
+        if !node.is_open() {
             node.threads.dispatcher.ring();
         }
-        leader.alarm = alarm;
     }
 
     /// Keeps everything for the next turn. `doubtful` is the claims, if the commit may have taken effect.
@@ -262,6 +285,16 @@ impl<'a> Turn<'a> {
         node.requests.look.store(true, SeqCst);
         node.requests.beat.fetch_or(self.beat, SeqCst);
         node.threads.dispatcher.ring();
+    }
+}
+
+impl Leader {
+    fn set_alarm(&mut self, node: &Node, alarm: Option<Instant>) {
+        // The dispatcher sleeps until the old alarm at most, so only an earlier one need wake it.
+        if alarm.is_some_and(|new| self.alarm.is_none_or(|old| new < old)) {
+            node.threads.dispatcher.ring();
+        }
+        self.alarm = alarm;
     }
 }
 

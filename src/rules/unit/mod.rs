@@ -1,5 +1,6 @@
 //! The unit of work: records as the rules read and change them, until they are written all at once.
 
+mod inbox;
 mod settle;
 mod texts;
 
@@ -8,7 +9,7 @@ use super::groups::GroupCounts;
 use super::overlay::Overlay;
 use super::place::Place;
 use super::{Effects, Transition, groups};
-use crate::store::{self, Source, Tally, Writes};
+use crate::store::{self, InboxChange, Source, Tally, Writes};
 use crate::task::Name;
 use crate::task::record::Record;
 use crate::time::Time;
@@ -33,6 +34,8 @@ pub(crate) struct Unit<'a> {
     tallies: FxHashMap<Name, Tally>,
     /// Whether long text is stored apart from its record. In memory there is nothing to gain.
     spills: bool,
+    /// `None` until the unit has looked at the inbox.
+    inbox: Option<InboxChange>,
 }
 
 /// A record that the unit has loaded. Indexing the unit with it mutably marks the record as changed.
@@ -70,6 +73,7 @@ impl<'a> Unit<'a> {
             unsettled: Vec::new(),
             tallies: FxHashMap::default(),
             spills,
+            inbox: None,
         })
     }
 
@@ -122,6 +126,9 @@ impl<'a> Unit<'a> {
         if ids.is_empty() {
             return Ok(());
         }
+        if self.open_inbox()? {
+            ids.retain(|id| !self.by_id.contains_key(id));
+        }
         ids.sort();
         ids.dedup();
         self.expect(ids.len());
@@ -138,10 +145,12 @@ impl<'a> Unit<'a> {
         Ok(())
     }
 
+    #[inline]
     pub(super) fn insert(&mut self, record: Record) -> Task {
         let task = Task(self.entries.len() as u32);
         self.by_id.insert(record.id, Some(task));
-        self.entries.push(Entry { record, filed: None, apart: 0, fate: Fate::Changed, settled: false });
+        let apart = texts::apart(&record);
+        self.entries.push(Entry { record, filed: None, apart, fate: Fate::Changed, settled: false });
         self.unsettled.push(task);
         task
     }
@@ -186,8 +195,11 @@ impl<'a> Unit<'a> {
     }
 
     pub fn finish(mut self) -> Result<(Writes, Effects)> {
-        groups::fill_slots(&mut self)?;
-        let mut writes = Writes { records: Vec::with_capacity(self.entries.len()), ..Writes::default() };
+        if !self.leave_in_inbox()? {
+            groups::fill_slots(&mut self)?;
+        }
+        let (records, inbox) = (Vec::with_capacity(self.entries.len()), self.inbox.unwrap_or_default());
+        let mut writes = Writes { records, inbox, ..Writes::default() };
         for mut entry in self.entries {
             if self.spills && entry.fate != Fate::Unchanged {
                 texts::spill(&mut entry, &mut self.cells)?;

@@ -12,6 +12,7 @@ use crate::{Result, TaskId};
 impl Unit<'_> {
     /// Must be called before an index is walked.
     pub fn settle(&mut self) -> Result<()> {
+        self.open_inbox()?;
         if self.unsettled.is_empty() {
             return Ok(());
         }
