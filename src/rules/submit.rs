@@ -3,7 +3,7 @@
 use super::place::{self, Shelf};
 use super::unit::Task;
 use super::{Transition, Unit, keys, life};
-use crate::task::record::{Field, Lineage, More, Origin, Phase, Record, Seq, Text, Timer};
+use crate::task::record::{Field, Fields, Lineage, More, Origin, Phase, Record, Seq, Text, Timer};
 use crate::task::{Name, Start, Status, Submission};
 use crate::time::Time;
 use crate::{Result, TaskId};
@@ -132,7 +132,7 @@ fn owners_of_keys<'a>(unit: &mut Unit, submissions: impl Iterator<Item = &'a Sub
 }
 
 fn insert(unit: &mut Unit, id: TaskId, seq: Seq, submission: &Submission) -> Result<Task> {
-    let mut record = Record {
+    let mut record = Record::from(Fields {
         id,
         seq,
         kind: submission.kind.clone(),
@@ -146,7 +146,7 @@ fn insert(unit: &mut Unit, id: TaskId, seq: Seq, submission: &Submission) -> Res
         output: None,
         more: more_for(submission),
         origin: Origin::New,
-    };
+    });
     let Some(parent) = submission.parent.map(|id| unit.find(id)).transpose()?.flatten() else {
         return Ok(unit.insert(record));
     };

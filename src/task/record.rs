@@ -6,14 +6,43 @@ use crate::{Json, NodeId, TaskId};
 use serde::{Deserialize, Serialize};
 use std::sync::LazyLock;
 use std::time::Duration;
+use triomphe::Arc;
 
 /// A position in submit order. Seqs and ids come from one sequence, but a child's id is taken before
 /// its seq, which is given at the commit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Seq(pub u64);
 
+/// It is shared until it is changed, so the store, a worker and the listeners hold one copy between them.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Record {
+#[serde(transparent)]
+pub(crate) struct Record(Arc<Fields>);
+
+impl From<Fields> for Record {
+    #[inline]
+    fn from(fields: Fields) -> Self {
+        Self(Arc::new(fields))
+    }
+}
+
+impl std::ops::Deref for Record {
+    type Target = Fields;
+
+    #[inline]
+    fn deref(&self) -> &Fields {
+        &self.0
+    }
+}
+
+impl std::ops::DerefMut for Record {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut Fields {
+        Arc::make_mut(&mut self.0)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Fields {
     pub id: TaskId,
     pub seq: Seq,
     pub kind: Name,

@@ -3,7 +3,7 @@
 //! Persistent channels keep it for years, so it is tied to the accessors and not to the storage layout.
 //! A field may be added, with a default; none may be renamed, removed or given a new meaning.
 
-use super::record::{End, Lineage, Mail, More, Phase, Record, Seq, Text, Timer};
+use super::record::{End, Fields, Lineage, Mail, More, Origin, Phase, Record, Seq, Text, Timer};
 use super::{FailedAttempt, Name, Status, TaskRecord};
 use crate::time::Time;
 use crate::{Json, NodeId, Report, TaskId};
@@ -147,8 +147,7 @@ impl Wire {
             failures: Some(Text::Here(Json::new(&failures).map_err(E::custom)?)),
             ..More::default()
         };
-        Ok(Record {
-            origin: Default::default(),
+        Ok(Record::from(Fields {
             id: self.id,
             seq: Seq::default(),
             kind: self.kind,
@@ -161,7 +160,8 @@ impl Wire {
             input: Text::Here(self.input),
             output: self.output.map(Text::Here),
             more: Some(Box::new(more)),
-        })
+            origin: Origin::New,
+        }))
     }
 }
 

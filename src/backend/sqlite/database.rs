@@ -12,8 +12,6 @@ const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
 /// How often other connections' commits are looked for. Half of it is the median delay; each look
 /// costs a wake-up of the idle process.
 const POLL: Duration = Duration::from_millis(7);
-/// A commit costs by the bytes of the pages that it touches. Only a new file takes this size.
-pub(super) const PAGE_SIZE: u32 = 2048;
 const CHECKPOINT_BYTES: u32 = 4 << 20;
 /// A sync costs more while the WAL file is growing than once it is being overwritten, so with a sync
 /// for every commit it is kept short.
@@ -23,6 +21,8 @@ const IDLE_READERS: usize = 4;
 /// One set of our tables. Each has its own format version, so that either can be in a file alone.
 pub(super) struct Schema {
     pub name: &'static str,
+    /// Small pages suit small commits, and large ones suit batches. Only a new file takes this size.
+    pub page_size: u32,
     /// Step `n` takes format `n` to format `n + 1`; format 0 is no tables at all.
     pub steps: &'static [&'static str],
 }
@@ -54,7 +54,7 @@ impl Database {
             if writer.is_readonly(rusqlite::MAIN_DB).map_err(|error| self.error(error))? {
                 return Err(self.unusable("the file is read-only"));
             }
-            let mode = configure(&writer, durability).map_err(|error| self.error(error))?;
+            let mode = configure(&writer, durability, schema.page_size).map_err(|error| self.error(error))?;
             if mode != "wal" {
                 return Err(self.unusable("its file system does not support SQLite's WAL mode"));
             }
@@ -232,8 +232,8 @@ fn wait_while_busy(tries: i32) -> bool {
 }
 
 /// Returns the journal mode that is in force.
-fn configure(connection: &Connection, durability: Durability) -> rusqlite::Result<String> {
-    connection.pragma_update(None, "page_size", PAGE_SIZE)?;
+fn configure(connection: &Connection, durability: Durability, page_size: u32) -> rusqlite::Result<String> {
+    connection.pragma_update(None, "page_size", page_size)?;
     // The busy handler is not called for the switch to WAL.
     let deadline = time::deadline(BUSY_TIMEOUT);
     let mode = loop {

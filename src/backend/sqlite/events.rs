@@ -15,6 +15,7 @@ use std::time::Duration;
 
 const SCHEMA: Schema = Schema {
     name: "events",
+    page_size: 2048,
     steps: &["
         CREATE TABLE taskloom_segments (
             id INTEGER PRIMARY KEY CHECK (id < 1 << 31), channel TEXT NOT NULL, base INTEGER NOT NULL,

@@ -56,12 +56,13 @@ impl Tables<'_> {
             // Both come in id order.
             let mut updates = inputless.drain(..).peekable();
             self.with_bundle(&mut get_first, number, |firsts| {
-                firsts.read(&wanted, &mut |first| {
-                    let record = match updates.next_if(|update| update.id == first.id) {
-                        Some(update) => Record { input: first.input, ..update },
-                        None => first,
-                    };
-                    found(Record { origin: Origin::FirstInput, ..record });
+                firsts.read(&wanted, &mut |mut record| {
+                    if let Some(mut update) = updates.next_if(|update| update.id == record.id) {
+                        std::mem::swap(&mut update.input, &mut record.input);
+                        record = update;
+                    }
+                    record.origin = Origin::FirstInput;
+                    found(record);
                 })
             })?;
             if let Some(update) = updates.next() {

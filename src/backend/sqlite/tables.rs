@@ -8,7 +8,7 @@ use crate::{Result, TaskId};
 use rusqlite::{CachedStatement, Connection, OptionalExtension, Params};
 
 /// The inbox fits on one page.
-const INBOX_BYTES: usize = database::PAGE_SIZE as usize - 128;
+const INBOX_BYTES: usize = 4096 - 128;
 /// The tallies are cells above every space, where they share a page with the newest entries of the last index.
 const TALLIES: &[u8] = &[0xFF];
 

@@ -13,6 +13,7 @@ use std::time::Duration;
 /// values have a table of their own.
 const SCHEMA: Schema = Schema {
     name: "tasks",
+    page_size: 4096,
     steps: &["CREATE TABLE taskloom_records (bundle INTEGER PRIMARY KEY, records BLOB NOT NULL);
               CREATE TABLE taskloom_updates (bundle INTEGER PRIMARY KEY, records BLOB NOT NULL);
               CREATE TABLE taskloom_inbox (sequence INTEGER NOT NULL, records BLOB NOT NULL);

@@ -1,0 +1,127 @@
+//! Workloads that nothing was tuned for, in tasks a second, on SQLite under `ProcessCrash`. Unless a row
+//! says otherwise, the clock runs from the first submit until all have finished.
+
+use crate::harness::{Job, Row, Scratch, job, time};
+use crate::{JOB, US, builder, drain, fill, on_sqlite, start};
+use std::path::Path;
+use std::sync::mpsc;
+use std::time::Duration;
+use taskloom::{Filter, Kind, Limits, NewTask, Queue};
+
+const TEXT: Kind<String> = Kind::new("text");
+const COUNT: usize = 50_000;
+
+pub fn run() {
+    shaped("U.plain", Limits::new(), |task, _| task);
+    shaped("U.priorities", Limits::new(), |task, n| task.priority((n * 7919 % 1000) as i32));
+    shaped("U.keyed", Limits::new(), |task, n| task.key(format!("order-{n}")));
+    shaped("U.concurrency", Limits::new().concurrency(8), |task, _| task);
+    shaped("U.serial", Limits::new().concurrency(1), |task, _| task);
+    shaped("U.rate", Limits::new().rate(10_000_000, Duration::from_secs(1)), |task, _| task);
+    shaped("U.groups", Limits::new().concurrency_per_group(1), |task, n| task.group(format!("account-{}", n % 1000)));
+    for (name, count, bytes) in [("U.10KB", 10_000, 10_000), ("U.1MB", 200, 1_000_000)] {
+        whole(name, count, |queue| {
+            queue.submit_all((0..count).map(|_| TEXT.task("x".repeat(bytes)))).unwrap();
+            queue.register(TEXT, |_, _| Ok(()));
+        });
+    }
+    whole("U.kinds", COUNT, |queue| {
+        let kinds: Vec<Kind<Job>> = (0..200).map(|n| Kind::new(format!("kind-{n}").leak())).collect();
+        queue.submit_all((0..COUNT).map(|n| kinds[n % kinds.len()].task(job(n)))).unwrap();
+        kinds.iter().for_each(|&kind| queue.register(kind, |_, _| Ok(())));
+    });
+    Row::new("U.workers", COUNT).rate(US, |count| {
+        on_sqlite(builder().workers(64), |queue| {
+            time(|| {
+                fill(queue, count);
+                drain(queue, count);
+            })
+        })
+    });
+    Row::new("U.map", COUNT).rate(US, |count| {
+        on_sqlite(builder(), |queue| {
+            queue.register(JOB, |_, _| Ok(()));
+            time(|| queue.map(JOB, (0..count).map(job)).for_each(Result::unwrap))
+        })
+    });
+    Row::new("U.mixed", COUNT).rate(US, mixed);
+    Row::new("U.processes", 4 * COUNT).rate(US, four_processes);
+    Row::new("U.retry", COUNT).rate(US, |count| {
+        on_sqlite(builder().backoff(|_| Duration::ZERO).rest_after(u32::MAX, Duration::ZERO), |queue| {
+            fill(queue, count);
+            time(|| {
+                queue.register(
+                    JOB.max_attempts(2),
+                    |ctx, _| if ctx.attempt() == 1 { Err("once".into()) } else { Ok(()) },
+                );
+                assert_eq!(queue.wait_idle().unwrap().completed, count as u64);
+            })
+        })
+    });
+    Row::new("U.cancel", COUNT).rate(US, |count| {
+        on_sqlite(builder(), |queue| {
+            fill(queue, count);
+            time(|| assert_eq!(queue.cancel_all(&Filter::new()).unwrap(), count as u64))
+        })
+    });
+    Row::new("U.purge", COUNT).rate(US, |count| {
+        on_sqlite(builder(), |queue| {
+            fill(queue, count);
+            drain(queue, count);
+            time(|| assert_eq!(queue.purge(&Filter::new()).unwrap(), count as u64))
+        })
+    });
+}
+
+fn whole(name: &'static str, count: usize, start: impl Fn(&Queue)) {
+    Row::new(name, count).rate(US, |_| {
+        on_sqlite(builder(), |queue| {
+            time(|| {
+                start(queue);
+                assert_eq!(queue.wait_idle().unwrap().completed, count as u64);
+            })
+        })
+    });
+}
+
+fn shaped(name: &'static str, limits: Limits, shape: fn(NewTask<Job>, usize) -> NewTask<Job>) {
+    whole(name, COUNT, |queue| {
+        queue.set_limits(JOB, limits).unwrap();
+        queue.submit_all((0..COUNT).map(|n| shape(JOB.task(job(n)), n))).unwrap();
+        queue.register(JOB, |_, _| Ok(()));
+    });
+}
+
+/// The rate of no-ops while four tasks of the same kind each hold one of eight workers for a second.
+fn mixed(count: usize) -> Duration {
+    on_sqlite(builder().workers(8), |queue| {
+        fill(queue, count);
+        let (done, all_done) = mpsc::channel();
+        time(|| {
+            queue.register(JOB, move |_, (n, ..)| {
+                if n % (count as u64 / 4) == 100 {
+                    std::thread::sleep(Duration::from_secs(1));
+                } else if n == count as u64 - 1 {
+                    done.send(())?;
+                }
+                Ok(())
+            });
+            all_done.recv().unwrap();
+        })
+    })
+}
+
+/// Four processes drain one stored backlog.
+fn four_processes(count: usize) -> Duration {
+    let scratch = Scratch::new();
+    fill(&builder().open(scratch.file("jobs.db")).unwrap(), count);
+    time(|| {
+        let processes = [(); 4].map(|()| start("drain", &scratch.file("jobs.db")));
+        processes.into_iter().for_each(|mut process| assert!(process.wait().unwrap().success()));
+    })
+}
+
+/// In a process of its own.
+pub fn drain_alongside(file: &Path) {
+    drain(&builder().open(file).unwrap(), 4 * COUNT);
+}
