@@ -12,4 +12,7 @@ pub enum Durability {
     PowerLoss,
     /// A crash of any process. A power cut may undo the last commits, but damages nothing.
     ProcessCrash,
+    /// Whatever a Redis server is set up to keep, which may be nothing. Its persistence is not checked.
+    /// On SQLite, this is the same as `ProcessCrash`.
+    AsConfigured,
 }

@@ -141,6 +141,11 @@ impl StoreError {
         Self { fault, message: message.to_string().into() }
     }
 
+    #[cfg(feature = "redis")]
+    pub(crate) fn message(&self) -> &str {
+        &self.message
+    }
+
     /// What kind of failure it is.
     pub fn fault(&self) -> StoreFault {
         self.fault

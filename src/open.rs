@@ -2,6 +2,8 @@
 
 use crate::backend::memory::events::MemoryEvents;
 use crate::backend::memory::tasks::MemoryTasks;
+#[cfg(feature = "redis")]
+use crate::backend::redis::{Address, events::RedisEvents, tasks::RedisTasks};
 use crate::backend::sqlite::events::SqliteEvents;
 use crate::backend::sqlite::tasks::SqliteTasks;
 use crate::channel::{PersistentChannel, PersistentChannels};
@@ -12,6 +14,8 @@ use std::path::Path;
 /// Where a durable store is.
 pub(crate) enum Location<'a> {
     Sqlite(&'a Path),
+    #[cfg(feature = "redis")]
+    Redis(Box<Address>),
 }
 
 impl<'a> Location<'a> {
@@ -20,19 +24,31 @@ impl<'a> Location<'a> {
         let scheme = location.to_str().and_then(|text| text.split_once("://")).map(|(scheme, _)| scheme);
         match scheme {
             None => Ok(Self::Sqlite(location)),
-            // Only the scheme is shown: the rest may hold a password.
-            Some(scheme) => {
-                Err(Error::invalid(format!("there is no store for {scheme:?} URLs; give the path of a SQLite file")))
+            #[cfg(feature = "redis")]
+            Some(scheme) if is_redis(scheme) => Ok(Self::Redis(Address::parse(&location.to_string_lossy())?.into())),
+            #[cfg(not(feature = "redis"))]
+            Some(scheme) if is_redis(scheme) => {
+                Err(Error::invalid(format!("{scheme:?} URLs need taskloom's `redis` feature, which is not turned on")))
             }
+            // Only the scheme is shown: the rest may hold a password.
+            Some(scheme) => Err(Error::invalid(format!(
+                "there is no store for {scheme:?} URLs; give the path of a SQLite file or a redis:// URL"
+            ))),
         }
     }
 
     /// Fails unless a queue or channels have made a store here.
-    fn require_store(&self) -> Result<()> {
+    fn require_store(self) -> Result<()> {
         match self {
             Self::Sqlite(path) => crate::backend::sqlite::require_store(path),
+            #[cfg(feature = "redis")]
+            Self::Redis(address) => crate::backend::redis::require_store(*address),
         }
     }
+}
+
+fn is_redis(scheme: &str) -> bool {
+    matches!(scheme.split('+').next(), Some("redis" | "rediss"))
 }
 
 impl Builder {
@@ -45,9 +61,14 @@ impl Builder {
     /// open, and it may hold your own tables too.
     ///
     /// A file that is no database, or is of a newer format, is refused and left as it is.
+    ///
+    /// With the `redis` feature, a `redis://` or `rediss://` URL opens a queue that many machines can share.
+    /// A server that cannot keep the [`Durability`] in force is refused, with the setting to change.
     pub fn open(self, location: impl AsRef<Path>) -> Result<Queue> {
         self.build(|settings| match Location::parse(location.as_ref())? {
             Location::Sqlite(path) => Ok(Box::new(SqliteTasks::open(path, settings.durability)?)),
+            #[cfg(feature = "redis")]
+            Location::Redis(address) => Ok(Box::new(RedisTasks::open(*address, settings.durability)?)),
         })
     }
 
@@ -81,7 +102,7 @@ impl Default for TestQueue {
 
 impl<E> PersistentChannels<E> {
     /// Opens or creates a SQLite file, which a queue and your own tables can share. A published
-    /// event survives a power cut.
+    /// event survives a power cut. With the `redis` feature, it takes a Redis URL too.
     pub fn open(location: impl AsRef<Path>) -> Result<Self> {
         Self::open_with(location, Durability::default())
     }
@@ -90,6 +111,8 @@ impl<E> PersistentChannels<E> {
     pub fn open_with(location: impl AsRef<Path>, durability: Durability) -> Result<Self> {
         match Location::parse(location.as_ref())? {
             Location::Sqlite(path) => SqliteEvents::open(path, durability).map(Self::with_store),
+            #[cfg(feature = "redis")]
+            Location::Redis(address) => RedisEvents::open(*address, durability).map(Self::with_store),
         }
     }
 

@@ -73,6 +73,12 @@ impl Change<'_> {
         self.0.len() == SIZE as usize
     }
 
+    /// The first byte of each frame that it replaces or removes, for a store that merges bundles itself.
+    #[cfg(feature = "redis")]
+    pub fn slots(&self) -> impl Iterator<Item = u8> {
+        self.0.iter().map(|(id, _)| slot(*id) as u8)
+    }
+
     /// Appends the new bundle to `bytes`. If that is nothing, the bundle is to be deleted.
     pub fn apply(&self, old: Bundle<'_>, bytes: &mut Vec<u8>) -> Result<()> {
         let mut changes = self.0.iter().peekable();

@@ -2,4 +2,6 @@
 
 mod bundle;
 pub(crate) mod memory;
+#[cfg(feature = "redis")]
+pub(crate) mod redis;
 pub(crate) mod sqlite;

@@ -24,6 +24,9 @@ pub(crate) type Tally = [i64; 18];
 pub(crate) trait Store: Send + Sync + 'static {
     /// Runs a unit of work and applies all its writes or none, as if no other unit ran meanwhile.
     /// `work` may be run again; only the last run counts.
+    ///
+    /// There is one exception, here and in `read`. A unit that finds nothing in the store and only adds
+    /// new tasks may commit during another, whose later reads then show those tasks.
     fn write(&self, work: &mut dyn FnMut(&mut dyn Source) -> Result<Writes>) -> Result<()>;
 
     /// Runs a unit of work that only reads. It sees every commit that was acknowledged before it began.
@@ -93,7 +96,7 @@ pub(crate) trait Source {
 }
 
 /// Up to `limit` cells with keys in `from..to`, from one end. Both keys are in the same space.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Walk {
     pub from: Key,
     pub to: Key,

@@ -1,5 +1,9 @@
 //! Stores to run a suite on, and subscribers that record or stall.
 
+#[cfg(feature = "redis")]
+#[path = "../support/redis.rs"]
+mod redis;
+
 use std::ops::RangeInclusive;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
@@ -14,6 +18,8 @@ macro_rules! on_every_store {
     ($($test:ident),* $(,)?) => {
         crate::support::on_every_store!(@on memory: $($test)*);
         crate::support::on_every_store!(@on sqlite: $($test)*);
+        #[cfg(feature = "redis")]
+        crate::support::on_every_store!(@on redis: $($test)*);
     };
     (@on $store:ident: $($test:ident)*) => {
         mod $store {
@@ -36,6 +42,12 @@ impl Store {
         let dir = tempfile::tempdir().unwrap();
         let open = move || PersistentChannels::open_with(dir.path().join("events.db"), Durability::ProcessCrash);
         Self(Box::new(move || open().unwrap()))
+    }
+
+    #[cfg(feature = "redis")]
+    pub fn redis() -> Self {
+        let server = redis::Server::start("");
+        Self(Box::new(move || PersistentChannels::open_with(server.url(), Durability::ProcessCrash).unwrap()))
     }
 
     pub fn open<E>(&self) -> PersistentChannels<E> {

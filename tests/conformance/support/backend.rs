@@ -25,6 +25,8 @@ macro_rules! for_backends {
         mod $test {
             crate::support::for_backends!(@tests $test $unshared);
             crate::support::for_backends!(@tests $test [sqlite]);
+            #[cfg(feature = "redis")]
+            crate::support::for_backends!(@tests $test [redis]);
         }
     )*};
     (@tests $test:ident [$($backend:ident)*]) => {$(
@@ -54,6 +56,14 @@ impl Backend {
         Self::shared(|| {
             let dir = tempfile::tempdir().unwrap();
             (dir.path().join("tasks.db").to_str().unwrap().to_owned(), dir)
+        })
+    }
+
+    #[cfg(feature = "redis")]
+    pub fn redis() -> Self {
+        Self::shared(|| {
+            let server = super::redis::Server::start("");
+            (server.url(), server)
         })
     }
 

@@ -2,6 +2,9 @@
 
 mod backend;
 mod process;
+#[cfg(feature = "redis")]
+#[path = "../../support/redis.rs"]
+pub mod redis;
 mod signals;
 
 pub use backend::Backend;

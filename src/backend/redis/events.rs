@@ -1,0 +1,124 @@
+//! Persistent channels' events on Redis.
+
+use super::Address;
+use super::script::{Call, Schema, Script, script};
+use super::server::Server;
+use super::session::{Reply, Session};
+use super::wake::Wake;
+use crate::channel::{Append, ChannelStore, Retention, Span, Step, StoredEvent};
+use crate::{Durability, Result};
+use parking_lot::Mutex;
+use redis::FromRedisValue;
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+pub(super) const SCHEMA: Schema = Schema { name: "events", format: 1, keys: &["spans", "names", "events", "cursors"] };
+const NAMES: usize = 3;
+const CURSORS: usize = 5;
+/// The longest that one wait for other writers lasts, since closing the store waits it out.
+const LONGEST_WAIT: Duration = Duration::from_millis(20);
+
+static APPEND: LazyLock<Script> = script!("", "commit", "events", "events_append");
+static READ: LazyLock<Script> = script!("allow-oom", "events", "events_read");
+static SPANS: LazyLock<Script> = script!("allow-oom", "events", "events_spans");
+static PRUNE: LazyLock<Script> = script!("allow-oom", "commit", "events", "events_prune");
+static CURSOR: LazyLock<Script> = script!("allow-oom", "commit", "events_cursor");
+
+pub(crate) struct RedisEvents {
+    server: Arc<Server>,
+    session: Mutex<Session>,
+    wake: Wake,
+}
+
+/// What to read of each event.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Part {
+    Json,
+    AgeInMicros,
+}
+
+impl RedisEvents {
+    pub fn open(address: Address, durability: Durability) -> Result<Self> {
+        let server = Arc::new(Server::open(address, durability, &SCHEMA)?);
+        Ok(Self { wake: Wake::new(server.clone()), session: Mutex::new(Session::new()), server })
+    }
+
+    fn commit(&self, script: &'static Script, arguments: impl Fn(&mut Call)) -> Result<Reply> {
+        self.session.lock().write(&self.server, &self.wake, |writer| {
+            let mut call = writer.begin(script);
+            arguments(&mut call);
+            writer.commit(&call)
+        })
+    }
+
+    /// One step of the events after `seq`, each with its seq, and the channel's last seq.
+    fn step<T: FromRedisValue>(&self, channel: &str, seq: u64, step: Step, part: Part) -> Result<(Vec<(u64, T)>, u64)> {
+        let mut call = self.server.keys.call(&READ);
+        call.arg(channel).arg(seq).arg(step.events).arg(step.bytes).arg(part == Part::AgeInMicros);
+        let (after, last_seq, found): (u64, u64, Vec<T>) = self.server.with_link(|link| link.run(&call))?;
+        Ok(((after + 1..).zip(found).collect(), last_seq))
+    }
+}
+
+impl ChannelStore for RedisEvents {
+    fn append(&self, batches: &[Append]) -> Result<Vec<u64>> {
+        self.commit(&APPEND, |call| {
+            call.arg(batches.len());
+            for batch in batches {
+                call.arg(&*batch.channel).list(batch.events.iter().map(|json| json.as_str()));
+            }
+        })
+    }
+
+    fn read(&self, channel: &str, after_seq: u64, step: Step) -> Result<Vec<StoredEvent>> {
+        let (events, _) = self.step(channel, after_seq, step, Part::Json)?;
+        Ok(events.into_iter().map(|(seq, json)| StoredEvent { seq, json }).collect())
+    }
+
+    fn spans(&self, channels: &[&str]) -> Result<Vec<Span>> {
+        let mut call = self.server.keys.call(&SPANS);
+        call.list(channels.iter());
+        let spans: Vec<[u64; 2]> = self.server.with_link(|link| link.run(&call))?;
+        Ok(spans.into_iter().map(|[pruned, last_seq]| Span { pruned, last_seq }).collect())
+    }
+
+    fn channels(&self, after: Option<&str>, limit: usize) -> Result<Vec<(String, Span)>> {
+        let from = after.map_or("-".into(), |name| format!("({name}"));
+        let mut range = redis::cmd("ZRANGE");
+        range.arg(&self.server.keys.names[NAMES]).arg(from).arg(&["+", "BYLEX", "LIMIT", "0"]);
+        range.arg(i64::try_from(limit).unwrap_or(i64::MAX));
+        let names: Vec<String> = self.server.with_link(|link| link.ask(&range))?;
+        let spans = self.spans(&names.iter().map(String::as_str).collect::<Vec<_>>())?;
+        Ok(names.into_iter().zip(spans).collect())
+    }
+
+    fn prune(&self, channel: &str, retention: Retention, step: Step) -> Result<u64> {
+        let last_expired = |step| -> Result<Option<u64>> {
+            let (ages, last_seq) = self.step(channel, 0, step, Part::AgeInMicros)?;
+            let expires = |&(seq, age): &(u64, u64)| retention.expires(Duration::from_micros(age), last_seq - seq);
+            Ok(ages.into_iter().take_while(expires).last().map(|(seq, _)| seq))
+        };
+        // Most often nothing has expired, which the oldest event alone shows.
+        let Some(first) = last_expired(Step { events: 1, ..step })? else { return Ok(0) };
+        let up_to = last_expired(step)?.unwrap_or(first);
+        Ok(self.commit(&PRUNE, |call| _ = call.arg(channel).arg(up_to))?.pop().unwrap_or(0))
+    }
+
+    fn cursor(&self, channel: &str, consumer: &str) -> Result<u64> {
+        let mut get = redis::cmd("HGET");
+        get.arg(&self.server.keys.names[CURSORS]).arg(cursor_field(channel, consumer));
+        Ok(self.server.with_link(|link| link.ask::<Option<u64>>(&get))?.unwrap_or(0))
+    }
+
+    fn set_cursor(&self, channel: &str, consumer: &str, seq: u64) -> Result<()> {
+        self.commit(&CURSOR, |call| _ = call.arg(cursor_field(channel, consumer)).arg(seq)).map(drop)
+    }
+
+    fn wait_for_others(&self, timeout: Duration) -> Result<bool> {
+        self.wake.wait(timeout.min(LONGEST_WAIT))
+    }
+}
+
+fn cursor_field(channel: &str, consumer: &str) -> String {
+    format!("{}:{channel}:{consumer}", channel.len())
+}

@@ -1,0 +1,21 @@
+-- Appends batches of events, and replies with the last seq of each.
+
+local time, last_seqs = struct.pack('<d', now), {}
+for batch = 1, take_number() do
+  local name = take()
+  local id, pruned, last = span_of(name)
+  if not id then
+    id = redis.call('HINCRBY', meta, 'channels', 1)
+    redis.call('ZADD', names, 0, name)
+  end
+  local fields = {}
+  for i = 1, take_number() do
+    last = last + 1
+    fields[2 * i - 1], fields[2 * i] = field(id, last), time .. take()
+  end
+  spread('HSET', events, fields, 1, #fields)
+  redis.call('HSET', spans, name, cmsgpack.pack(id, pruned, last))
+  last_seqs[batch] = last
+end
+announce()
+return committed(last_seqs)

@@ -1,0 +1,11 @@
+-- Returns the last pruned seq and the last seq of each of these channels.
+
+local reopen = changed_format()
+if reopen then return reopen end
+
+local found = {}
+for i = 1, take_number() do
+  local _, pruned, last = span_of(take())
+  found[i] = {pruned, last}
+end
+return found

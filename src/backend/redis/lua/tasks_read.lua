@@ -1,0 +1,59 @@
+-- One round trip of a unit of work: sees to the lock, reserves numbers, and reads.
+
+local reopen = changed_format()
+if reopen then return reopen end
+
+-- Nothing written here need outlive the server, so nothing here costs a sync.
+redis.set_repl(redis.REPL_NONE)
+
+-- A waiter that has not asked again for this long is passed over.
+local WAITER_MICROS = 50000
+local me, action, since = take(), take(), take_number()
+
+local function is_first_in_line()
+  local line, first = redis.call('HGETALL', waiters), true
+  for i = 1, #line, 2 do
+    local their_since, asked = cmsgpack.unpack(line[i + 1])
+    if math.abs(now - asked) > WAITER_MICROS then
+      redis.call('HDEL', waiters, line[i])
+    elseif line[i] ~= me and their_since < since then
+      first = false
+    end
+  end
+  return first
+end
+
+if action == 'edits' or action == 'all' then
+  if since == 0 then since = now end
+  if holder ~= me and (holder or not is_first_in_line()) then
+    redis.call('HSET', waiters, me, cmsgpack.pack(since, now))
+    return {now, false}
+  end
+  redis.call('HDEL', waiters, me)
+  redis.call('HSET', meta, 'holder', me, 'renewed', now, 'bars', action)
+elseif state[3] == me and action == 'keep' then
+  redis.call('HSET', meta, 'renewed', now)
+elseif state[3] == me and action == 'release' then
+  redis.call('HDEL', meta, 'holder')
+end
+
+local count = take_number()
+local sequence = count > 0 and redis.call('HINCRBY', meta, 'sequence', count) or 0
+local all_tallies = take() == '1' and redis.call('HGETALL', tallies) or {}
+local some_tallies = get_all(tallies, ARGV, take_list(1))
+local bundles = get_all(records, ARGV, take_list(1))
+local values = get_all(cells, ARGV, take_list(1))
+
+local walks = {}
+for i = 1, take_number() do
+  local from, to, backward, limit = '[' .. take(), '(' .. take(), take() == '1', take()
+  local keys
+  if backward then
+    keys = redis.call('ZRANGE', index, to, from, 'BYLEX', 'REV', 'LIMIT', 0, limit)
+  else
+    keys = redis.call('ZRANGE', index, from, to, 'BYLEX', 'LIMIT', 0, limit)
+  end
+  walks[i] = {keys, get_all(cells, keys, 1, #keys)}
+end
+
+return {now, {edit, version, sequence, all_tallies, some_tallies, bundles, values, walks}}

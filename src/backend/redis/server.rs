@@ -1,0 +1,187 @@
+//! Finds the primary that has our keys, connects to it, and tries again when it moves or goes away.
+
+use super::address::{Address, Host, Sentinel};
+use super::fitness;
+use super::link::{Link, Tried, Trouble};
+use super::script::{Keys, Schema, Script, script};
+use crate::{Durability, Error, Result, StoreFault};
+use parking_lot::Mutex;
+use redis::Value;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+/// How long a call keeps trying once it has met trouble, or waits for the lock.
+pub(super) const PATIENCE: Duration = Duration::from_secs(5);
+/// A primary that Sentinel has replaced takes writes, which are then lost, until it is told. So a
+/// Sentinel is asked this often.
+const SENTINEL_CHECK: Duration = Duration::from_secs(1);
+const IDLE_LINKS: usize = 8;
+
+static GREET: LazyLock<Script> = script!("allow-oom", "greet");
+
+pub(super) struct Server {
+    pub keys: Keys,
+    pub address: Address,
+    /// The highest number that this process has had from the sequence.
+    pub highest: AtomicU64,
+    durability: Durability,
+    /// Those of the URL and those that a cluster has named, with the last to have answered first.
+    hosts: Mutex<Vec<Host>>,
+    /// The primary as a Sentinel last named it, and when to ask again.
+    named: Mutex<Option<(Host, Instant)>>,
+    idle: Mutex<Vec<Link>>,
+}
+
+impl Server {
+    pub fn new(address: Address, durability: Durability, schema: &'static Schema) -> Self {
+        Self {
+            keys: Keys::new(schema, &address),
+            hosts: Mutex::new(address.hosts.clone()),
+            address,
+            highest: AtomicU64::new(0),
+            durability,
+            named: Mutex::default(),
+            idle: Mutex::default(),
+        }
+    }
+
+    /// Refuses an unfit server before anything is written to it.
+    pub fn open(address: Address, durability: Durability, schema: &'static Schema) -> Result<Self> {
+        let server = Self::new(address, durability, schema);
+        server.with_link(|_| Ok(())).map(|()| server)
+    }
+
+    /// Fails unless our keys or `others` exist.
+    pub fn require_keys_or(&self, others: &Keys) -> Result<()> {
+        self.on_primary(|host| {
+            let mut link = Link::open(&self.address, host, &self.address.login)?;
+            let found: u32 = link.ask(redis::cmd("EXISTS").arg(&self.keys.names[0]).arg(&others.names[0]))?;
+            let missing = format_args!("there are no taskloom keys with the prefix {:?}", self.address.prefix);
+            if found == 0 { Err(link.peer.error(StoreFault::Missing, missing).into()) } else { Ok(()) }
+        })
+        .map_err(Error::from)
+    }
+
+    /// Runs `work` on a spare connection. It is run again after trouble.
+    pub fn with_link<T>(&self, work: impl FnMut(&mut Link) -> Tried<T>) -> Result<T> {
+        let mut link = None;
+        let outcome = self.persist(&mut link, work);
+        let mut idle = self.idle.lock();
+        if idle.len() < IDLE_LINKS {
+            idle.extend(link);
+        }
+        outcome
+    }
+
+    /// Runs `work` on the connection in `slot`, and on new ones for as long as there is hope and patience.
+    pub fn persist<T>(&self, slot: &mut Option<Link>, mut work: impl FnMut(&mut Link) -> Tried<T>) -> Result<T> {
+        let mut troubled_at = None;
+        loop {
+            let link = slot.take().or_else(|| self.idle.lock().pop()).filter(|link| !self.is_deposed(&link.peer.host));
+            let trouble = match link.map_or_else(|| self.connect(), Ok).and_then(|link| work(slot.insert(link))) {
+                Ok(value) => return Ok(value),
+                Err(Trouble::Final(error)) => return Err(error),
+                Err(trouble) => trouble,
+            };
+            *slot = None;
+            self.idle.lock().clear();
+            let lasted = troubled_at.get_or_insert_with(Instant::now).elapsed();
+            if lasted >= PATIENCE {
+                return Err(trouble.into());
+            }
+            std::thread::sleep((lasted / 2).clamp(Duration::from_millis(1), Duration::from_millis(250)));
+        }
+    }
+
+    /// A new connection to the primary, which has been found fit.
+    pub fn connect(&self) -> Tried<Link> {
+        self.on_primary(|host| self.greet(host))
+    }
+
+    fn on_primary<T>(&self, attempt: impl Fn(&Host) -> Tried<T>) -> Tried<T> {
+        match &self.address.sentinel {
+            Some(sentinel) => attempt(&self.ask_sentinels(sentinel)?),
+            None => self.on_any_host(|host| match attempt(host) {
+                Err(Trouble::Moved(owner, _)) => attempt(&owner),
+                outcome => outcome,
+            }),
+        }
+    }
+
+    fn greet(&self, host: &Host) -> Tried<Link> {
+        let mut link = Link::open(&self.address, host, &self.address.login)?;
+        // A cluster redirects this, so that only the node with our keys is judged.
+        link.ask::<()>(redis::cmd("EXISTS").arg(&self.keys.names[0]))?;
+        let fit = fitness::check(&mut link, self.durability)?;
+        let mut call = self.keys.call(&GREET);
+        call.arg(&fit.history).arg(self.highest.load(Relaxed)).arg(&self.keys.channel);
+        if let Some(refusal) = link.run::<Option<String>>(&call)? {
+            return Err(link.peer.error(StoreFault::Unusable, refusal).into());
+        }
+        if fit.clustered {
+            self.learn_cluster(&mut link);
+        }
+        Ok(link)
+    }
+
+    /// Notes the cluster's nodes, so that it can be found when those of the URL are gone.
+    fn learn_cluster(&self, link: &mut Link) {
+        let Ok(ranges) = link.ask::<Vec<Value>>(redis::cmd("CLUSTER").arg("SLOTS")) else { return };
+        let nodes = ranges.iter().filter_map(Value::as_sequence).flatten().filter_map(Value::as_sequence);
+        let learnt = nodes.filter_map(|node| {
+            let name: Option<String> = redis::from_redis_value_ref(node.first()?).ok()?;
+            Some(link.peer.sibling(&name.unwrap_or_default(), redis::from_redis_value_ref(node.get(1)?).ok()?))
+        });
+        let mut hosts = vec![link.peer.host.clone()];
+        for host in learnt.chain(self.address.hosts.iter().cloned()) {
+            if !hosts.contains(&host) {
+                hosts.push(host);
+            }
+        }
+        *self.hosts.lock() = hosts;
+    }
+
+    fn ask_sentinels(&self, sentinel: &Sentinel) -> Tried<Host> {
+        let primary = self.on_any_host(|host| {
+            let mut link = Link::open(&self.address, host, &sentinel.login)?;
+            let named = link.ask(redis::cmd("SENTINEL").arg("get-master-addr-by-name").arg(&sentinel.master))?;
+            let unknown = format_args!("this Sentinel knows no master {:?}", sentinel.master);
+            match named {
+                Some((name, port)) => Ok(Host { name, port }),
+                None => Err(Trouble::NotNow(link.peer.error(StoreFault::Unavailable, unknown))),
+            }
+        })?;
+        *self.named.lock() = Some((primary.clone(), Instant::now() + SENTINEL_CHECK));
+        Ok(primary)
+    }
+
+    /// Whether Sentinel has put another server in this one's place.
+    fn is_deposed(&self, host: &Host) -> bool {
+        let Some(sentinel) = &self.address.sentinel else { return false };
+        let now = Instant::now();
+        // One caller asks. If no Sentinel answers, the next try is put off so that few calls are held up.
+        let due = self.named.lock().as_mut().filter(|(_, due)| *due <= now).map(|(_, due)| *due = now + PATIENCE * 6);
+        if due.is_some() {
+            let _ = self.ask_sentinels(sentinel);
+        }
+        self.named.lock().as_ref().is_some_and(|(primary, _)| primary != host)
+    }
+
+    /// Tries hosts in turn. One that fails goes last, so a later call begins where this one gave up.
+    fn on_any_host<T>(&self, attempt: impl Fn(&Host) -> Tried<T>) -> Tried<T> {
+        let (hosts, began) = (self.hosts.lock().clone(), Instant::now());
+        let mut outcome = Err(Error::invalid("the Redis URL names no host").into());
+        for host in hosts {
+            outcome = attempt(&host);
+            if matches!(outcome, Ok(_) | Err(Trouble::Final(_))) {
+                break;
+            }
+            self.hosts.lock().sort_by_key(|other| *other == host);
+            if began.elapsed() > PATIENCE / 5 {
+                break;
+            }
+        }
+        outcome
+    }
+}

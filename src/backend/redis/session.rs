@@ -1,0 +1,131 @@
+//! Commits that take effect once at most, and whose fate is found out when their reply is lost.
+//!
+//! A session numbers its commits, and the server keeps a receipt of the last. After a lost reply the
+//! session *settles* that number before it does anything else: it gets the reply from the receipt, or
+//! else leaves a void receipt, which stops the commit should it still be on its way.
+
+use super::link::{Link, REPLY_TIMEOUT, Tried, Trouble};
+use super::script::{Call, Script, script};
+use super::server::Server;
+use super::token;
+use super::wake::Wake;
+use crate::{Error, Result, StoreFault};
+use std::sync::LazyLock;
+use std::time::{Duration, SystemTime};
+
+/// Well within the hour for which `greet.lua` leaves a receipt alone.
+const RECEIPT_TRUSTED: Duration = Duration::from_secs(30 * 60);
+/// A server is given a second more to answer for each of this many bytes in a commit.
+const BYTES_PER_SECOND: usize = 8 << 20;
+const REPLICA_WAIT_MILLIS: u32 = 1000;
+
+static SETTLE: LazyLock<Script> = script!("allow-oom", "settle");
+
+/// What a commit's script returned. It is empty if the commit was turned down.
+pub(super) type Reply = Vec<u64>;
+
+pub(super) struct Session {
+    link: Option<Link>,
+    ledger: Ledger,
+}
+
+struct Ledger {
+    id: u64,
+    /// The number of the last commit.
+    number: u64,
+    /// When that was sent, while its fate is unknown.
+    unsettled: Option<SystemTime>,
+}
+
+/// A session's connection, with nothing unsettled.
+pub(super) struct Writer<'a> {
+    pub link: &'a mut Link,
+    server: &'a Server,
+    wake: &'a Wake,
+    ledger: &'a mut Ledger,
+}
+
+impl Session {
+    pub fn new() -> Self {
+        Self { link: None, ledger: Ledger { id: token(), number: 0, unsettled: None } }
+    }
+
+    /// Runs `work`, which ends with the commit that takes effect, if any, and returns its reply.
+    /// After trouble it is run again, unless that commit turns out to have taken effect.
+    pub fn write(
+        &mut self,
+        server: &Server,
+        wake: &Wake,
+        mut work: impl FnMut(&mut Writer) -> Tried<Reply>,
+    ) -> Result<Reply> {
+        let (earlier, ledger) = (self.ledger.number, &mut self.ledger);
+        let outcome = server.persist(&mut self.link, |link| {
+            let ours = ledger.number > earlier;
+            let mut writer = Writer { link, server, wake, ledger };
+            if let Some(sent) = writer.ledger.unsettled {
+                let reply = writer.settle()?;
+                if ours && !reply.is_empty() {
+                    return writer.acknowledge(reply);
+                }
+                if ours && sent.elapsed().is_ok_and(|age| age > RECEIPT_TRUSTED) {
+                    return Err(writer.link.peer.error(StoreFault::Unavailable, "the receipt is too old").into());
+                }
+                writer.ledger.unsettled = None;
+            }
+            work(&mut writer)
+        });
+        match outcome {
+            Err(Error::Store(error)) if ledger.unsettled.is_some() && ledger.number > earlier => {
+                // If the commit lands after all, this process must hear of it as it would of another's.
+                wake.change_voice();
+                Err(Error::store(StoreFault::InDoubt, format_args!("a commit was not confirmed: {}", error.message())))
+            }
+            outcome => outcome,
+        }
+    }
+}
+
+impl Writer<'_> {
+    /// Begins the call of a script that starts with `commit.lua`.
+    pub fn begin(&mut self, script: &'static Script) -> Call {
+        self.ledger.number += 1;
+        let mut call = self.server.keys.call(script);
+        call.arg(self.ledger.id).arg(self.ledger.number).arg(&self.server.keys.channel).arg(self.wake.voice());
+        call
+    }
+
+    pub fn commit(&mut self, call: &Call) -> Tried<Reply> {
+        let sizes = call.command.args_iter().map(|arg| if let redis::Arg::Simple(arg) = arg { arg.len() } else { 0 });
+        let extra = Duration::from_secs((sizes.sum::<usize>() / BYTES_PER_SECOND) as u64);
+        if !extra.is_zero() {
+            self.link.set_timeout(REPLY_TIMEOUT + extra)?;
+        }
+        let sent = SystemTime::now();
+        let reply = self.link.run::<Reply>(call);
+        if matches!(&reply, Err(Trouble::Lost(_))) || reply.as_ref().is_ok_and(|reply| !reply.is_empty()) {
+            self.ledger.unsettled = Some(sent);
+        }
+        if !extra.is_zero() {
+            self.link.set_timeout(REPLY_TIMEOUT)?;
+        }
+        self.acknowledge(reply?)
+    }
+
+    fn settle(&mut self) -> Tried<Reply> {
+        self.link.run(self.server.keys.call(&SETTLE).arg(self.ledger.id).arg(self.ledger.number))
+    }
+
+    /// A commit stays unsettled until enough replicas have it.
+    fn acknowledge(&mut self, reply: Reply) -> Tried<Reply> {
+        let wanted = self.server.address.replicas;
+        if wanted > 0 && !reply.is_empty() {
+            let have: u32 = self.link.ask(redis::cmd("WAIT").arg(wanted).arg(REPLICA_WAIT_MILLIS))?;
+            if have < wanted {
+                let short = format_args!("{have} of the {wanted} replicas asked for have it");
+                return Err(Trouble::NotNow(self.link.peer.error(StoreFault::Unavailable, short)));
+            }
+        }
+        self.ledger.unsettled = None;
+        Ok(reply)
+    }
+}

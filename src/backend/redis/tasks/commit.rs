@@ -1,0 +1,74 @@
+//! A unit's writes, as the arguments of the commit script.
+
+use super::lock::Lock;
+use super::query::encode_tally;
+use super::view::Footprint;
+use crate::backend::bundle::{self, Bundle};
+use crate::backend::redis::link::Tried;
+use crate::backend::redis::script::{Call, Script, script};
+use crate::backend::redis::session::{Reply, Writer};
+use crate::store::Writes;
+use crate::{Result, TaskId};
+use std::sync::LazyLock;
+
+static COMMIT: LazyLock<Script> = script!("", "commit", "tasks", "tasks_commit");
+/// Purging is how a full server gets room again.
+static COMMIT_THAT_FREES: LazyLock<Script> = script!("allow-oom", "commit", "tasks", "tasks_commit");
+
+pub(super) struct Commit<'a> {
+    writes: &'a Writes,
+    footprint: &'a Footprint,
+    /// Whether it is a plain submit, provided that the cells it puts are new, which the script checks.
+    pub only_adds: bool,
+}
+
+impl<'a> Commit<'a> {
+    pub fn new(writes: &'a Writes, footprint: &'a Footprint) -> Self {
+        let is_new = |id: TaskId| footprint.reserved.iter().any(|range| range.contains(&id.0));
+        let only_adds = !footprint.found_any
+            && !writes.records.is_empty()
+            && writes.records.iter().all(|record| is_new(record.id))
+            && writes.removed.is_empty()
+            && writes.cells.values().all(Option::is_some);
+        Self { writes, footprint, only_adds }
+    }
+
+    /// The reply is empty if the unit no longer stands.
+    pub fn send(&self, writer: &mut Writer, lock: &mut Lock, token: u64) -> Tried<Reply> {
+        let Self { writes, footprint, only_adds } = *self;
+        let only_deletes = writes.records.is_empty() && writes.cells.values().all(Option::is_none);
+        let mut call =
+            writer.begin(if only_deletes || !writes.removed.is_empty() { &COMMIT_THAT_FREES } else { &COMMIT });
+        call.arg(lock.id).arg(token).arg(footprint.stamp.edit).arg(footprint.stamp.version).arg(only_adds);
+        call.list(footprint.missing.iter().map(|key| &key[..]));
+        call.list(writes.cells.iter().filter_map(|(key, value)| Some((&key[..], value.as_deref()?))));
+        call.list(writes.cells.iter().filter(|(_, value)| value.is_none()).map(|(key, _)| &key[..]));
+        self.add_records(&mut call)?;
+        call.list(writes.tallies.iter().map(|(kind, delta)| (kind.as_str(), encode_tally(delta))));
+        let reply = writer.commit(&call)?;
+        if !reply.is_empty() {
+            lock.committed();
+        }
+        Ok(reply)
+    }
+
+    /// The script merges a partly changed bundle, since a plain submit may be adding to the same one.
+    fn add_records(&self, call: &mut Call) -> Result<()> {
+        let (mut whole, mut emptied, mut partial, mut bytes) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        for change in bundle::changes(&self.writes.records, &self.writes.removed).by_bundle() {
+            let start = bytes.len();
+            change.apply(Bundle::EMPTY, &mut bytes)?;
+            let frames = start..bytes.len();
+            if !change.is_whole() {
+                partial.push((change.number(), change.slots().collect::<Vec<u8>>(), frames));
+            } else if frames.is_empty() {
+                emptied.push(change.number());
+            } else {
+                whole.push((change.number(), frames));
+            }
+        }
+        call.list(whole.iter().map(|(number, frames)| (number, &bytes[frames.clone()]))).list(emptied.iter());
+        call.list(partial.iter().map(|(number, slots, frames)| (number, slots, &bytes[frames.clone()])));
+        Ok(())
+    }
+}

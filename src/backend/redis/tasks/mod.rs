@@ -1,0 +1,127 @@
+//! Tasks on Redis: units of work that run in this process, and are checked when they commit.
+//!
+//! A commit is a *plain submit* if its unit found nothing in the store and only adds new tasks. Any
+//! other is an *edit*, and leaves a new token in `edit`. A unit stands if `edit` is the same at each of
+//! its round trips and at its commit, and if the cells that it found missing still are. So edits are
+//! serial, and a plain submit waits for nobody: it changes nothing that another unit has read, though
+//! that unit's later reads may show it. Two units that both found a key free cannot both commit.
+//!
+//! Safety rests on that check alone. The lock is there for progress: a unit that lost a race takes it,
+//! and while it is held other edits are turned down. It lapses when its holder goes quiet.
+
+mod commit;
+mod habits;
+mod lock;
+mod query;
+mod view;
+
+use super::link::{Link, Tried};
+use super::script::Schema;
+use super::server::Server;
+use super::session::Session;
+use super::wake::Wake;
+use super::{Address, token};
+use crate::store::{Shared, Source, Store, Writes};
+use crate::{Durability, Result};
+use commit::Commit;
+use habits::Habits;
+use lock::Lock;
+use parking_lot::Mutex;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use view::{Clock, Purpose, Versions, View};
+
+pub(super) const SCHEMA: Schema =
+    Schema { name: "tasks", format: 1, keys: &["records", "cells", "index", "tallies", "waiters"] };
+
+/// For this long after it met another node's edit, a node's edits begin with the lock.
+const CONTENDED: Duration = Duration::from_millis(250);
+
+pub(crate) struct RedisTasks {
+    server: Arc<Server>,
+    writer: Mutex<WriteSide>,
+    clock: Clock,
+    wake: Wake,
+}
+
+struct WriteSide {
+    session: Session,
+    habits: Habits,
+    versions: Versions,
+    contended_at: Option<Instant>,
+    /// Whether the last unit was an edit, as the next then is likely to be.
+    edited: bool,
+}
+
+impl RedisTasks {
+    pub fn open(address: Address, durability: Durability) -> Result<Self> {
+        let server = Arc::new(Server::open(address, durability, &SCHEMA)?);
+        let writer = WriteSide {
+            session: Session::new(),
+            habits: Habits::default(),
+            versions: Versions::default(),
+            contended_at: None,
+            edited: false,
+        };
+        Ok(Self { wake: Wake::new(server.clone()), writer: Mutex::new(writer), clock: Clock::default(), server })
+    }
+
+    fn view<'a>(&'a self, link: &'a mut Link, lock: &'a mut Lock, purpose: Purpose<'a>) -> View<'a> {
+        View::new(&self.server, link, lock, &self.clock, purpose)
+    }
+}
+
+impl Store for RedisTasks {
+    fn write(&self, work: &mut dyn FnMut(&mut dyn Source) -> Result<Writes>) -> Result<()> {
+        let WriteSide { session, habits, versions, contended_at, edited } = &mut *self.writer.lock();
+        let mut lock = Lock::new(*edited && contended_at.is_some_and(|at| at.elapsed() < CONTENDED));
+        let mut last_token = None;
+        let reply = session.write(&self.server, &self.wake, |writer| {
+            let outcome = lock.until_it_stands(&self.server, |lock| {
+                last_token = None;
+                let mut view = self.view(writer.link, lock, Purpose::Write { guess: habits.guess(), versions });
+                let writes = work(&mut view);
+                let Some((writes, footprint)) = view.finish(writes)? else { return Ok(None) };
+                habits.note(&footprint);
+                if writes.is_empty() {
+                    *edited = false;
+                    return Ok(Some(Vec::new()));
+                }
+                let commit = Commit::new(&writes, &footprint);
+                *edited = !commit.only_adds;
+                let reply = commit.send(writer, lock, *last_token.insert(token()))?;
+                Ok(Some(reply).filter(|reply| !reply.is_empty()))
+            });
+            lock.release(&self.server, writer.link, outcome)
+        });
+        if lock.was_contended() {
+            *contended_at = Some(Instant::now());
+        }
+        if let (Some(token), [1]) = (last_token, &reply?[..]) {
+            versions.committed_alone(token);
+        }
+        Ok(())
+    }
+
+    fn read(&self, work: &mut dyn FnMut(&mut dyn Source) -> Result<()>) -> Result<()> {
+        let mut lock = Lock::new(false);
+        self.server.with_link(|link| {
+            let outcome = lock.until_it_stands(&self.server, |lock| {
+                let mut view = self.view(link, lock, Purpose::Read);
+                let done = work(&mut view);
+                Ok(view.finish(done)?.map(drop)) as Tried<_>
+            });
+            lock.release(&self.server, link, outcome)
+        })
+    }
+
+    fn shared(&self) -> Option<&dyn Shared> {
+        Some(self)
+    }
+}
+
+impl Shared for RedisTasks {
+    fn wait_for_change(&self, timeout: Duration) -> Result<bool> {
+        self.wake.wait(timeout)
+    }
+}
