@@ -46,6 +46,12 @@ impl<T: ?Sized> std::ops::Deref for Shielded<T> {
     }
 }
 
+impl<T: ?Sized> std::ops::DerefMut for Shielded<T> {
+    fn deref_mut(&mut self) -> &mut T {
+        self.0.as_deref_mut().expect("the value is taken only by `drop`")
+    }
+}
+
 impl<T: ?Sized> Drop for Shielded<T> {
     fn drop(&mut self) {
         shield("a destructor", || drop(self.0.take()));

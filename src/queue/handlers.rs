@@ -120,9 +120,9 @@ impl Queue {
         self.register(kind, move |ctx, input| {
             // It is out of the map while in use, so a panic, which may leave it broken, drops it.
             let kept = WORKER_STATES.with_borrow_mut(|states| states.remove(&slot));
-            let mut state = match kept.and_then(|state| state.downcast().ok()) {
+            let mut state: Box<Shielded<S>> = match kept.and_then(|state| state.downcast().ok()) {
                 Some(state) => state,
-                None => Box::new(init()?),
+                None => Box::new(Shielded::new(Box::new(init()?))),
             };
             let result = handler(&mut state, ctx, input);
             WORKER_STATES.with_borrow_mut(|states| states.insert(slot, state));
@@ -133,9 +133,9 @@ impl Queue {
 
 thread_local!(static WORKER_STATES: RefCell<HashMap<u64, Box<dyn Any>>> = RefCell::default());
 
-/// Drops this thread's states. In a thread-local's own destructor, a panic would abort the process.
+/// Drops this thread's states, so that they are gone by the time that a shutdown returns.
 pub(super) fn drop_worker_states() {
-    WORKER_STATES.take().into_values().for_each(|state| drop(Shielded::new(state)));
+    drop(WORKER_STATES.take());
 }
 
 /// A kind keeps its index for the life of the node.
