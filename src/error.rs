@@ -127,6 +127,16 @@ impl Error {
     }
 }
 
+/// A decoder's complaint without the value that serde quotes in it. Errors reach logs, and values may be secret.
+pub(crate) fn without_value(error: serde_json::Error) -> String {
+    let message = error.to_string();
+    let what = ["invalid type", "invalid value", "unknown variant"].into_iter().find(|what| message.starts_with(what));
+    match what.zip(message.rsplit_once(", expected ")) {
+        Some((what, (_, expected))) => format!("{what}, expected {expected}"),
+        None => message,
+    }
+}
+
 /// A failure of the store itself.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message} ({fault})")]

@@ -2,6 +2,7 @@
 
 mod finite;
 
+use crate::error::without_value;
 use crate::{Error, Limit, Result};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
@@ -45,7 +46,7 @@ impl Json {
 
     /// Decodes the text.
     pub fn decode<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
-        serde_json::from_str(&self.0).map_err(|error| Error::Decode(error.to_string().into()))
+        serde_json::from_str(&self.0).map_err(|error| Error::Decode(without_value(error).into()))
     }
 
     /// The text.
