@@ -2,3 +2,6 @@
 
 #[doc = include_str!("../docs/channels.md")]
 mod channels {}
+
+#[doc = include_str!("../docs/configuration.md")]
+mod configuration {}

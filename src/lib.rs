@@ -2,6 +2,7 @@
 
 mod backend;
 pub mod channel;
+mod config;
 #[cfg(doctest)]
 mod doctests;
 mod durability;
@@ -19,6 +20,7 @@ mod store;
 mod task;
 mod time;
 
+pub use config::Config;
 pub use durability::Durability;
 pub use error::{BoxError, Error, Report, Result, StoreError, StoreFault};
 pub use id::{NodeId, TaskId};

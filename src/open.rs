@@ -80,6 +80,15 @@ impl Builder {
         Location::parse(location.as_ref())?.require_store()?;
         self.open(location)
     }
+
+    /// Opens the store that the builder's [`Config`](crate::Config) names. It is an error if that names none.
+    pub fn open_configured(self) -> Result<Queue> {
+        match self.settings.store().map(Path::to_owned) {
+            Some(location) => self.open(location),
+            None if self.settings.is_in_memory() => self.in_memory(),
+            None => Err(Error::invalid("no store is configured; set store to a path, a URL or \":memory:\"")),
+        }
+    }
 }
 
 impl TestQueue {

@@ -5,13 +5,10 @@ use super::{Advisor, Listener, Owner, Queue};
 use crate::guard::Shielded;
 use crate::store::Store;
 use crate::time::FOREVER;
-use crate::{Durability, Error, Result};
+use crate::{Config, Durability, Error, Result};
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
-
-const MOST_WORKERS: usize = 4096;
-const SHORTEST_LEASE: Duration = Duration::from_millis(100);
 
 /// Sets up a [`Queue`]. A setting that makes no sense is refused when the queue is opened.
 ///
@@ -24,7 +21,7 @@ const SHORTEST_LEASE: Duration = Duration::from_millis(100);
 /// ```
 #[must_use]
 pub struct Builder {
-    pub(crate) settings: Settings,
+    pub(crate) settings: Config,
     pub(super) advisors: Vec<(i32, Shielded<dyn Advisor>)>,
     pub(super) listeners: Vec<Shielded<dyn Listener>>,
     pub(super) backoff: Shielded<Backoff>,
@@ -32,37 +29,17 @@ pub struct Builder {
 
 pub(super) type Backoff = dyn Fn(u32) -> Duration + Send + Sync;
 
-/// The settings that are data.
-#[derive(Clone, Debug)]
-pub(crate) struct Settings {
-    pub workers: usize,
-    pub durability: Durability,
-    pub lease: Duration,
-    pub max_queued: Option<u64>,
-    pub retention: Option<Duration>,
-    pub keep_finished: u64,
-    pub rest_after: u32,
-    pub rest_for: Duration,
-}
-
 impl Default for Builder {
     fn default() -> Self {
-        let settings = Settings {
-            workers: std::thread::available_parallelism().map_or(1, usize::from),
-            durability: Durability::default(),
-            lease: Duration::from_secs(30),
-            max_queued: None,
-            retention: None,
-            keep_finished: 100_000,
-            rest_after: 100,
-            rest_for: Duration::from_secs(1),
-        };
-        Self {
-            settings,
-            advisors: Vec::new(),
-            listeners: Vec::new(),
-            backoff: Shielded::new(Box::new(default_backoff)),
-        }
+        Config::default().builder()
+    }
+}
+
+impl Config {
+    /// A builder with these settings, to add code to and then [open](Builder::open_configured).
+    pub fn builder(self) -> Builder {
+        let backoff: Box<Backoff> = Box::new(default_backoff);
+        Builder { settings: self, advisors: Vec::new(), listeners: Vec::new(), backoff: Shielded::new(backoff) }
     }
 }
 
@@ -82,7 +59,7 @@ impl Builder {
     /// How long this node's heartbeat may stand still before a peer takes its tasks: at least 100 ms.
     /// The default is 30 s. It does not limit how long a handler runs.
     pub fn lease(mut self, lease: Duration) -> Self {
-        self.settings.lease = lease.min(FOREVER);
+        self.settings.lease = lease;
         self
     }
 
@@ -109,7 +86,7 @@ impl Builder {
     /// When `failures` tasks of one kind in a row go back for a retry, the node claims none of that
     /// kind for `rest`. The default is 100 failures and 1 s.
     pub fn rest_after(mut self, failures: u32, rest: Duration) -> Self {
-        (self.settings.rest_after, self.settings.rest_for) = (failures, rest.min(FOREVER));
+        (self.settings.rest_after, self.settings.rest_for) = (failures, rest);
         self
     }
 
@@ -135,39 +112,25 @@ impl Builder {
     }
 
     /// Checks the settings, and only then opens the store.
-    pub(crate) fn build(self, open: impl FnOnce(&Settings) -> Result<Box<dyn Store>>) -> Result<Queue> {
+    pub(crate) fn build(self, open: impl FnOnce(&Config) -> Result<Box<dyn Store>>) -> Result<Queue> {
         self.build_with(open, Clock::System)
     }
 
     pub(super) fn build_with(
-        self,
-        open: impl FnOnce(&Settings) -> Result<Box<dyn Store>>,
+        mut self,
+        open: impl FnOnce(&Config) -> Result<Box<dyn Store>>,
         clock: Clock,
     ) -> Result<Queue> {
-        self.settings.check()?;
+        self.settings.check().map_err(Error::invalid)?;
+        for span in [&mut self.settings.lease, &mut self.settings.rest_for] {
+            *span = FOREVER.min(*span);
+        }
         let store = open(&self.settings)?;
         let queue = Queue(Arc::new(Owner(Arc::new(Node::new(self, store, clock)))));
         if queue.node().settings.retention.is_some() {
             queue.node().start_dispatcher()?;
         }
         Ok(queue)
-    }
-}
-
-impl Settings {
-    fn check(&self) -> Result<()> {
-        let complaint = if !(1..=MOST_WORKERS).contains(&self.workers) {
-            "workers must be from 1 to 4,096; a queue with no handlers starts none"
-        } else if self.lease < SHORTEST_LEASE {
-            "lease must be at least 100 ms"
-        } else if self.max_queued == Some(0) {
-            "max_queued must be at least 1"
-        } else if self.rest_after == 0 {
-            "rest_after must be at least 1 failure"
-        } else {
-            return Ok(());
-        };
-        Err(Error::invalid(complaint))
     }
 }
 

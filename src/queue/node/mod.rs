@@ -10,7 +10,7 @@ pub(super) use clock::Clock;
 pub(super) use signals::{Bell, Pulse};
 pub(super) use waiters::Ticket;
 
-use super::builder::{Backoff, Settings};
+use super::builder::Backoff;
 use super::handlers::Kinds;
 use super::pool::Pool;
 use super::threads::{Observers, Threads};
@@ -29,7 +29,7 @@ use waiters::Waiters;
 
 pub(super) struct Node {
     pub store: Box<dyn Store>,
-    pub settings: Settings,
+    pub settings: crate::Config,
     pub clock: Clock,
     pub advisors: Vec<Shielded<dyn Advisor>>,
     pub backoff: Shielded<Backoff>,

@@ -1,0 +1,105 @@
+//! A queue's settings that are data, with their defaults and their checks.
+
+mod load;
+
+use crate::Durability;
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+const MOST_WORKERS: usize = 4096;
+const SHORTEST_LEASE: Duration = Duration::from_millis(100);
+
+/// Every setting of a [`Builder`](crate::Builder) that is data, and where the store is.
+///
+/// It deserializes from TOML, JSON or any other self-describing source, and [`with_env`](Self::with_env)
+/// lays `TASKLOOM_*` variables over it. Each key is optional. An unknown key or a bad value is an error
+/// that names the key. The store may hold a password, so no error and no `Debug` of ours shows it.
+///
+/// | Key | Value | Sets |
+/// |---|---|---|
+/// | `store` | a path, a URL or `:memory:` | what [`open_configured`](crate::Builder::open_configured) opens |
+/// | `workers` | a number | [`workers`](crate::Builder::workers) |
+/// | `durability` | a [`Durability`] in snake case | [`durability`](crate::Builder::durability) |
+/// | `lease` | a duration, like `30s` | [`lease`](crate::Builder::lease) |
+/// | `max_queued` | a number or `none` | [`max_queued`](crate::Builder::max_queued) |
+/// | `retention` | a duration or `none` | [`retention`](crate::Builder::retention) |
+/// | `keep_finished` | a number | [`keep_finished`](crate::Builder::keep_finished) |
+/// | `rest_after`, `rest_for` | a number, a duration | [`rest_after`](crate::Builder::rest_after) |
+///
+/// ```
+/// let config: taskloom::Config = serde_json::from_str(r#"{"store": ":memory:", "retention": "7d"}"#)?;
+/// let queue = config.with_env()?.builder().open_configured()?;
+/// # Ok::<(), taskloom::BoxError>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct Config {
+    store: Option<Hidden>,
+    pub(crate) workers: usize,
+    pub(crate) durability: Durability,
+    pub(crate) lease: Duration,
+    pub(crate) max_queued: Option<u64>,
+    pub(crate) retention: Option<Duration>,
+    pub(crate) keep_finished: u64,
+    pub(crate) rest_after: u32,
+    pub(crate) rest_for: Duration,
+}
+
+/// A location, which may hold a password.
+#[derive(Clone, PartialEq, Eq)]
+struct Hidden(PathBuf);
+
+impl fmt::Debug for Hidden {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("<hidden>")
+    }
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            store: None,
+            workers: std::thread::available_parallelism().map_or(1, usize::from).min(MOST_WORKERS),
+            durability: Durability::default(),
+            lease: Duration::from_secs(30),
+            max_queued: None,
+            retention: None,
+            keep_finished: 100_000,
+            rest_after: 100,
+            rest_for: Duration::from_secs(1),
+        }
+    }
+}
+
+impl Config {
+    /// The store's path or URL as it was written, password and all, for opening channels beside the queue.
+    /// `None` if there is none, or it is `:memory:`.
+    pub fn store(&self) -> Option<&Path> {
+        self.store.as_ref().map(|location| &*location.0).filter(|_| !self.is_in_memory())
+    }
+
+    pub(crate) fn is_in_memory(&self) -> bool {
+        self.store.as_ref().is_some_and(|location| location.0.as_os_str() == ":memory:")
+    }
+
+    /// What an acknowledged write survives.
+    pub fn durability(&self) -> Durability {
+        self.durability
+    }
+
+    /// Each check is of one setting alone, so that a loader can check after every key and blame that key.
+    pub(crate) fn check(&self) -> Result<(), &'static str> {
+        if !(1..=MOST_WORKERS).contains(&self.workers) {
+            Err("workers must be from 1 to 4,096; a queue with no handlers starts none")
+        } else if self.lease < SHORTEST_LEASE {
+            Err("lease must be at least 100 ms")
+        } else if self.max_queued == Some(0) {
+            Err("max_queued must be at least 1")
+        } else if self.rest_after == 0 {
+            Err("rest_after must be at least 1 failure")
+        } else {
+            Ok(())
+        }
+    }
+}
