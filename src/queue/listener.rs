@@ -57,6 +57,10 @@ pub trait Listener: Send + Sync + 'static {
             Transition::Terminal => self.on_terminal(task),
         }
     }
+
+    /// Follows each batch of transitions, which under load has thousands. A listener that buffers
+    /// flushes here: [`wait_idle`](crate::Queue::wait_idle) and a shutdown wait for it.
+    fn on_batch_end(&self) {}
 }
 
 macro_rules! forward {
@@ -72,6 +76,10 @@ impl<T: Listener + ?Sized> Listener for Arc<T> {
 
     fn on_transition(&self, transition: Transition, task: &TaskRecord) {
         T::on_transition(self, transition, task);
+    }
+
+    fn on_batch_end(&self) {
+        T::on_batch_end(self);
     }
 }
 

@@ -150,6 +150,9 @@ impl Node {
         if count == 0 {
             return false;
         }
+        for listener in listeners.iter() {
+            guard::shield("a listener", || listener.on_batch_end());
+        }
         let mut inbox = observers.inbox.lock();
         inbox.bytes -= bytes;
         observers.delivered.fetch_add(count, SeqCst);
