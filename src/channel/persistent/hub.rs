@@ -114,16 +114,30 @@ impl Core {
 
     /// Stores a batch, in one commit with whatever other threads are publishing, and returns its last seq.
     pub fn append(&self, batch: Append) -> Result<u64> {
-        let verdict = self.commits.run(batch, |batches| {
-            let seqs = self.store.append(&batches)?;
-            for (batch, &seq) in batches.iter().zip(&seqs) {
-                let topic = self.readers.lock().topics.get(&batch.channel).map(|(topic, _)| topic.clone());
-                if let Some(topic) = topic {
-                    topic.advance(seq, &batch.events);
-                }
-            }
-            Ok(seqs.into_iter().map(Ok).collect())
+        self.mind(self.commits.run(batch, |batches| Ok(self.commit(&batches)?.into_iter().map(Ok).collect())))
+    }
+
+    /// Stores batches, all or none, in a commit of their own.
+    pub fn append_all(&self, batches: &[Append]) -> Result<()> {
+        let stored = guard::catch(|| self.commit(batches).map(drop)).unwrap_or_else(|panic| {
+            Err(Error::store(StoreFault::InDoubt, format_args!("the channel store panicked: {panic:?}")))
         });
+        self.mind(stored)
+    }
+
+    /// Two commits may tell a topic out of order, which only costs its readers a trip to the store.
+    fn commit(&self, batches: &[Append]) -> Result<Vec<u64>> {
+        let seqs = self.store.append(batches)?;
+        for (batch, &seq) in batches.iter().zip(&seqs) {
+            let topic = self.readers.lock().topics.get(&batch.channel).map(|(topic, _)| topic.clone());
+            if let Some(topic) = topic {
+                topic.advance(seq, &batch.events);
+            }
+        }
+        Ok(seqs)
+    }
+
+    fn mind<T>(&self, verdict: Result<T>) -> Result<T> {
         if verdict.as_ref().is_err_and(Error::is_in_doubt) {
             self.unsure.store(true, Ordering::SeqCst);
         }

@@ -13,6 +13,7 @@ use hub::{Hub, STEP};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use source::{Follower, Start};
+use std::collections::BTreeMap;
 use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -74,6 +75,28 @@ impl<E> PersistentChannels<E> {
     }
 }
 
+impl<E: Serialize> PersistentChannels<E> {
+    /// Stores each event in the channel that is named beside it, in order. Like
+    /// [`PersistentChannel::publish_all`] it commits many at a time, however many channels they are for.
+    ///
+    /// After an error, [`Error::Batch`] says how many were stored.
+    pub fn publish_each(&self, events: impl IntoIterator<Item = (impl AsRef<str>, E)>) -> Result<()> {
+        let events = events.into_iter().map(|(name, value)| {
+            Limit::Name.check(name.as_ref().len())?;
+            Ok((name, Json::encode(&value, Limit::Event)?))
+        });
+        in_steps(events, |step| {
+            let mut batches = BTreeMap::<&str, Vec<Json>>::new();
+            for (name, json) in &step {
+                batches.entry(name.as_ref()).or_default().push(json.clone());
+            }
+            let batches: Vec<_> =
+                batches.into_iter().map(|(name, events)| Append { channel: name.into(), events }).collect();
+            self.hub.core.append_all(&batches)
+        })
+    }
+}
+
 impl<E> Clone for PersistentChannels<E> {
     fn clone(&self) -> Self {
         self.typed()
@@ -109,22 +132,13 @@ impl<E: Serialize> PersistentChannel<E> {
     /// between. After an error, [`Error::Batch`] says how many were stored.
     pub fn publish_all(&self, values: impl IntoIterator<Item = E>) -> Result<u64> {
         Limit::Name.check(self.name.len())?;
-        let mut values = values.into_iter().fuse();
-        let (mut stored, mut last_seq) = (0, None);
-        let stopped = |stored, error| Error::Batch { stored, source: Arc::new(error) };
-        loop {
-            let (events, refused) = encode_step(&mut values);
-            let count = events.len() as u64;
-            if count > 0 {
-                let batch = Append { channel: self.name.clone(), events };
-                last_seq = Some(self.hub.core.append(batch).map_err(|error| stopped(stored, error))?);
-                stored += count;
-            }
-            refused.map_err(|error| stopped(stored, error))?;
-            if count == 0 {
-                return last_seq.map_or_else(|| self.last_seq(), Ok);
-            }
-        }
+        let mut last_seq = None;
+        in_steps(values.into_iter().map(|value| Ok(((), Json::encode(&value, Limit::Event)?))), |step| {
+            let events = step.into_iter().map(|((), json)| json).collect();
+            last_seq = Some(self.hub.core.append(Append { channel: self.name.clone(), events })?);
+            Ok(())
+        })?;
+        last_seq.map_or_else(|| self.last_seq(), Ok)
     }
 
     pub(crate) fn prepare(&self, value: &E) -> Result<Append> {
@@ -133,21 +147,32 @@ impl<E: Serialize> PersistentChannel<E> {
     }
 }
 
-/// Encodes one step of `values`, or those before the first that is refused.
-fn encode_step<E: Serialize>(values: impl Iterator<Item = E>) -> (Vec<Json>, Result<()>) {
-    let (mut events, mut step) = (Vec::new(), STEP);
-    for value in values {
-        let json = match Json::encode(&value, Limit::Event) {
-            Ok(json) => json,
-            Err(error) => return (events, Err(error)),
-        };
-        let room = step.spend(json.len());
-        events.push(json);
-        if !room {
-            break;
+/// Commits events a step at a time, up to the first that was refused.
+fn in_steps<T>(
+    events: impl Iterator<Item = Result<(T, Json)>>,
+    mut commit: impl FnMut(Vec<(T, Json)>) -> Result<()>,
+) -> Result<()> {
+    let (mut events, mut stored) = (events.fuse(), 0);
+    let stopped = |stored, error| Error::Batch { stored, source: Arc::new(error) };
+    loop {
+        let (mut step, mut room, mut refused) = (Vec::new(), STEP, Ok(()));
+        for event in events.by_ref().map_while(|event| event.map_err(|error| refused = Err(error)).ok()) {
+            let is_last = !room.spend(event.1.len());
+            step.push(event);
+            if is_last {
+                break;
+            }
+        }
+        let count = step.len() as u64;
+        if count > 0 {
+            commit(step).map_err(|error| stopped(stored, error))?;
+            stored += count;
+        }
+        refused.map_err(|error| stopped(stored, error))?;
+        if count == 0 {
+            return Ok(());
         }
     }
-    (events, Ok(()))
 }
 
 impl<E: DeserializeOwned + Send + Sync + 'static> PersistentChannel<E> {
