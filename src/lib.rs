@@ -30,6 +30,7 @@ pub use queue::{
     Advisor, Builder, Chain, ChildOutputs, Context, Health, KindInfo, Leased, Listener, Map, Queue, Records, Shutdown,
     TaskHandle, TrySubmitError, WeakQueue, listener_fn, testing,
 };
+pub use queue::{Change, Watch};
 pub use rules::Transition;
 pub use rules::nodes::NodeInfo;
 pub use rusqlite;

@@ -4,7 +4,7 @@ use super::groups::{self, Gate};
 use super::merge::Merge;
 use super::place::{self, Shelf};
 use super::window::Window;
-use super::{Unit, control, keys, nodes};
+use super::{Transition, Unit, control, keys, nodes};
 use crate::task::record::Phase;
 use crate::task::{Limits, Name};
 use crate::{NodeId, Result, TaskId, TaskRecord};
@@ -100,6 +100,7 @@ pub(crate) fn claim(unit: &mut Unit, node: NodeId, appetite: &Appetite) -> Resul
         let record = &mut unit[task];
         (record.phase, record.claims, record.claimed_at) = (Phase::Running(node), record.claims.saturating_add(1), now);
         (claimed.alone, claimed.bytes) = (isolated, bytes);
+        unit.relay(Transition::Started, task);
         kinds.push(kind);
         taken.push(task);
     }

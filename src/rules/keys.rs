@@ -12,6 +12,8 @@ pub(super) enum Mark {
     Forgotten = 0,
     /// The time of the latest heartbeat.
     Clock = 1,
+    /// Who watches, and where the feed ends.
+    Feed = 8,
 }
 
 /// What a task owns besides its record.
@@ -78,6 +80,10 @@ pub(super) fn schedule(name: &str) -> Key {
 
 pub(super) fn scheduled_task(name: &str) -> Key {
     Key::new(Space::ScheduledTask).bytes(name.as_bytes())
+}
+
+pub(super) fn feed(slot: u64) -> Key {
+    Key::new(Space::Feed).number(slot)
 }
 
 pub(super) fn node(node: NodeId) -> Key {

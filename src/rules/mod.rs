@@ -9,6 +9,7 @@ pub(crate) mod chores;
 pub(crate) mod claim;
 pub(crate) mod control;
 mod effects;
+pub(crate) mod feed;
 pub(crate) mod firings;
 mod groups;
 mod keys;

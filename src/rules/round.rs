@@ -119,7 +119,7 @@ fn finish_one(unit: &mut Unit, task: Task, round: &Finish) -> Result<()> {
         }
         RoundEnd::Failed(report, retry) => fail(unit, task, round.claim, report, *retry),
         RoundEnd::Interrupted => life::enqueue(unit, task).and_then(|()| unit.announce(Transition::Requeued, task)),
-        RoundEnd::Unstarted => life::enqueue(unit, task),
+        RoundEnd::Unstarted => life::enqueue(unit, task).map(|()| unit.relay(Transition::Requeued, task)),
     }
 }
 
@@ -146,6 +146,7 @@ pub(crate) fn save_progress(unit: &mut Unit, claim: Claim, commits: u64, state: 
 
 fn show_progress(unit: &mut Unit, task: Task, state: &Json) {
     unit[task].more_mut().progress = Some(Text::Here(state.clone()));
+    unit.relay(Transition::StateChanged, task);
 }
 
 pub(super) fn fail(
@@ -196,6 +197,7 @@ fn commit(unit: &mut Unit, task: Task, changes: &Changes) -> Result<()> {
     if let Some(state) = &changes.state {
         let more = unit[task].more_mut();
         (more.state, more.progress) = (Some(Text::Here(state.clone())), None);
+        unit.relay(Transition::StateChanged, task);
     } else if let Some(progress) = &changes.progress {
         show_progress(unit, task, progress);
     }

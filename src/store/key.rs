@@ -24,6 +24,7 @@ pub(crate) enum Space {
     Owned = 67,
     Schedule = 68,
     ScheduledTask = 69,
+    Feed = 72,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]

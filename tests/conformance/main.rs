@@ -4,3 +4,4 @@
 
 mod crashes;
 mod support;
+mod watch;

@@ -4,7 +4,7 @@
 use super::Node;
 use super::turn::{Taken, Turn};
 use crate::group_commit::{GroupCommit, Verdicts};
-use crate::rules::{Effects, Unit};
+use crate::rules::{Effects, Unit, feed};
 use crate::{Error, Result};
 use std::any::Any;
 use std::sync::Arc;
@@ -55,6 +55,7 @@ struct Applied {
     taken: Taken,
     effects: Effects,
     wrote: bool,
+    unwatched_at: Option<u64>,
 }
 
 impl Node {
@@ -97,6 +98,7 @@ impl Node {
     fn commit(self: &Arc<Self>, mut ops: Vec<Option<Box<dyn Op>>>) -> Verdicts<Reply> {
         let mut leader = self.leader.lock();
         let foreign_changes = self.waiters.foreign_changes.load(SeqCst);
+        let unwatched_at = leader.unwatched_at;
         let mut turn = Turn::plan(self, &mut leader);
         if !turn.has_work() && ops.iter().all(Option::is_none) {
             return Ok(ops.iter().map(|_| Ok(Box::new(()) as Reply)).collect());
@@ -108,6 +110,7 @@ impl Node {
                 applied = None;
                 let mut unit = Unit::new(source, self.clock.now(), self.store.shared().is_some())?;
                 unit.effects.heard = self.observers.has_listeners().then(Vec::new);
+                feed::open(&mut unit, unwatched_at)?;
                 let mut taken = turn.open(&mut unit)?;
                 let mut ended_by = Vec::with_capacity(ops.len());
                 for op in &mut ops {
@@ -115,17 +118,19 @@ impl Node {
                     ended_by.push(unit.effects.ended.len());
                 }
                 turn.close(&mut unit, &mut taken)?;
+                let unwatched_at = feed::close(&mut unit)?;
                 let (writes, effects) = unit.finish()?;
-                applied = Some(Applied { ended_by, taken, effects, wrote: !writes.is_empty() });
+                applied = Some(Applied { ended_by, taken, effects, wrote: !writes.is_empty(), unwatched_at });
                 Ok(writes)
             })
         });
-        let Applied { ended_by, taken, mut effects, wrote } = match (stored, applied) {
+        let Applied { ended_by, taken, mut effects, wrote, unwatched_at } = match (stored, applied) {
             (Ok(()), Some(applied)) => applied,
             (stored, applied) => {
                 let error = stored.err().unwrap_or(Error::Closed);
                 let doubtful = applied.filter(|_| error.is_in_doubt());
                 turn.failed(doubtful.map(|applied| applied.effects.claimed));
+                leader.unwatched_at = None;
                 self.note_trouble(&error);
                 return Err(error);
             }
@@ -141,6 +146,7 @@ impl Node {
             replies.push(op.map_or(Ok(Box::new(()) as Reply), |op| op.reply(self)));
         }
         turn.committed(taken, &effects);
+        leader.unwatched_at = unwatched_at;
         self.waiters.resolve(&effects.ended[resolved..]);
         if self.waiters.foreign_changes.load(SeqCst) != foreign_changes {
             // The look that followed that change may have come before these tickets.

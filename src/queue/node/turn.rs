@@ -39,6 +39,8 @@ pub(super) struct Leader {
     last_turn: Option<Instant>,
     /// When the last commit for a caller ended.
     pub last_call: Option<Instant>,
+    /// The foreign version at which nobody watched, as of the last commit.
+    pub unwatched_at: Option<u64>,
 }
 
 struct Lease {

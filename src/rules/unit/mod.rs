@@ -5,6 +5,7 @@ mod settle;
 mod texts;
 
 use super::control::Control;
+use super::feed::Recorder;
 use super::groups::GroupCounts;
 use super::overlay::Overlay;
 use super::place::Place;
@@ -27,6 +28,9 @@ pub(crate) struct Unit<'a> {
     pub(super) groups: BTreeMap<(Name, Name), GroupCounts>,
     /// The nodes that have been looked up, and whether each holds a lease.
     pub(super) leases: Vec<(NodeId, bool)>,
+    /// `None` if nobody watches.
+    pub(super) feed: Option<Recorder>,
+    foreign_version: Option<u64>,
     entries: Vec<Entry>,
     /// `None` for an id that is known to have no record.
     by_id: FxHashMap<TaskId, Option<Task>>,
@@ -68,6 +72,8 @@ impl<'a> Unit<'a> {
             controls: FxHashMap::default(),
             groups: BTreeMap::new(),
             leases: Vec::new(),
+            feed: None,
+            foreign_version: None,
             entries: Vec::new(),
             by_id: FxHashMap::default(),
             unsettled: Vec::new(),
@@ -79,7 +85,8 @@ impl<'a> Unit<'a> {
 
     /// See [`Source::foreign_version`].
     pub fn foreign_version(&mut self) -> Result<u64> {
-        self.cells.source.foreign_version()
+        let version = self.foreign_version.map_or_else(|| self.cells.source.foreign_version(), Ok)?;
+        Ok(*self.foreign_version.insert(version))
     }
 
     /// Takes `count` numbers from the store's sequence, and returns the first.
@@ -163,9 +170,10 @@ impl<'a> Unit<'a> {
         self.by_id.insert(id, None);
     }
 
-    /// Tells the listeners, if there are any, with the record as it is now.
+    /// Tells the watchers and listeners, if there are any, with the record as it is now.
     #[inline]
     pub(super) fn announce(&mut self, transition: Transition, task: Task) -> Result<()> {
+        self.relay(transition, task);
         if self.effects.heard.is_some() {
             let record = self.snapshot(task)?;
             self.effects.heard.get_or_insert_default().push((transition, record));
