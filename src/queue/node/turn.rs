@@ -309,7 +309,7 @@ impl Node {
 
     /// When the next timer of this node's kinds is due.
     pub fn next_due(&self) -> Option<Time> {
-        Some(self.leader.lock().outlook.next_due).filter(|&due| due < Time::NEVER)
+        Some(self.leader.lock().outlook.next_due).filter(|&due| due < Time::NEVER && self.threads.is_dispatching())
     }
 
     pub fn end_of_rest(&self) -> Option<Instant> {
