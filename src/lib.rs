@@ -1,6 +1,8 @@
 //! A task queue and event channels for blocking programs, with no async runtime.
 
 mod backend;
+#[cfg(feature = "board")]
+pub mod board;
 pub mod channel;
 mod config;
 #[cfg(doctest)]

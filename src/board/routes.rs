@@ -1,0 +1,235 @@
+//! What each request does.
+
+use super::http::{self as wire, Connection, Refusal, Request, Response, header};
+use super::relay::{Pump, Relay};
+use super::{Board, Stream, access, views};
+use crate::{Cursor, Error, Filter, Json, Status, TaskId, TaskRecord};
+use http::{Method, StatusCode};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use std::io;
+use std::net::TcpStream;
+use std::sync::Arc;
+
+/// Streams may take only half of the connections, so that the page can always load.
+const STREAMS: usize = 64;
+const ROWS: usize = 50;
+const MOST_ROWS: usize = 500;
+
+macro_rules! files {
+    ($($content_type:literal: $($name:literal)*;)*) => {
+        [$($(($name, $content_type, include_str!(concat!("page/", $name))),)*)*]
+    };
+}
+
+const FILES: &[(&str, &str, &str)] = &files! {
+    "text/html; charset=utf-8": "index.html";
+    "text/css; charset=utf-8": "board.css";
+    "image/svg+xml": "icon.svg";
+    "text/javascript; charset=utf-8": "api.js" "chart.js" "detail.js" "dom.js" "format.js" "main.js" "overview.js"
+        "route.js" "system.js" "tasks.js";
+};
+
+pub(super) struct Site {
+    board: Board,
+    relay: Relay,
+    /// Each stream holds a clone.
+    seats: Arc<()>,
+}
+
+enum Answer {
+    Whole(Response),
+    Events(Stream, Seat),
+    WebSocket(Response, Stream, Seat),
+}
+
+/// What a stream holds for as long as it lasts.
+type Seat = (Arc<()>, Option<Arc<Pump>>);
+
+// A misspelt parameter is refused, because ignoring one would widen a purge.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Listing {
+    kind: Option<String>,
+    status: Option<Status>,
+    after: Option<String>,
+    limit: Option<usize>,
+    #[serde(default)]
+    oldest_first: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Selection {
+    kind: Option<String>,
+    status: Status,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Named {
+    name: String,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Following {
+    channel: Option<String>,
+    /// Tells apart channels of the same name: an index into the board's sources.
+    source: Option<usize>,
+    after: Option<String>,
+    token: Option<String>,
+}
+
+impl Site {
+    pub fn new(board: Board) -> Self {
+        Self { board, relay: Relay::default(), seats: Arc::default() }
+    }
+
+    pub fn serve(&self, socket: &TcpStream) -> io::Result<()> {
+        socket.set_nodelay(true)?;
+        let mut connection = Connection::new(socket);
+        let answer = connection.receive().and_then(|request| self.answer(&request));
+        match answer.unwrap_or_else(|refusal| Answer::Whole(refusal.into())) {
+            Answer::Whole(response) => connection.send(&response).and_then(|()| connection.linger()),
+            Answer::Events(stream, _seat) => {
+                connection.send(&wire::endless("text/event-stream"))?;
+                Err(stream.send_sse(connection))
+            }
+            Answer::WebSocket(handshake, stream, _seat) => {
+                connection.send(&handshake)?;
+                stream.send_websocket(socket)
+            }
+        }
+    }
+
+    fn answer(&self, request: &Request) -> Result<Answer, Refusal> {
+        let token = self.board.token.as_deref();
+        access::check_host(request, token)?;
+        let path: Vec<_> = request.uri().path().split('/').skip(1).collect();
+        let ["api", path @ ..] = &path[..] else { return file(request).map(Answer::Whole) };
+        access::check_origin(request)?;
+        if (request.method(), path) == (&Method::GET, &["events"][..]) {
+            return self.stream(request);
+        }
+        access::check_token(request, token, None)?;
+        let response = match *request.method() {
+            Method::GET => self.read(request, path),
+            Method::POST => wire::json(&self.steer(request, path)?),
+            _ => Err(Refusal::new(StatusCode::NOT_IMPLEMENTED, "the board takes only GET and POST")),
+        };
+        response.map(Answer::Whole)
+    }
+
+    fn read(&self, request: &Request, path: &[&str]) -> Result<Response, Refusal> {
+        let queue = &self.board.queue;
+        match path {
+            ["overview"] => wire::json(&views::overview(&self.board)?),
+            ["channels"] => wire::json(&views::channels(&self.board)?),
+            ["tasks"] => {
+                let listing: Listing = query(request)?;
+                let filter = filter(listing.kind.as_deref(), listing.status);
+                let filter = if listing.oldest_first { filter } else { filter.newest_first() };
+                wire::json(&views::page(&queue.list(&filter, listing.cursor()?.as_ref(), listing.rows())?))
+            }
+            ["tasks", id] => wire::json(&views::task(&self.task(id.parse()?)?)),
+            ["tasks", id, "record"] => wire::json(&self.task(id.parse()?)?),
+            ["tasks", id, "children"] => {
+                let listing: Listing = query(request)?;
+                wire::json(&views::page(&queue.children(id.parse()?, listing.cursor()?.as_ref(), listing.rows())?))
+            }
+            _ => Err(nowhere(request)),
+        }
+    }
+
+    fn steer(&self, request: &Request, path: &[&str]) -> Result<Value, Refusal> {
+        let queue = &self.board.queue;
+        let name = || query(request).map(|Named { name }| name);
+        let selected = || query(request).map(|Selection { kind, status }| filter(kind.as_deref(), Some(status)));
+        let changed = match path {
+            ["tasks", id, "cancel"] => queue.cancel(id.parse()?)?.into(),
+            ["tasks", id, "requeue"] => queue.requeue(id.parse()?)?.into(),
+            ["tasks", "cancel"] => queue.cancel_all(&selected()?)?,
+            ["tasks", "requeue"] => queue.requeue_all(&selected()?)?,
+            ["tasks", "purge"] => queue.purge(&selected()?)?,
+            ["kinds", "pause"] => queue.pause(name()?).map(|()| 1)?,
+            ["kinds", "resume"] => queue.resume(name()?).map(|()| 1)?,
+            ["schedules", "pause"] => queue.pause_schedule(&name()?)?.into(),
+            ["schedules", "resume"] => queue.resume_schedule(&name()?)?.into(),
+            ["kinds", "submit"] => return Ok(json!({ "id": self.submit(&name()?, request.body())? })),
+            _ => return Err(nowhere(request)),
+        };
+        Ok(json!({ "changed": changed }))
+    }
+
+    fn submit(&self, kind: &str, input: &[u8]) -> Result<TaskId, Refusal> {
+        let closed =
+            || Refusal::new(StatusCode::FORBIDDEN, format!("this board does not submit tasks of kind {kind:?}"));
+        let offer = self.board.offers.iter().find(|offer| offer.kind == kind).ok_or_else(closed)?;
+        let input: Json =
+            serde_json::from_slice(input).map_err(|error| Refusal::bad(format!("the input is not JSON: {error}")))?;
+        Ok((offer.submit)(&self.board.queue, &input)?)
+    }
+
+    fn task(&self, id: TaskId) -> Result<TaskRecord, Error> {
+        self.board.queue.get(id)?.ok_or(Error::NotFound(id))
+    }
+
+    fn stream(&self, request: &Request) -> Result<Answer, Refusal> {
+        let Following { channel, source, after, token } = query(request)?;
+        access::check_token(request, self.board.token.as_deref(), token.as_deref())?;
+        let seat = self.seats.clone();
+        if Arc::strong_count(&seat) > STREAMS + 1 {
+            return Err(Refusal::busy("the board has too many streams open"));
+        }
+        let upgrade = || tungstenite::handshake::server::create_response_with_body(request, Vec::new);
+        let handshake = request.headers().contains_key("upgrade").then(upgrade).transpose().map_err(Refusal::bad)?;
+        // A browser that reconnects repeats its first URL, so the header is the newer of the two.
+        let after = header(request, "last-event-id").or(after.as_deref());
+        let (stream, pump) = match channel {
+            Some(name) => (self.channel(&name, source, after)?, None),
+            None => self.relay.listen(&self.board.queue, after).map(|(stream, pump)| (stream, Some(pump)))?,
+        };
+        Ok(match handshake {
+            Some(handshake) => Answer::WebSocket(handshake, stream, (seat, pump)),
+            None => Answer::Events(stream, (seat, pump)),
+        })
+    }
+
+    fn channel(&self, name: &str, only: Option<usize>, after: Option<&str>) -> Result<Stream, Refusal> {
+        let mut sources = self.board.sources.iter().enumerate().filter(|(index, _)| only.is_none_or(|i| i == *index));
+        let found = sources.find_map(|(_, source)| (source.open)(name, after).transpose());
+        Ok(found.ok_or_else(|| Refusal::not_found(format!("the board has no channel {name:?}")))??)
+    }
+}
+
+impl Listing {
+    fn cursor(&self) -> Result<Option<Cursor>, Error> {
+        self.after.as_deref().map(str::parse).transpose()
+    }
+
+    fn rows(&self) -> usize {
+        self.limit.unwrap_or(ROWS).min(MOST_ROWS)
+    }
+}
+
+fn filter(kind: Option<&str>, status: Option<Status>) -> Filter {
+    status.into_iter().fold(kind.into_iter().fold(Filter::new(), Filter::kind), Filter::status)
+}
+
+fn query<T: DeserializeOwned>(request: &Request) -> Result<T, Refusal> {
+    serde_urlencoded::from_str(request.uri().query().unwrap_or_default())
+        .map_err(|error| Refusal::bad(format!("the query is wrong: {error}")))
+}
+
+/// The page's files hold no data, so they need no token, and a link from another site may open them.
+fn file(request: &Request) -> Result<Response, Refusal> {
+    let wanted = request.uri().path().strip_prefix('/').map(|name| if name.is_empty() { "index.html" } else { name });
+    let found = FILES.iter().find(|(name, ..)| Some(*name) == wanted && request.method() == Method::GET);
+    found.map(|&(_, content_type, text)| wire::sized(content_type, text.into())).ok_or_else(|| nowhere(request))
+}
+
+fn nowhere(request: &Request) -> Refusal {
+    Refusal::not_found(format!("the board has no {} {}", request.method(), request.uri().path()))
+}
