@@ -1,7 +1,8 @@
 //! Cancelling a task and everything below it.
 //!
 //! No descendant escapes: a task is ended or marked before its children are walked, and neither an
-//! ended nor a marked task can commit another spawn.
+//! ended nor a marked task can commit another spawn. Until the walk reaches a task it may still spawn, so
+//! which children count is fixed only then.
 
 use super::chores::{self, Chore};
 use super::unit::Task;
@@ -16,26 +17,6 @@ pub(crate) fn cancel(unit: &mut Unit, tasks: &[Task]) -> Result<u64> {
     // Children that come later belong to a task that has been queued again since.
     let any_children = tasks.iter().any(|&task| unit[task].more().has_children);
     let before = Seq(if any_children { unit.reserve(1)? } else { 0 });
-    cancel_below(unit, tasks, before)
-}
-
-/// Cancels up to `limit` of `parent`'s children with seqs between `after` and `before`. Returns how many it saw.
-pub(super) fn sweep(unit: &mut Unit, parent: TaskId, after: Seq, before: Seq, limit: usize) -> Result<usize> {
-    let mut children = query::children(unit, parent, after, limit)?;
-    children.retain(|&child| unit[child].seq < before);
-    if let Some(&last) = children.last().filter(|_| children.len() == limit) {
-        chores::add(unit, &Chore::Cancel { parent, after: unit[last].seq, before })?;
-    }
-    cancel_below(unit, &children, before).map(|_| children.len())
-}
-
-/// The claims of `node` that a cancel is waiting for.
-pub(crate) fn stops(unit: &mut Unit, node: NodeId) -> Result<Vec<Claim>> {
-    let cells = unit.cells.walk(Walk::under(keys::stops(node), usize::MAX))?;
-    Ok(cells.into_iter().map(|(key, number)| Claim { id: TaskId(key.last_number()), node, number }).collect())
-}
-
-fn cancel_below(unit: &mut Unit, tasks: &[Task], before: Seq) -> Result<u64> {
     life::fetch_ancestors(unit, tasks.iter().copied())?;
     let mut live = 0;
     for &task in tasks {
@@ -58,6 +39,22 @@ fn cancel_below(unit: &mut Unit, tasks: &[Task], before: Seq) -> Result<u64> {
         }
     }
     Ok(live)
+}
+
+/// Cancels up to `limit` of `parent`'s children with seqs between `after` and `before`. Returns how many it saw.
+pub(super) fn sweep(unit: &mut Unit, parent: TaskId, after: Seq, before: Seq, limit: usize) -> Result<usize> {
+    let mut children = query::children(unit, parent, after, limit)?;
+    children.retain(|&child| unit[child].seq < before);
+    if let Some(&last) = children.last().filter(|_| children.len() == limit) {
+        chores::add(unit, &Chore::Cancel { parent, after: unit[last].seq, before })?;
+    }
+    cancel(unit, &children).map(|_| children.len())
+}
+
+/// The claims of `node` that a cancel is waiting for.
+pub(crate) fn stops(unit: &mut Unit, node: NodeId) -> Result<Vec<Claim>> {
+    let cells = unit.cells.walk(Walk::under(keys::stops(node), usize::MAX))?;
+    Ok(cells.into_iter().map(|(key, number)| Claim { id: TaskId(key.last_number()), node, number }).collect())
 }
 
 /// Like [`cancel`], but passes over the claimed tasks that a cancel is already waiting for.
