@@ -93,6 +93,8 @@ pub(crate) fn claim(unit: &mut Unit, node: NodeId, appetite: &Appetite) -> Resul
             break;
         }
         if !gate.admits(unit, task)? {
+            // It was counted against its kind's limits, which may be all that kept the next from being picked.
+            claimed.dry.retain(|&dry| dry != kind);
             claimed.again = true;
             continue;
         }
