@@ -1,5 +1,6 @@
 //! JSON text, as payloads, outputs, state, messages and events are kept.
 
+mod depth;
 mod finite;
 
 use crate::error::without_value;
@@ -21,7 +22,7 @@ use std::{fmt, io};
 pub struct Json(SmolStr);
 
 impl Json {
-    /// Encodes a value. NaN, infinity and more than 16 MiB are refused.
+    /// Encodes a value. NaN, infinity, nesting past 127 levels and more than 16 MiB are refused.
     pub fn new<T: Serialize + ?Sized>(value: &T) -> Result<Self> {
         Self::encode(value, Limit::Payload)
     }
@@ -29,8 +30,11 @@ impl Json {
     pub(crate) fn encode<T: Serialize + ?Sized>(value: &T, limit: Limit) -> Result<Self> {
         let refuse = |why: &dyn fmt::Display| Error::Encode(why.to_string().into());
         let mut buffer = Bounded { bytes: SmallVec::new(), max: limit.max() };
-        serde_json::to_writer(&mut buffer, value)
-            .map_err(|error| if error.is_io() { Error::TooLarge(limit) } else { refuse(&error) })?;
+        let mut encoder = serde_json::Serializer::with_formatter(&mut buffer, depth::Depth::default());
+        value.serialize(&mut encoder).map_err(|error| match error.io_error_kind() {
+            Some(io::ErrorKind::FileTooLarge) => Error::TooLarge(limit),
+            _ => refuse(&error),
+        })?;
         let text = str::from_utf8(&buffer.bytes).map_err(|error| refuse(&error))?;
         // serde_json writes NaN and infinity as `null`, so text without one needs no second look.
         if text.contains("null") {
