@@ -324,13 +324,14 @@ impl Node {
 
     /// Gives up the lease. If the store cannot be told, peers see soon enough that the node has gone.
     pub fn leave(self: &Arc<Self>) {
-        if let Some(id) = self.lease() {
-            let _ = self.write(move |unit| {
-                nodes::leave(unit, id)?;
-                chores::step(unit, Some(chores::Sort::Recover))
-            });
-        }
-        self.leader.lock().lease = None;
+        // A plain client has none, and must not wait for a caller's commit.
+        let Some(id) = self.lease() else { return };
+        // It is taken first, or a heartbeat that follows the write would store the node again.
+        let _lease = self.leader.lock().lease.take();
+        let _ = self.write(move |unit| {
+            nodes::leave(unit, id)?;
+            chores::step(unit, Some(chores::Sort::Recover))
+        });
         self.lease.store(0, SeqCst);
     }
 }
