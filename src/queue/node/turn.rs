@@ -185,7 +185,8 @@ impl<'a> Turn<'a> {
     /// What comes after the callers' operations.
     pub fn close(&mut self, unit: &mut Unit, taken: &mut Taken) -> Result<()> {
         if self.put_off {
-            taken.outlook.no_chores &= !unit.effects.chores;
+            let may_forget = self.node.store.shared().is_none() && !unit.effects.ended.is_empty();
+            taken.outlook.no_chores &= !(unit.effects.chores || may_forget);
             return Ok(());
         }
         let (node, ledger) = (self.node, &self.leader.ledger);
