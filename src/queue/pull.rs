@@ -14,6 +14,7 @@ use serde::de::DeserializeOwned;
 use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 /// One pull takes no more than this, however many are asked for.
@@ -268,6 +269,11 @@ impl Node {
     fn lend(self: &Arc<Self>, kind: &'static str, most: usize) -> Result<(Vec<TaskRecord>, bool)> {
         if self.observers.is_behind() && !self.is_own_thread() {
             return Ok((Vec::new(), false));
+        }
+        if self.pool.has_loans_back() {
+            // Within one commit the claim would come first, and miss a task that the caller has just dropped.
+            self.requests.look.store(true, SeqCst);
+            self.take_turn()?;
         }
         let appetite = Appetite {
             kinds: vec![Wanted { kind: kind.into(), cost: None }],

@@ -132,6 +132,11 @@ impl Pool {
         self.acquit(claims.iter().copied());
     }
 
+    /// Whether any loan has ended without its end being stored.
+    pub fn has_loans_back(&self) -> bool {
+        !self.loans.lock().back.is_empty()
+    }
+
     pub fn has_nothing_on_loan(&self) -> bool {
         let loans = self.loans.lock();
         loans.out.is_empty() && loans.back.is_empty()
