@@ -152,6 +152,7 @@ pub(super) struct Known {
     pub policy: RunPolicy,
     /// `None` for a kind that is only pulled by hand.
     pub handler: Option<Arc<Shielded<Handler>>>,
+    pub pulled: bool,
     pub rest: Arc<Rest>,
 }
 
@@ -162,9 +163,10 @@ impl Kinds {
         let found = all.iter().position(|known| known.name == name);
         let index = found.unwrap_or(all.len());
         if found.is_none() {
-            all.push(Known { name: name.into(), policy, handler: None, rest: Arc::default() });
+            all.push(Known { name: name.into(), policy, handler: None, pulled: false, rest: Arc::default() });
         }
         let known = &mut all[index];
+        known.pulled |= handler.is_none();
         let replaced = handler.and_then(|handler| {
             self.version.fetch_add(1, SeqCst);
             known.policy = policy;

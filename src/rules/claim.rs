@@ -32,6 +32,8 @@ pub(crate) struct Wanted {
     pub kind: Name,
     /// How long its rounds take. Until that is known, none is claimed ahead.
     pub cost: Option<Duration>,
+    /// Callers on this node pull it by hand, so the node may run more of it than it has workers.
+    pub pulled: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -154,10 +156,11 @@ fn pick(unit: &mut Unit, appetite: &Appetite, allowances: &[Allowance]) -> Resul
 fn allowances(unit: &mut Unit, node: NodeId, appetite: &Appetite) -> Result<Vec<Allowance>> {
     let kinds: Vec<_> = appetite.kinds.iter().map(|wanted| wanted.kind.clone()).collect();
     control::fetch(unit, &kinds)?;
-    kinds.iter().map(|kind| allowance(unit, node, appetite, kind)).collect()
+    appetite.kinds.iter().map(|wanted| allowance(unit, node, appetite, wanted)).collect()
 }
 
-fn allowance(unit: &mut Unit, node: NodeId, appetite: &Appetite, kind: &Name) -> Result<Allowance> {
+fn allowance(unit: &mut Unit, node: NodeId, appetite: &Appetite, wanted: &Wanted) -> Result<Allowance> {
+    let kind = &wanted.kind;
     let control = control::get(unit, kind)?;
     let limits = control.limits;
     if control.paused {
@@ -174,7 +177,7 @@ fn allowance(unit: &mut Unit, node: NodeId, appetite: &Appetite, kind: &Name) ->
         }
         // A pool with a slot for each worker cannot break the limit, and so may claim ahead. Others
         // then count all that it holds, which is never less than it runs.
-        if !matches!(appetite.claimant, Claimant::Pool { workers } if slots >= workers as u64) {
+        if wanted.pulled || !matches!(appetite.claimant, Claimant::Pool { workers } if slots >= workers as u64) {
             tasks = slots.saturating_sub(here);
         }
     }

@@ -108,7 +108,11 @@ impl Ledger {
                 .enumerate()
                 .filter(|(_, known)| known.handler.is_some() && known.rest.until(node).is_none());
             let cost = |index: usize| self.costs.get(index).copied().flatten();
-            awake.map(|(index, known)| (Wanted { kind: known.name.clone(), cost: cost(index) }, index)).unzip()
+            awake
+                .map(|(index, known)| {
+                    (Wanted { kind: known.name.clone(), cost: cost(index), pulled: known.pulled }, index)
+                })
+                .unzip()
         });
         let appetite = Appetite {
             kinds,
