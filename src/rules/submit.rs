@@ -8,6 +8,7 @@ use crate::task::{Name, Start, Status, Submission};
 use crate::time::Time;
 use crate::{Result, TaskId};
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 /// What became of one submission.
 #[derive(Clone, Copy, Debug)]
@@ -78,19 +79,31 @@ pub(crate) fn room(unit: &mut Unit, cap: Option<u64>) -> Result<u64> {
     Ok(cap.saturating_sub(queued))
 }
 
+/// Follows the id in the cell of a key that was reserved before it had a task.
+#[derive(PartialEq, Serialize, Deserialize)]
+enum Reservation {
+    Sole,
+    /// Several rounds have promised the id, so no one of them may give the key up.
+    Shared,
+}
+
 /// The id that a task with this key has or will have, so that a round can name it before its commit.
 pub(crate) fn reserve_key(unit: &mut Unit, kind: &str, key: &str) -> Result<TaskId> {
     if let Some(id) = unit.cells.get(keys::task_key(kind, key))? {
+        if unit.find(id)?.is_none() {
+            unit.cells.put(keys::task_key(kind, key), &(id, Reservation::Shared))?;
+        }
         return Ok(id);
     }
     let id = TaskId(unit.reserve(1)?);
-    unit.cells.put(keys::task_key(kind, key), &id).map(|()| id)
+    unit.cells.put(keys::task_key(kind, key), &(id, Reservation::Sole)).map(|()| id)
 }
 
 /// Gives up a reserved key, unless it has come to have a task.
 pub(super) fn release_key(unit: &mut Unit, kind: &str, key: &str) -> Result<()> {
     if let Some(id) = unit.cells.get(keys::task_key(kind, key))?
         && unit.find(id)?.is_none()
+        && unit.cells.get(keys::task_key(kind, key))? == Some((id, Reservation::Sole))
     {
         unit.cells.delete(keys::task_key(kind, key));
     }
