@@ -19,6 +19,8 @@ pub(super) enum Chore {
     Recover(NodeId, Blame),
     /// Let the kind's groups, from this name on, fill their slots under new limits.
     Regroup(Name, Name),
+    /// Put the kind's waiting tasks in line under new limits, from this position on, and then regroup.
+    Refile(Name, Option<Vec<u8>>),
     /// Begin again the delays that began in what is now the future, from this position on.
     Rewind(Option<Vec<u8>>),
     /// Remove the children and the cells of a task that has been removed.
@@ -49,7 +51,7 @@ pub(super) fn add(unit: &mut Unit, chore: &Chore) -> Result<()> {
         Chore::Cancel { parent, before, .. } => Sort::Cancel.prefix().number(parent.0).number(before.0),
         Chore::TellWatchers(id) => Sort::TellWatchers.prefix().number(id.0),
         Chore::Recover(node, _) => Sort::Recover.prefix().number(node.0),
-        Chore::Regroup(kind, _) => Sort::Regroup.prefix().name(kind),
+        Chore::Regroup(kind, _) | Chore::Refile(kind, _) => Sort::Regroup.prefix().name(kind),
         Chore::Rewind(_) => Sort::Rewind.prefix(),
         Chore::Reschedule(_) => Sort::Rewind.prefix().byte(0),
         Chore::Purge(id, _) => Sort::Purge.prefix().number(id.0),
@@ -73,6 +75,7 @@ pub(crate) fn step(unit: &mut Unit, sort: Option<Sort>) -> Result<bool> {
             Chore::TellWatchers(id) => unit.find(id)?.map_or(Ok(0), |task| wait::tell_watchers(unit, task))?,
             Chore::Recover(node, blame) => nodes::recover(unit, node, blame, budget)?,
             Chore::Regroup(kind, from) => groups::regroup(unit, &kind, &from)?,
+            Chore::Refile(kind, after) => groups::refile(unit, &kind, after.as_deref(), budget)?,
             Chore::Rewind(after) => timers::rewind(unit, after.as_deref(), budget)?,
             Chore::Reschedule(after) => schedules::rewind(unit, &after, budget)?,
             Chore::Purge(id, removal) => purge::remove_below(unit, id, removal, budget)?,

@@ -25,7 +25,7 @@ pub(crate) fn set_limits(unit: &mut Unit, kind: &Name, limits: Limits) -> Result
     let old = std::mem::replace(&mut control.limits, limits);
     if (old.concurrency_per_group, old.rate_per_group) != (limits.concurrency_per_group, limits.rate_per_group) {
         control.revision += 1;
-        chores::add(unit, &Chore::Regroup(kind.clone(), Name::default()))?;
+        chores::add(unit, &Chore::Refile(kind.clone(), None))?;
     }
     set(unit, kind, control)
 }

@@ -5,15 +5,16 @@
 //! so a slot is freed however its holder goes.
 
 use super::chores::{self, Chore};
+use super::merge::Merge;
 use super::place::{Place, Shelf};
 use super::runs::{Run, RunCell};
 use super::unit::Task;
 use super::window::Window;
-use super::{STEP, Unit, control, keys, life};
+use super::{STEP, Unit, control, keys, life, query};
 use crate::Result;
 use crate::store::{Key, Walk};
 use crate::task::record::{Phase, Timer};
-use crate::task::{Name, Rate};
+use crate::task::{Direction, Name, Rate};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
@@ -92,6 +93,28 @@ pub(super) fn fill_slots(unit: &mut Unit) -> Result<()> {
     Ok(())
 }
 
+/// Looks at up to `limit` of the kind's waiting tasks past `after`, and takes from each the rank, the slot or
+/// the wait for a rate that older limits gave it. Returns how many.
+pub(super) fn refile(unit: &mut Unit, kind: &Name, after: Option<&[u8]>, limit: usize) -> Result<usize> {
+    let waiting = [Shelf::Ready, Shelf::Held, Shelf::Deferred];
+    let shelves = query::stocked(unit, Some(std::slice::from_ref(kind)), &waiting)?;
+    let found = Merge::resume(unit, shelves, Direction::Forward, after)?.take(unit, limit)?;
+    let next = match found.last().filter(|_| found.len() == limit) {
+        Some((_, position)) => Chore::Refile(kind.clone(), Some(position.to_vec())),
+        None => Chore::Regroup(kind.clone(), Name::default()),
+    };
+    chores::add(unit, &next)?;
+    let revision = control::get(unit, kind)?.revision;
+    for task in unit.indexed(found.iter().map(|(id, _)| *id))? {
+        let is_stale = unit[task].more().group.is_some() && unit[task].more().slot != Some(revision);
+        if is_stale && !matches!(unit[task].phase, Phase::Deferred(_)) {
+            life::free_slot(unit, task);
+            life::enqueue(unit, task)?;
+        }
+    }
+    Ok(found.len())
+}
+
 /// Stirs some of the kind's groups, and leaves a chore for the rest. Returns the work that this may cost.
 pub(super) fn regroup(unit: &mut Unit, kind: &Name, from: &Name) -> Result<usize> {
     const GROUPS: usize = 64;
@@ -140,7 +163,7 @@ impl Gate {
         let Some((key, rate)) = rated(unit, task)? else { return Ok(true) };
         let (window, now) = (self.windows.entry(key).or_default(), unit.now);
         if window.room(rate, now) == 0 {
-            unit[task].phase = Phase::Deferred(Timer { due: window.opens_at(rate), since: now });
+            unit[task].phase = Phase::Throttled(Timer { due: window.opens_at(rate), since: now });
             return Ok(false);
         }
         window.add(rate, now, 1);

@@ -99,7 +99,7 @@ impl Place {
             Phase::Running(node) => (Shelf::Running, node.0),
             Phase::Held(priority) => (Shelf::Held, rank(priority)),
             Phase::Scheduled(timer) => (Shelf::Scheduled, timer.due.0),
-            Phase::Deferred(timer) => (Shelf::Deferred, timer.due.0),
+            Phase::Deferred(timer) | Phase::Throttled(timer) => (Shelf::Deferred, timer.due.0),
             Phase::Suspended(timer) => match more.wait.map(|wait| wait.on) {
                 Some(WaitOn::Mail) => (Shelf::Listening, timer.due.0),
                 _ => (Shelf::Sleeping, timer.due.0),

@@ -56,7 +56,8 @@ pub(super) fn rewind(unit: &mut Unit, after: Option<&[u8]>, limit: usize) -> Res
     let now = unit.now;
     for task in unit.indexed(found.iter().map(|(id, _)| *id))? {
         let mut phase = unit[task].phase;
-        if let Phase::Scheduled(timer) | Phase::Deferred(timer) | Phase::Suspended(timer) = &mut phase
+        if let Phase::Scheduled(timer) | Phase::Deferred(timer) | Phase::Throttled(timer) | Phase::Suspended(timer) =
+            &mut phase
             && timer.since > now
         {
             *timer = Timer::after(now, timer.due.since(timer.since));

@@ -78,13 +78,15 @@ pub(crate) enum Phase {
     Ready,
     /// Its first run is in the future.
     Scheduled(Timer),
-    /// It is backing off, or waiting for its group's rate.
+    /// It is backing off.
     Deferred(Timer),
     /// It is waiting for a slot in its group, where it ranks with this priority.
     Held(i32),
     Running(NodeId),
     Suspended(Timer),
     Ended(End, Time),
+    /// It is waiting for its group's rate.
+    Throttled(Timer),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -38,7 +38,9 @@ impl Status {
 
     pub(crate) fn of(phase: Phase) -> Self {
         match phase {
-            Phase::Ready | Phase::Scheduled(_) | Phase::Deferred(_) | Phase::Held(_) => Self::Queued,
+            Phase::Ready | Phase::Scheduled(_) | Phase::Deferred(_) | Phase::Throttled(_) | Phase::Held(_) => {
+                Self::Queued
+            }
             Phase::Running(_) => Self::Running,
             Phase::Suspended(_) => Self::Suspended,
             Phase::Ended(End::Completed, _) => Self::Completed,
@@ -199,7 +201,9 @@ impl TaskRecord {
     /// When its delay, back-off or sleep is over.
     pub fn due_at(&self) -> Option<SystemTime> {
         match self.0.phase {
-            Phase::Scheduled(timer) | Phase::Deferred(timer) | Phase::Suspended(timer) if timer.due < Time::NEVER => {
+            Phase::Scheduled(timer) | Phase::Deferred(timer) | Phase::Throttled(timer) | Phase::Suspended(timer)
+                if timer.due < Time::NEVER =>
+            {
                 Some(timer.due.into())
             }
             _ => None,
