@@ -2,6 +2,7 @@
 
 use super::Queue;
 use crate::rules::chores::Sort;
+use crate::rules::query::Dated;
 use crate::rules::{Task, Unit, cancel, purge, query, submit};
 use crate::time::Time;
 use crate::{Filter, Result, Status};
@@ -66,18 +67,23 @@ impl Queue {
     ) -> Result<u64> {
         let statuses: Vec<_> =
             statuses.iter().copied().filter(|&status| filter.status.is_none_or(|only| only == status)).collect();
-        let (mut total, mut after) = (0, None);
-        loop {
-            let (kind, statuses) = (filter.kind.clone(), statuses.clone());
-            let (count, next) = self.steer(chores, move |unit| {
-                let (tasks, next) = query::select(unit, kind.as_ref(), &statuses, cutoff, after.as_ref())?;
-                Ok((rule(unit, &tasks)?, next))
-            })?;
-            total += count;
-            if next.is_none() {
-                return Ok(total);
+        let mut total = 0;
+        for dated in
+            [Some(Dated::UpTo(cutoff)), filter.age.is_none().then_some(Dated::InTheFuture)].into_iter().flatten()
+        {
+            let mut after = None;
+            loop {
+                let (kind, statuses) = (filter.kind.clone(), statuses.clone());
+                let (count, next) = self.steer(chores, move |unit| {
+                    let (tasks, next) = query::select(unit, kind.as_ref(), &statuses, dated, after.as_ref())?;
+                    Ok((rule(unit, &tasks)?, next))
+                })?;
+                (total, after) = (total + count, next);
+                if after.is_none() {
+                    break;
+                }
             }
-            after = next;
         }
+        Ok(total)
     }
 }

@@ -96,23 +96,41 @@ pub(crate) fn list(unit: &mut Unit, filter: &Filter, after: Option<&Cursor>, lim
     Ok(Page { forgotten: ends.any(|end| selected(end) && total[place::forgotten(end)] > 0), ..page })
 }
 
-/// One step of a bulk operation: the tasks past `after` that have one of these statuses and date from
-/// `cutoff` or before, and where to go on.
+/// Which tasks one pass of a bulk operation takes, by the time that their age is counted from.
+#[derive(Clone, Copy)]
+pub(crate) enum Dated {
+    UpTo(Time),
+    /// Those that were stored or ended before the clock was set back.
+    InTheFuture,
+}
+
+/// One step of a bulk operation: the tasks past `after` that have one of these statuses and are
+/// so dated, and where to go on.
 pub(crate) fn select(
     unit: &mut Unit,
     kind: Option<&Name>,
     statuses: &[Status],
-    cutoff: Time,
+    dated: Dated,
     after: Option<&Cursor>,
 ) -> Result<(Vec<Task>, Option<Cursor>)> {
     let shelves: Vec<_> = statuses.iter().flat_map(|&status| Shelf::with_status(status)).copied().collect();
     let prefixes = stocked(unit, kind.map(std::slice::from_ref), &shelves)?;
+    let (ended, now) = (statuses.iter().all(|status| status.is_terminal()), unit.now);
+    // Starting past the present, a pass never chases the tasks that are ending meanwhile.
+    let present = Cursor([now.0.to_be_bytes(), u64::MAX.to_be_bytes()].concat());
+    let after = match dated {
+        Dated::InTheFuture if ended => Some(after.filter(|after| after.0 > present.0).unwrap_or(&present)),
+        _ => after,
+    };
     let Scan { tasks, mut next } = scan(unit, prefixes, Direction::Forward, after, STEP)?;
     let mut tasks: Vec<_> = tasks.into_iter().map(|(task, _)| task).collect();
     let seen = tasks.len();
-    tasks.retain(|&task| dates_from(&unit[task]) <= cutoff);
+    tasks.retain(|&task| match dated {
+        Dated::UpTo(cutoff) => dates_from(&unit[task]) <= cutoff,
+        Dated::InTheFuture => dates_from(&unit[task]) > now,
+    });
     // Ended tasks are shelved by their time, so after one that is too new all are.
-    if tasks.len() < seen && statuses.iter().all(|status| status.is_terminal()) {
+    if tasks.len() < seen && ended {
         next = None;
     }
     Ok((tasks, next))
