@@ -2,6 +2,27 @@
 //!
 //! A test is named `topic::behaviour::backend`, so `cargo test --test conformance sqlite` runs one backend.
 
+mod advisors;
+mod bulk;
+mod cancelling;
 mod crashes;
+mod failures;
+mod limits;
+mod listeners;
+mod manual_clock;
+mod mapping;
+mod messages;
+mod ordering;
+mod panics;
+mod pulling;
+mod retention;
+mod rounds;
+mod samples;
+mod shutdown;
+mod sqlite;
+mod submitting;
 mod support;
+mod trees;
+mod values;
+mod waiting;
 mod watch;

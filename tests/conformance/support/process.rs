@@ -1,7 +1,7 @@
 //! Real child processes: the test binary runs the same test again, to play its other part.
 
 use super::backend::LOCATION;
-use super::{Backend, PATIENCE, eventually};
+use super::{Backend, Kind, PATIENCE, Queue, eventually};
 use std::fmt::{Debug, Display};
 use std::io::{self, BufRead, BufReader};
 use std::process::{self, Child, Command, ExitStatus, Stdio};
@@ -101,4 +101,13 @@ impl Drop for Process {
         _ = self.child.kill();
         _ = self.child.wait();
     }
+}
+
+/// In a child, says the id of each task that starts, and never finishes one.
+pub fn hang_on_every_task<O: serde::Serialize>(queue: &Queue, kind: Kind<u32, O>) -> ! {
+    queue.register(kind, |ctx, _| {
+        say(ctx.id());
+        stay()
+    });
+    stay()
 }
