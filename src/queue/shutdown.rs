@@ -71,6 +71,7 @@ impl Node {
         self.kinds.release();
         self.observers.release_if_idle();
         self.threads.dismiss();
+        self.store.shared().inspect(|shared| shared.interrupt());
     }
 
     /// In memory nothing else could run the tasks that are due, so the last handle waits for them.

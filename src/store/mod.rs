@@ -42,6 +42,14 @@ pub(crate) trait Shared {
     /// `timeout`. Saying so in error is harmless. One thread calls this.
     fn wait_for_change(&self, timeout: Duration) -> Result<bool>;
 
+    /// The longest wait for a change that would not hold up a shutdown, given `interrupt`.
+    fn longest_wait(&self) -> Duration {
+        Duration::from_millis(25)
+    }
+
+    /// Ends the wait for a change early, if the store can, because the node has closed.
+    fn interrupt(&self) {}
+
     /// Shows that `node`'s process is alive for as long as the returned value is, if the store can.
     fn attend(&self, _node: NodeId) -> Result<Box<dyn Send>> {
         Ok(Box::new(()))

@@ -1,4 +1,4 @@
-//! The SQLite plumbing that tasks and events share: opening, transactions, errors and change polling.
+//! The SQLite plumbing that tasks and events share: opening, transactions and errors.
 
 use crate::{Durability, Error, Result, StoreFault, time};
 use parking_lot::Mutex;
@@ -9,9 +9,6 @@ use std::time::{Duration, Instant};
 
 /// How long a statement waits for another writer before the caller is told that the store is busy.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
-/// How often other connections' commits are looked for. Half of it is the median delay; each look
-/// costs a wake-up of the idle process.
-const POLL: Duration = Duration::from_millis(7);
 const CHECKPOINT_BYTES: u32 = 4 << 20;
 /// A sync costs more while the WAL file is growing than once it is being overwritten, so with a sync
 /// for every commit it is kept short.
@@ -116,9 +113,9 @@ impl Database {
         value
     }
 
-    /// Starts to look out for commits that are not made through this `Database`.
-    pub fn changes(&self) -> Changes {
-        Changes { seen: None }
+    /// Asks the writing connection something, outside any transaction.
+    pub fn on_writer<T>(&self, ask: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
+        ask(&self.writer.lock()).map_err(|error| self.error(error))
     }
 
     fn connect(&self) -> Result<Connection> {
@@ -149,32 +146,6 @@ pub(crate) fn require_store(path: &Path) -> Result<()> {
 /// An absolute path is never taken for `:memory:` or a `file:` URI, and outlives a `chdir`.
 fn absolute(path: &Path) -> Result<PathBuf> {
     std::path::absolute(path).map_err(|error| Error::invalid(format!("{path:?} is not a path for a store: {error}")))
-}
-
-/// Tells when another connection has committed.
-pub(super) struct Changes {
-    seen: Option<i64>,
-}
-
-impl Changes {
-    /// Blocks until there is a commit that this has not reported, or for `timeout`. The first call
-    /// reports one at once.
-    pub fn wait(&mut self, database: &Database, timeout: Duration) -> Result<bool> {
-        let deadline = time::deadline(timeout);
-        loop {
-            if self.seen.is_some() {
-                std::thread::sleep(POLL.min(timeout));
-            }
-            // The writer is asked because its version ignores our own commits.
-            let version = data_version(&database.writer.lock()).map_err(|error| database.error(error))?;
-            if self.seen.replace(version) != Some(version) {
-                return Ok(true);
-            }
-            if Instant::now() >= deadline {
-                return Ok(false);
-            }
-        }
-    }
 }
 
 /// A number that changes whenever another connection commits.

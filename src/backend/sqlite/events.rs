@@ -4,11 +4,11 @@
 //! a channel's last seq is that of its newest event. A channel takes keys a *segment* at a time:
 //! the event of seq `base + n` has the key `(id << 32) + n`. Few channels ever need a second one.
 
-use super::database::{Changes, Database, Schema};
+use super::changes::Changes;
+use super::database::{Database, Schema};
 use crate::channel::{Append, ChannelStore, Retention, Span, Step, StoredEvent};
 use crate::time::Time;
 use crate::{Durability, Error, Result};
-use parking_lot::Mutex;
 use rusqlite::{Connection, OptionalExtension, Row, Transaction};
 use std::path::Path;
 use std::time::Duration;
@@ -30,8 +30,6 @@ const SCHEMA: Schema = Schema {
 
 /// How many events a segment has keys for.
 const SEGMENT: u64 = u32::MAX as u64;
-/// The longest that one wait for other writers lasts, since closing the store waits it out.
-const LONGEST_WAIT: Duration = Duration::from_millis(10);
 
 /// A query with `segments` in scope, whose first columns are what [`Segment::of`] reads.
 macro_rules! with_segments {
@@ -49,13 +47,13 @@ macro_rules! with_segments {
 
 pub(crate) struct SqliteEvents {
     database: Database,
-    changes: Mutex<Changes>,
+    changes: Changes,
 }
 
 impl SqliteEvents {
     pub fn open(path: &Path, durability: Durability) -> Result<Self> {
         let database = Database::open(path, durability, &SCHEMA)?;
-        Ok(Self { changes: Mutex::new(database.changes()), database })
+        Ok(Self { changes: Changes::default(), database })
     }
 
     /// Appends inside the user's transaction, whole or not at all, and returns the last seq.
@@ -167,7 +165,11 @@ impl ChannelStore for SqliteEvents {
     }
 
     fn wait_for_others(&self, timeout: Duration) -> Result<bool> {
-        self.changes.lock().wait(&self.database, timeout.min(LONGEST_WAIT))
+        self.changes.wait(&self.database, timeout)
+    }
+
+    fn interrupt(&self) {
+        self.changes.interrupt();
     }
 }
 

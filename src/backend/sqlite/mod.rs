@@ -1,6 +1,8 @@
 //! Tasks and events in one SQLite file, in WAL mode.
 
+mod changes;
 mod database;
+mod doorbell;
 pub(crate) mod events;
 mod presence;
 mod records;

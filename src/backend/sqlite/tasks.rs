@@ -1,11 +1,11 @@
 //! Tasks in a SQLite file.
 
-use super::database::{Changes, Database, Schema};
+use super::changes::{self, Changes};
+use super::database::{Database, Schema};
 use super::presence::Presence;
 use super::tables::Tables;
 use crate::store::{Shared, Source, Store, Writes};
 use crate::{Durability, NodeId, Result};
-use parking_lot::Mutex;
 use std::path::Path;
 use std::time::Duration;
 
@@ -24,13 +24,13 @@ const SCHEMA: Schema = Schema {
 
 pub(crate) struct SqliteTasks {
     pub(super) database: Database,
-    changes: Mutex<Changes>,
+    changes: Changes,
 }
 
 impl SqliteTasks {
     pub fn open(path: &Path, durability: Durability) -> Result<Self> {
         let database = Database::open(path, durability, &SCHEMA)?;
-        Ok(Self { changes: Mutex::new(database.changes()), database })
+        Ok(Self { changes: Changes::default(), database })
     }
 
     fn presence(&self, node: NodeId) -> Presence {
@@ -58,7 +58,15 @@ impl Store for SqliteTasks {
 
 impl Shared for SqliteTasks {
     fn wait_for_change(&self, timeout: Duration) -> Result<bool> {
-        self.changes.lock().wait(&self.database, timeout)
+        self.changes.wait(&self.database, timeout)
+    }
+
+    fn longest_wait(&self) -> Duration {
+        changes::QUIET_POLL
+    }
+
+    fn interrupt(&self) {
+        self.changes.interrupt();
     }
 
     fn attend(&self, node: NodeId) -> Result<Box<dyn Send>> {

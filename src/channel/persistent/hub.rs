@@ -98,6 +98,10 @@ impl Hub {
 impl Drop for Hub {
     fn drop(&mut self) {
         if let Some(watcher) = self.watcher.get_mut().take() {
+            let _ = self.core.ask(|store| {
+                store.interrupt();
+                Ok(())
+            });
             watcher.thread().unpark();
             ticker::join(watcher);
         }

@@ -44,6 +44,10 @@ pub trait ChannelStore: Any + Send + Sync {
         std::thread::sleep(timeout.min(Duration::from_millis(10)));
         Ok(true)
     }
+
+    /// Ends the current [`wait_for_others`](Self::wait_for_others) and any later one early, because the
+    /// channels are closing. Without it, closing waits out one call.
+    fn interrupt(&self) {}
 }
 
 /// Events to add to one channel.

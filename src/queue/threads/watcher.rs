@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
-/// How long one wait for a change lasts, and so how long this thread holds up a shutdown.
+/// How long a wait for a change lasts while a sweep is owed.
 const WAIT: Duration = Duration::from_millis(7);
 
 pub(super) fn run(node: &Arc<Node>) {
@@ -24,7 +24,8 @@ pub(super) fn run(node: &Arc<Node>) {
                 return;
             }
         }
-        let mut outcome = shared.wait_for_change(WAIT).map(|changed| {
+        let wait = if waiters.in_doubt.load(SeqCst) { WAIT } else { shared.longest_wait() };
+        let mut outcome = shared.wait_for_change(wait).map(|changed| {
             if changed {
                 waiters.foreign_changes.fetch_add(1, SeqCst);
                 waiters.doubt();
