@@ -1,5 +1,5 @@
-//! Workloads that nothing was tuned for, in tasks a second, on SQLite under `ProcessCrash`. Unless a row
-//! says otherwise, the clock runs from the first submit until all have finished.
+//! Workloads that nothing was tuned for, in tasks a second, on SQLite under `ProcessCrash` or in
+//! memory. Unless a row says otherwise, the clock runs from the first submit until all have finished.
 
 use crate::harness::{Job, Row, Scratch, job, time};
 use crate::{JOB, US, builder, drain, fill, on_sqlite, start};
@@ -44,6 +44,11 @@ pub fn run() {
             time(|| queue.map(JOB, (0..count).map(job)).for_each(Result::unwrap))
         })
     });
+    in_memory("U.memory.submit", |queue, count| (0..count).for_each(|n| _ = queue.submit(JOB.task(job(n))).unwrap()));
+    in_memory("U.memory.map", |queue, count| queue.map(JOB, (0..count).map(job)).for_each(Result::unwrap));
+    in_memory("U.memory.wait", |queue, count| {
+        (0..count).for_each(|n| queue.submit(JOB.task(job(n))).unwrap().wait().unwrap());
+    });
     Row::new("U.mixed", COUNT).rate(US, mixed);
     Row::new("U.processes", 4 * COUNT).rate(US, four_processes);
     Row::new("U.retry", COUNT).rate(US, |count| {
@@ -80,6 +85,17 @@ fn whole(name: &'static str, count: usize, start: impl Fn(&Queue)) {
                 start(queue);
                 assert_eq!(queue.wait_idle().unwrap().completed, count as u64);
             })
+        })
+    });
+}
+
+fn in_memory(name: &'static str, submit: fn(&Queue, usize)) {
+    Row::new(name, COUNT).rate(US, |count| {
+        let queue = builder().in_memory().unwrap();
+        queue.register(JOB, |_, _| Ok(()));
+        time(|| {
+            submit(&queue, count);
+            assert_eq!(queue.wait_idle().unwrap().completed, count as u64);
         })
     });
 }
