@@ -7,9 +7,8 @@ use std::io::{self, BufRead, BufReader, Chain, Read};
 
 const LONGEST_RECORD: usize = 8 << 20;
 
-pub fn find_column(header: &StringRecord, name: Option<&str>) -> anyhow::Result<usize> {
+pub fn find_column(header: &StringRecord, wanted: &str) -> anyhow::Result<usize> {
     let names: Vec<_> = header.iter().collect();
-    let wanted = name.unwrap_or("text");
     let alike = |&at: &usize| names[at].trim().to_lowercase() == wanted.trim().to_lowercase();
     let mut found: Vec<_> = (0..names.len()).filter(alike).collect();
     if found.len() > 1 && names.contains(&wanted) {
@@ -19,8 +18,7 @@ pub fn find_column(header: &StringRecord, name: Option<&str>) -> anyhow::Result<
     match (&found[..], delimiter) {
         (&[column], _) => Ok(column),
         ([], Some(c)) => bail!("the header {names:?} is one field; if {c:?} separates fields, pass --delimiter {c:?}"),
-        ([], None) if name.is_none() && names.len() == 1 => Ok(0),
-        ([], None) => bail!("there is no column {wanted:?} in the first row, {names:?}; choose one with --column"),
+        ([], None) => bail!("no column {wanted:?} in the first row, {names:?}; put the header first, or pass --column"),
         _ => bail!("more than one column is called {wanted:?} in {names:?}; rename one"),
     }
 }

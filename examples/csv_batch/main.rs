@@ -45,9 +45,9 @@ struct Args {
     /// The SQLite file that keeps the results, so that the next run does only failed and changed rows
     #[arg(long, value_name = "FILE")]
     db: PathBuf,
-    /// The column to count, in any case [default: "text", or the only one]
-    #[arg(long, value_name = "NAME")]
-    column: Option<String>,
+    /// The column to count, in any case
+    #[arg(long, value_name = "NAME", default_value = "text")]
+    column: String,
     /// The character between fields; \t is a tab
     #[arg(long, value_name = "C", default_value = ",", value_parser = input::delimiter)]
     delimiter: u8,
@@ -63,7 +63,7 @@ fn run(args: Args) -> anyhow::Result<u64> {
     bar.set_length(file.metadata()?.len());
     let mut records = Records::new(file, args.delimiter);
     let header = records.next().context("the file is empty")?.fields.context("the header is bad")?;
-    let column = input::find_column(&header, args.column.as_deref())?;
+    let column = input::find_column(&header, &args.column)?;
 
     let queue = support::open(Some(&args.db), None)?;
     let done_before = queue.counts(COUNT_WORDS)?.completed;

@@ -57,7 +57,7 @@ fn the_column_is_found_in_any_case_and_never_guessed() {
     assert_eq!(once("id, TEXT\n1,a b\n", &[]).succeeds().text(), "id, TEXT,words\n1,a b,2\n");
     assert_eq!(once("Body,text\na b,c\n", &["--column", "body"]).succeeds().text(), "Body,text,words\na b,c,2\n");
     assert_eq!(once("Text,text\na b,c\n", &[]).succeeds().text(), "Text,text,words\na b,c,1\n");
-    assert_eq!(once("body\na b\n", &[]).succeeds().text(), "body,words\na b,2\n");
+    once("A title\nid,text\n1,a\n", &[]).fails(2, "put the header first");
     once("id,body\n1,a\n", &[]).fails(2, r#"no column "text" in the first row, ["id", "body"]"#);
     once("text,text\na,b\n", &[]).fails(2, "more than one column");
 }
