@@ -125,10 +125,10 @@ impl<E> PersistentChannels<E> {
         }
     }
 
-    /// Like [`open`](Self::open), but it creates no store; see [`Builder::open_existing`].
-    pub fn open_existing(location: impl AsRef<Path>) -> Result<Self> {
+    /// Like [`open_with`](Self::open_with), but it creates no store; see [`Builder::open_existing`].
+    pub fn open_existing(location: impl AsRef<Path>, durability: Durability) -> Result<Self> {
         Location::parse(location.as_ref())?.require_store()?;
-        Self::open(location)
+        Self::open_with(location, durability)
     }
 
     /// Channels that behave the same, but whose events last only as long as they do.

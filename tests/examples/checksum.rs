@@ -2,6 +2,7 @@
 
 use crate::example::example;
 use crate::process::{Running, eventually, run};
+use crate::terminal::Terminal;
 use sha2::{Digest, Sha256};
 use std::ffi::OsStr;
 use std::fs::{self, File, Permissions};
@@ -207,4 +208,12 @@ fn a_tree_larger_than_the_memory_stores_history_is_printed_whole() {
     let empty = sum("");
     let expected: String = names.iter().map(|name| format!("{empty}  tree/{name}\n")).collect();
     assert!(run(&mut scene.checksum(&["tree"])).succeeds().text() == expected);
+}
+
+#[test]
+fn a_terminal_shows_the_progress() {
+    let (scene, (terminal, screen)) = (Scene::with(&["a", "b"]), Terminal::open());
+    File::create(scene.path("huge")).unwrap().set_len(1 << 40).unwrap();
+    let _running = Running::start(scene.checksum(&["tree", "--workers", "2"]).env("TERM", "xterm").stderr(screen));
+    terminal.expect("2 of 4 entries");
 }

@@ -2,6 +2,7 @@
 
 use crate::example::example;
 use crate::process::{Ran, Running, run};
+use crate::terminal::Terminal;
 use std::fs;
 use std::process::{Command, Stdio};
 use taskloom::Queue;
@@ -139,4 +140,11 @@ fn a_closed_pipe_ends_it_quietly() {
     let mut running = Running::start(batch.command(numbered(20_000).0).stderr(Stdio::piped()));
     drop(running.lines());
     assert_eq!(std::io::read_to_string(running.0.stderr.take().unwrap()).unwrap(), "");
+}
+
+#[test]
+fn a_terminal_shows_the_progress_and_the_time_left() {
+    let (batch, (terminal, screen)) = (Batch::new(), Terminal::open());
+    let _running = Running::start(batch.command(numbered(20_000).0).env("TERM", "xterm").stderr(screen));
+    terminal.expect("%, ETA ");
 }

@@ -8,3 +8,5 @@ mod csv_batch;
 mod example;
 #[path = "../support/process.rs"]
 mod process;
+#[path = "../support/terminal.rs"]
+mod terminal;

@@ -1,0 +1,269 @@
+//! The commands and their options. The doc comments here are the text of `--help`.
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{ArgGroup, Args, Parser, Subcommand, ValueHint};
+use jiff::{Span, SpanRelativeTo, Timestamp};
+use std::net::IpAddr;
+use std::num::{NonZeroU32, NonZeroUsize};
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
+use taskloom::{BoxError, Durability, Json, Status, TaskId};
+
+const AFTER_HELP: &str = r#"Examples:
+  taskloom --store jobs.db stats
+  taskloom --store jobs.db submit resize '{"path": "a.png"}'
+  taskloom --store jobs.db list --status failed --json
+  taskloom --store jobs.db purge --status completed --older-than 7d
+
+Exit status:
+  0  done
+  1  a task failed, or was in the wrong state; or you answered no
+  2  bad arguments or input
+  3  no such store, task, kind, schedule or channel
+  4  the store or the system failed
+  5  the wait timed out
+  6  the write may or may not have been stored"#;
+
+/// See and steer a taskloom store, while its programs run or not.
+#[derive(Parser)]
+#[command(name = "taskloom", version, after_help = AFTER_HELP, max_term_width = 100)]
+pub struct Cli {
+    /// A SQLite file or a Redis URL. Only `submit` creates one
+    #[arg(short, long, global = true, help_heading = "Global options", value_name = "FILE_OR_URL")]
+    #[arg(env = "TASKLOOM_STORE", hide_env_values = true, value_hint = ValueHint::FilePath)]
+    pub store: Option<PathBuf>,
+    /// Print JSON, one value a line
+    #[arg(long, global = true, help_heading = "Global options")]
+    pub json: bool,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Count the tasks of each kind
+    Stats,
+    /// List tasks
+    List(List),
+    /// Show one task in full
+    Show {
+        /// The task
+        id: TaskId,
+    },
+    /// Show a task and its descendants
+    Tree {
+        /// The task at the top
+        id: TaskId,
+        /// Go at most this many levels down
+        #[arg(long, value_name = "N")]
+        depth: Option<usize>,
+    },
+    /// Submit a task and print its id, or one for each line of standard input
+    Submit(Submit),
+    /// Wait for tasks to end, and print their outputs
+    Wait {
+        /// The tasks
+        #[arg(required = true, value_name = "ID")]
+        ids: Vec<TaskId>,
+        /// Give up after this long in all, such as 30s. The tasks go on
+        #[arg(long, value_name = "DURATION", value_parser = duration)]
+        timeout: Option<Duration>,
+    },
+    /// Cancel tasks and their descendants
+    Cancel {
+        #[command(flatten)]
+        targets: Targets,
+        #[command(flatten)]
+        consent: Consent,
+    },
+    /// Queue failed or cancelled tasks again
+    ///
+    /// A selection takes only failed tasks, unless it has `--status cancelled`.
+    Requeue(Targets),
+    /// Send a message to a task
+    Notify {
+        /// The task
+        id: TaskId,
+        /// The message. A string needs its quotes: '"yes"'
+        #[arg(value_name = "JSON", value_parser = crate::submit::parse, allow_negative_numbers = true)]
+        message: Json,
+    },
+    /// Stop every node from claiming a kind, or a schedule from firing
+    Pause {
+        #[command(flatten)]
+        target: Pausable,
+        /// Pause a kind that the store has not seen yet
+        #[arg(long, conflicts_with = "schedule")]
+        force: bool,
+    },
+    /// End a pause
+    Resume(Pausable),
+    /// Delete finished tasks, a whole tree at a time
+    ///
+    /// The options select the roots. A tree in which any task is live stays.
+    Purge {
+        #[command(flatten)]
+        selection: Selection,
+        #[command(flatten)]
+        consent: Consent,
+    },
+    /// List the schedules
+    Schedules,
+    /// Print every node's transitions as they are stored
+    Watch {
+        /// Only tasks of this kind
+        #[arg(short, long)]
+        kind: Option<String>,
+    },
+    /// Print the last events of a persistent channel, and then each new one
+    Tail(Tail),
+    /// Serve the web board
+    Board(Board),
+    /// Print a completion script for a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+#[derive(Args)]
+pub struct Selection {
+    /// Only tasks of this kind
+    #[arg(short, long)]
+    pub kind: Option<String>,
+    /// Only tasks with this status
+    #[arg(long, value_parser = status())]
+    pub status: Option<Status>,
+    /// Only tasks that ended, or else were submitted, at least this long ago, such as 90m or 7d
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    pub older_than: Option<Duration>,
+}
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("any").args(["ids", "all", "kind", "status", "older_than"]).multiple(true).required(true)))]
+pub struct Targets {
+    /// The tasks. Or select them with options
+    #[arg(value_name = "ID", conflicts_with_all = ["all", "kind", "status", "older_than"])]
+    pub ids: Vec<TaskId>,
+    #[command(flatten)]
+    pub selection: Selection,
+    /// Tasks of every kind
+    #[arg(long, conflicts_with = "kind")]
+    all: bool,
+}
+
+#[derive(Args, Clone, Copy)]
+pub struct Consent {
+    /// Do not ask first
+    #[arg(short, long)]
+    pub yes: bool,
+}
+
+#[derive(Args)]
+pub struct Pausable {
+    /// The kind, or with --schedule, the schedule
+    pub name: String,
+    /// NAME is a schedule
+    #[arg(long)]
+    pub schedule: bool,
+}
+
+#[derive(Args)]
+pub struct List {
+    #[command(flatten)]
+    pub selection: Selection,
+    /// At most this many [default: 50, or all with --json]
+    #[arg(short = 'n', long, value_name = "N")]
+    pub limit: Option<NonZeroUsize>,
+    /// All of them
+    #[arg(long, conflicts_with = "limit")]
+    pub all: bool,
+    /// Begin with the newest
+    #[arg(short = 'r', long)]
+    pub newest_first: bool,
+}
+
+#[derive(Args)]
+pub struct Submit {
+    /// The name of the kind
+    #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pub kind: String,
+    /// The input. A string needs its quotes: '"a.png"'. Without it, standard input is read as JSON Lines
+    #[arg(value_name = "JSON", value_parser = crate::submit::parse, allow_negative_numbers = true)]
+    pub input: Option<Json>,
+    /// Higher is claimed first
+    #[arg(long, value_name = "N", default_value_t = 0, allow_negative_numbers = true)]
+    pub priority: i32,
+    /// Run no sooner than this long from now, such as 10m
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    pub after: Option<Duration>,
+    /// Run no sooner than this time, such as 2030-01-31T12:00Z
+    #[arg(long, value_name = "TIME", conflicts_with = "after", value_parser = time)]
+    pub at: Option<SystemTime>,
+    /// How often to try [default: as the handler's kind says]
+    #[arg(long, value_name = "N")]
+    pub max_attempts: Option<NonZeroU32>,
+    /// How long a round may take [default: as the handler's kind says]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    pub timeout: Option<Duration>,
+    /// Store nothing if a live or completed task of this kind has this key
+    #[arg(long, requires = "input")]
+    pub key: Option<String>,
+    /// Take each task's key from this field of its input, so that a file can be submitted again
+    #[arg(long, value_name = "NAME", conflicts_with = "key")]
+    pub key_field: Option<String>,
+    /// The group, for the kind's per-group limits
+    #[arg(long)]
+    pub group: Option<String>,
+    /// What a stored task must survive. A Redis server that is not set up for it is refused
+    #[arg(long, value_name = "LEVEL", default_value = "power-loss", value_parser = durability())]
+    pub durability: Durability,
+}
+
+#[derive(Args)]
+pub struct Tail {
+    /// The channel's name
+    pub channel: String,
+    /// Begin with this many stored events
+    #[arg(short = 'n', long, value_name = "N", default_value_t = 10)]
+    pub last: u64,
+    /// Begin after this seq; 0 is the start
+    #[arg(long, value_name = "SEQ", conflicts_with = "last")]
+    pub after: Option<u64>,
+    /// Stop at the end of what is stored now
+    #[arg(long)]
+    pub no_follow: bool,
+}
+
+#[derive(Args)]
+pub struct Board {
+    /// The address to listen on. Any but loopback needs a token
+    #[arg(long, value_name = "IP", default_value_t = taskloom::board::Board::DEFAULT_ADDRESS.ip())]
+    pub host: IpAddr,
+    /// The port; 0 takes a free one
+    #[arg(short, long, default_value_t = taskloom::board::Board::DEFAULT_ADDRESS.port())]
+    pub port: u16,
+    /// A secret of 16 characters or more that visitors must give. Prefer the variable: others can see arguments
+    #[arg(long, env = "TASKLOOM_TOKEN", hide_env_values = true)]
+    pub token: Option<String>,
+}
+
+fn status() -> impl TypedValueParser<Value = Status> {
+    PossibleValuesParser::new(["queued", "running", "suspended", "completed", "failed", "cancelled"])
+        .try_map(|name| name.parse())
+}
+
+fn durability() -> impl TypedValueParser<Value = Durability> {
+    PossibleValuesParser::new(["power-loss", "process-crash", "as-configured"])
+        .try_map(|name| serde_json::from_value(name.replace('-', "_").into()))
+}
+
+fn time(text: &str) -> Result<SystemTime, BoxError> {
+    Ok(text.parse::<Timestamp>()?.try_into()?)
+}
+
+fn duration(text: &str) -> Result<Duration, BoxError> {
+    let length = text.parse().and_then(|span: Span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
+    let length = length.ok().and_then(|length| length.try_into().ok());
+    length.ok_or_else(|| "give a length of time in weeks or less, such as 500ms, 30s, 1h30m or 7d".into())
+}

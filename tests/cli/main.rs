@@ -1,0 +1,18 @@
+//! The `taskloom` command, run as a process on real stores.
+
+#![cfg(unix)]
+
+mod board;
+mod follow;
+mod inspect;
+#[path = "../support/process.rs"]
+mod process;
+#[path = "../support/redis.rs"]
+mod redis_server;
+mod steer;
+mod stores;
+mod submit;
+mod support;
+#[path = "../support/terminal.rs"]
+mod terminal;
+mod usage;
