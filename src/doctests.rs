@@ -5,3 +5,6 @@ mod channels {}
 
 #[doc = include_str!("../docs/configuration.md")]
 mod configuration {}
+
+#[doc = include_str!("../docs/redis.md")]
+mod redis {}

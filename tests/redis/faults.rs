@@ -1,0 +1,186 @@
+//! Lost replies, dropped connections, restarts and a full server.
+
+use crate::proxy::{Fault, Proxy};
+use crate::support::redis::Server;
+use crate::*;
+use taskloom::Filter;
+
+const MARK: &str = "the marked one";
+
+fn behind_proxy() -> (Server, Proxy) {
+    let server = Server::start("");
+    let proxy = Proxy::start(format!("127.0.0.1:{}", server.port), Duration::ZERO);
+    (server, proxy)
+}
+
+#[test]
+fn a_commit_whose_request_or_reply_is_lost_takes_effect_once() {
+    for fault in [Fault::LoseRequest, Fault::LoseReply, Fault::Hold] {
+        let (_server, proxy) = behind_proxy();
+        let (queue, news) = (client(&proxy.url()), channel(&proxy.url()));
+        // These load the scripts, so that the marked requests are ones that would run.
+        queue.submit(NOTE.task("first".into())).unwrap();
+        news.publish("first".into()).unwrap();
+        let spring = || {
+            assert!(proxy.has_sprung());
+            assert!(fault != Fault::Hold || proxy.deliver_held() == "*0\r\n", "a late commit is turned down");
+        };
+
+        proxy.trap(MARK, fault, false);
+        let id = queue.submit(NOTE.task(MARK.into())).unwrap().id();
+        spring();
+        assert_eq!(notes(&queue), ["first", MARK], "{fault:?}");
+        assert_eq!(record(&queue, id).input(NOTE).unwrap(), MARK);
+
+        proxy.trap(MARK, fault, false);
+        assert_eq!(news.publish(MARK.into()).unwrap(), 2, "{fault:?}");
+        spring();
+        assert_eq!(news.publish("last".into()).unwrap(), 3);
+    }
+}
+
+#[test]
+fn an_outcome_whose_reply_is_lost_is_stored_once_with_its_children() {
+    const PARENT: Kind<()> = Kind::new("parent");
+    let (_server, proxy) = behind_proxy();
+    let queue = worker(&proxy.url());
+    assert_runs_tasks(&queue);
+    let (runs, ran) = Log::pair();
+    queue.register(PARENT, move |ctx, ()| {
+        ran.push(());
+        Ok(_ = ctx.spawn(NOTE.task(MARK.into()))?)
+    });
+    proxy.trap(MARK, Fault::LoseReply, false);
+    output(&queue.submit(PARENT.task(())).unwrap());
+    assert!(proxy.has_sprung());
+    assert_eq!((notes(&queue), runs.all().len()), (vec![MARK.to_owned()], 1));
+}
+
+#[test]
+fn a_commit_that_cannot_be_settled_is_in_doubt_and_cannot_land_after_a_later_one() {
+    let (_server, proxy) = behind_proxy();
+    let queue = client(&proxy.url());
+    queue.submit(NOTE.task("first".into())).unwrap();
+    proxy.trap(MARK, Fault::Hold, true);
+    assert_fault(queue.submit(NOTE.task(MARK.into())), StoreFault::InDoubt, "not confirmed");
+    assert_fault(queue.submit(NOTE.task("never sent".into())), StoreFault::Unavailable, "Redis at");
+    assert!(!queue.health().is_ok());
+    proxy.accept_again();
+    // This unit writes nothing, and yet what it saw must hold.
+    assert_eq!(queue.requeue_failed(NOTE).unwrap(), 0);
+    proxy.deliver_held();
+    assert_eq!(notes(&queue), ["first"]);
+    assert!(queue.health().is_ok());
+}
+
+#[test]
+fn work_goes_on_through_flushed_scripts_and_dropped_connections() {
+    let server = Server::start("");
+    let (runs, ran) = Log::pair();
+    let workers = [(); 2].map(|()| {
+        let (queue, ran) = (client(&server.url()), ran.clone());
+        queue.register(DOUBLE, move |_, n| Ok(ran.push(n) as u64));
+        queue
+    });
+    let producer = client(&server.url());
+    for round in 0..30 {
+        producer.submit_all((0..100).map(|n| DOUBLE.task(round * 100 + n))).unwrap();
+        server.run::<()>(["SCRIPT FLUSH", "CLIENT KILL TYPE normal", "CLIENT KILL TYPE pubsub"][round as usize % 3]);
+    }
+    assert_eq!(idle(&workers[0]).completed, 3000);
+    let mut runs = runs.all();
+    runs.sort();
+    assert_eq!(runs, Vec::from_iter(0..3000));
+}
+
+#[test]
+fn a_restart_loses_nothing_and_work_resumes_unaided() {
+    let mut server = Server::start("appendfsync always");
+    let (node, producer, news) = (client(&server.url()), client(&server.url()), channel(&server.url()));
+    let (gate, held) = Gate::pair();
+    node.register(DOUBLE, move |_, n| {
+        held.pass();
+        Ok(n * 2)
+    });
+    let mut events = channel(&server.url()).events(0).unwrap();
+    let tasks: Vec<_> = (0..20).map(|n| producer.submit(DOUBLE.task(n)).unwrap()).collect();
+    news.publish("before".into()).unwrap();
+    gate.await_arrivals(2);
+
+    server.kill();
+    gate.open();
+    assert_fault(producer.submit(DOUBLE.task(99)), StoreFault::Unavailable, "Redis at");
+    eventually(|| !node.health().is_ok());
+    server.restart();
+
+    assert!(tasks.iter().map(output).eq((0..20).map(|n| n * 2)));
+    assert_eq!((idle(&node).completed, gate.await_arrivals(20)), (20, 20));
+    assert_eq!(news.publish("after".into()).unwrap(), 2);
+    for expected in ["before", "after"] {
+        assert_eq!(events.next_timeout(PATIENCE).unwrap().value(), expected);
+    }
+    eventually(|| node.health().is_ok());
+}
+
+#[test]
+fn a_server_that_forgets_everything_gives_no_id_out_again() {
+    let mut server = Server::start("appendonly no");
+    let queue = Queue::builder().durability(Durability::AsConfigured).open(server.url()).unwrap();
+    let lost = queue.submit(NOTE.task("lost".into())).unwrap();
+    server.restart();
+    queue.register(DOUBLE, |_, n| Ok(n * 2));
+    assert_runs_tasks(&queue);
+    assert!(matches!(result(&lost), Err(Error::NotFound(_))));
+}
+
+#[test]
+fn a_full_server_refuses_submits_whole_and_keeps_outcomes_until_there_is_room() {
+    let server = Server::start("");
+    let queue = client(&server.url());
+    let (gate, held) = Gate::pair();
+    queue.register(DOUBLE, move |_, n| {
+        held.pass();
+        Ok(n * 2)
+    });
+    let task = queue.submit(DOUBLE.task(4)).unwrap();
+    gate.await_arrivals(1);
+
+    server.run::<()>("CONFIG SET maxmemory 1");
+    assert_fault(queue.submit(NOTE.task("refused".into())), StoreFault::Full, "maxmemory");
+    assert_fault(channel(&server.url()).publish("refused".into()), StoreFault::Full, "maxmemory");
+    gate.open();
+    eventually(|| !queue.health().is_ok());
+    assert_eq!(record(&client(&server.url()), task.id()).status(), Status::Running);
+
+    server.run::<()>("CONFIG SET maxmemory 0");
+    assert_eq!((output(&task), gate.await_arrivals(1), notes(&queue).len()), (8, 1, 0));
+}
+
+#[test]
+fn purging_works_on_a_full_server_and_leaves_no_task_behind() {
+    let server = Server::start("");
+    let queue = client(&server.url());
+    queue.register(NOTE, |_, _| Ok(()));
+    queue.submit_all((0..100).map(|n| NOTE.task("x".repeat(n * 10)).key(n.to_string()))).unwrap();
+    idle(&queue);
+    queue.shutdown(PATIENCE).unwrap();
+    server.run::<()>("CONFIG SET maxmemory 1");
+    assert_eq!(client(&server.url()).purge(&Filter::new()).unwrap(), 100);
+    assert_eq!(server.run::<u64>("HLEN {taskloom}:tasks:records"), 0);
+    let cells: u64 = server.run("HLEN {taskloom}:tasks:cells");
+    assert!(cells < 3 && cells == server.run::<u64>("ZCARD {taskloom}:tasks:index"), "{cells}");
+}
+
+#[test]
+fn a_plain_submit_takes_two_round_trips_and_a_lookup_one() {
+    let (_server, proxy) = behind_proxy();
+    let queue = client(&proxy.url());
+    let submit = || queue.submit_all([DOUBLE.task(1)]).unwrap();
+    (0..3).for_each(|_| _ = (submit(), queue.counts(DOUBLE)));
+    let before = proxy.requests();
+    (0..100).for_each(|_| _ = submit());
+    assert_eq!(proxy.requests() - before, 200);
+    (0..100).for_each(|_| assert_eq!(queue.counts(DOUBLE).unwrap().queued, 103));
+    // The server's clock is read again once a second.
+    assert!((300..360).contains(&(proxy.requests() - before)));
+}

@@ -1,0 +1,61 @@
+//! What is particular to Redis, against real servers that the tests start. The conformance suite has the rest.
+
+mod addresses;
+mod contention;
+#[path = "../support/example.rs"]
+mod example;
+mod failover;
+mod faults;
+mod fitness;
+#[path = "../support/process.rs"]
+mod process;
+mod processes;
+#[path = "../support/proxy.rs"]
+mod proxy;
+#[allow(dead_code, unused_imports, unused_macros, reason = "the conformance suite uses the rest")]
+#[path = "../conformance/support/mod.rs"]
+mod support;
+
+use support::*;
+use taskloom::channel::{PersistentChannel, PersistentChannels};
+use taskloom::{Durability, StoreFault};
+
+const DOUBLE: Kind<u64, u64> = Kind::new("double");
+const NOTE: Kind<String> = Kind::new("note");
+
+#[track_caller]
+fn client(url: &str) -> Queue {
+    builder(2).open(url).unwrap()
+}
+
+/// A node that runs [`DOUBLE`].
+#[track_caller]
+fn worker(url: &str) -> Queue {
+    let queue = client(url);
+    queue.register(DOUBLE, |_, n| Ok(n * 2));
+    queue
+}
+
+#[track_caller]
+fn channel(url: &str) -> PersistentChannel<String> {
+    PersistentChannels::open_with(url, Durability::ProcessCrash).unwrap().channel("news")
+}
+
+#[track_caller]
+fn assert_runs_tasks(queue: &Queue) {
+    assert_eq!(output(&queue.submit(DOUBLE.task(21)).unwrap()), 42);
+}
+
+/// The inputs of the stored [`NOTE`]s.
+fn notes(queue: &Queue) -> Vec<String> {
+    queue.records(NOTE).map(|record| record.unwrap().input(NOTE).unwrap()).collect()
+}
+
+/// Checks that the store failed in this way, and returns all that the error shows.
+#[track_caller]
+fn assert_fault<T>(outcome: taskloom::Result<T>, fault: StoreFault, complaint: &str) -> String {
+    let error = outcome.map(drop).unwrap_err();
+    assert!(matches!(&error, Error::Store(error) if error.fault() == fault), "{error:?}");
+    assert!(error.to_string().contains(complaint), "{error}");
+    format!("{error} {error:?}")
+}
