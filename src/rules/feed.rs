@@ -87,7 +87,7 @@ fn record(unit: &mut Unit, transition: Transition, task: Task) {
 /// Begins to record the unit's transitions if anyone watches. `unwatched_at` is what [`close`] gave for
 /// this node's last commit: while no other node has committed, there is no need to look.
 pub(crate) fn open(unit: &mut Unit, unwatched_at: Option<u64>) -> Result<()> {
-    if unwatched_at != Some(unit.foreign_version()?) {
+    if !unit.cells.source.is_exclusive() || unwatched_at != Some(unit.foreign_version()?) {
         let head = unit.cells.get(keys::mark(Mark::Feed))?;
         unit.feed = head.map(|head| Recorder { head, head_changed: false, streaks: Vec::new() });
     }

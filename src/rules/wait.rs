@@ -55,7 +55,9 @@ pub(super) fn tell_watchers(unit: &mut Unit, task: Task) -> Result<usize> {
         return Ok(0);
     }
     let id = unit[task].id;
-    let watchers = unit.cells.walk::<u64>(Walk::under(keys::owned(id, Owned::Watchers), STEP))?;
+    let walk = |id| Walk::under(keys::owned(id, Owned::Watchers), STEP);
+    unit.expect_walks(task, |record| record.more().watched.then(|| walk(record.id)))?;
+    let watchers = unit.cells.walk::<u64>(walk(id))?;
     let told = watchers.len();
     if told < STEP {
         unit[task].more_mut().watched = false;

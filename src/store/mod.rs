@@ -75,6 +75,18 @@ pub(crate) trait Source {
     /// A number that differs from that of this node's last unit if another node has committed since.
     fn foreign_version(&mut self) -> Result<u64>;
 
+    /// Whether others wait for this unit. If not, a submit is checked only against what it has read, so
+    /// it must not skip a read because the foreign version is unchanged.
+    fn is_exclusive(&self) -> bool {
+        true
+    }
+
+    /// How many times the store has been found without a commit that it had acknowledged to this
+    /// node, as it may be after a failover.
+    fn rollbacks(&self) -> u64 {
+        0
+    }
+
     /// Takes `count` consecutive numbers, above 0 and above all that were committed before, and
     /// returns the first. A unit that fails may or may not give them back.
     fn reserve(&mut self, count: u64) -> Result<u64>;
@@ -85,6 +97,17 @@ pub(crate) trait Source {
     fn cells(&mut self, keys: &[Key]) -> Result<Vec<Option<Value>>>;
 
     fn walk(&mut self, walks: &[Walk]) -> Result<Vec<Vec<(Key, Value)>>>;
+
+    /// Says that the first of these cells is about to be read, and the rest may be, one by one.
+    /// Only a remote store looks at them.
+    fn expect_cells(&mut self, _keys: &mut dyn Iterator<Item = Key>) -> Result<()> {
+        Ok(())
+    }
+
+    /// The same for walks.
+    fn expect_walks(&mut self, _walks: &mut dyn Iterator<Item = Walk>) -> Result<()> {
+        Ok(())
+    }
 
     /// The records in the inbox, which `records` does not find and no index or tally has yet.
     ///

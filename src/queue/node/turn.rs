@@ -46,6 +46,8 @@ pub(super) struct Leader {
 struct Lease {
     info: NodeInfo,
     stored: bool,
+    /// The store's rollbacks when it was stored.
+    rollbacks: u64,
     _presence: Box<dyn Send>,
 }
 
@@ -129,7 +131,7 @@ impl<'a> Turn<'a> {
                 beats: 0,
                 seen_at: Time(0),
             };
-            self.leader.lease = Some(Lease { info, stored: false, _presence: presence });
+            self.leader.lease = Some(Lease { info, stored: false, rollbacks: 0, _presence: presence });
             node.lease.store(id.0, SeqCst);
         }
         if let Some(lease) = self.leader.lease.as_mut().filter(|lease| self.beat || !lease.stored) {
@@ -158,9 +160,16 @@ impl<'a> Turn<'a> {
         if !unchanged {
             taken.outlook = Outlook { version, ..Outlook::default() };
         }
-        if let Some(lease) = &self.leader.lease {
+        if let Some(lease) = &mut self.leader.lease {
             let id = lease.info.id;
-            if unchanged || !lease.stored {
+            if !lease.stored {
+                lease.rollbacks = unit.rollbacks();
+            }
+            if lease.rollbacks != unit.rollbacks() {
+                // Tasks whose outcomes were lost look as if they were running here, and nobody else would end that.
+                nodes::leave(unit, id)?;
+                taken.lease_lost = true;
+            } else if unchanged || !lease.stored {
                 nodes::set_alive(unit, id, true);
             } else if nodes::is_alive(unit, id)? {
                 let stops = cancel::stops(unit, id)?;

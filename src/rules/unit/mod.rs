@@ -1,5 +1,6 @@
 //! The unit of work: records as the rules read and change them, until they are written all at once.
 
+mod ahead;
 mod inbox;
 mod settle;
 mod texts;
@@ -87,6 +88,11 @@ impl<'a> Unit<'a> {
     pub fn foreign_version(&mut self) -> Result<u64> {
         let version = self.foreign_version.map_or_else(|| self.cells.source.foreign_version(), Ok)?;
         Ok(*self.foreign_version.insert(version))
+    }
+
+    /// See [`Source::rollbacks`].
+    pub fn rollbacks(&self) -> u64 {
+        self.cells.source.rollbacks()
     }
 
     /// Takes `count` numbers from the store's sequence, and returns the first.

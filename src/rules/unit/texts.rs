@@ -13,7 +13,10 @@ const INLINE: usize = 400;
 impl Unit<'_> {
     pub fn text(&mut self, task: Task, field: Field) -> Result<Option<Json>> {
         match self[task].text(field) {
-            Some(Text::Apart { .. }) => self.cells.get(keys::text(self[task].id, field)),
+            Some(Text::Apart { .. }) => {
+                self.expect_texts(task)?;
+                self.cells.get(keys::text(self[task].id, field))
+            }
             text => Ok(text.and_then(Text::here).cloned()),
         }
     }
@@ -22,6 +25,7 @@ impl Unit<'_> {
     pub fn snapshot(&mut self, task: Task) -> Result<TaskRecord> {
         let mut record = [TaskRecord(self[task].clone())];
         if self.entries[task.0 as usize].apart != 0 {
+            self.expect_texts(task)?;
             self.read_texts(&mut record)?;
         }
         let [record] = record;
