@@ -134,6 +134,24 @@ fn a_server_that_forgets_everything_gives_no_id_out_again() {
 }
 
 #[test]
+fn a_task_whose_outcome_the_server_lost_runs_again_on_the_node_that_lives_on() {
+    let mut server = Server::start("appendonly no");
+    let queue = builder(1).durability(Durability::AsConfigured).open(server.url()).unwrap();
+    let (gate, held) = Gate::pair();
+    queue.register(DOUBLE, move |_, n| {
+        held.pass();
+        Ok(n * 2)
+    });
+    let task = queue.submit(DOUBLE.task(4)).unwrap();
+    gate.await_arrivals(1);
+    server.run::<()>("SAVE");
+    gate.open();
+    assert_eq!(output(&task), 8);
+    server.restart();
+    assert_eq!((idle(&queue).completed, gate.await_arrivals(2)), (1, 2));
+}
+
+#[test]
 fn a_full_server_refuses_submits_whole_and_keeps_outcomes_until_there_is_room() {
     let server = Server::start("");
     let queue = client(&server.url());
@@ -169,18 +187,4 @@ fn purging_works_on_a_full_server_and_leaves_no_task_behind() {
     assert_eq!(server.run::<u64>("HLEN {taskloom}:tasks:records"), 0);
     let cells: u64 = server.run("HLEN {taskloom}:tasks:cells");
     assert!(cells < 3 && cells == server.run::<u64>("ZCARD {taskloom}:tasks:index"), "{cells}");
-}
-
-#[test]
-fn a_plain_submit_takes_two_round_trips_and_a_lookup_one() {
-    let (_server, proxy) = behind_proxy();
-    let queue = client(&proxy.url());
-    let submit = || queue.submit_all([DOUBLE.task(1)]).unwrap();
-    (0..3).for_each(|_| _ = (submit(), queue.counts(DOUBLE)));
-    let before = proxy.requests();
-    (0..100).for_each(|_| _ = submit());
-    assert_eq!(proxy.requests() - before, 200);
-    (0..100).for_each(|_| assert_eq!(queue.counts(DOUBLE).unwrap().queued, 103));
-    // The server's clock is read again once a second.
-    assert!((300..360).contains(&(proxy.requests() - before)));
 }

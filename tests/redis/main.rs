@@ -12,6 +12,7 @@ mod process;
 mod processes;
 #[path = "../support/proxy.rs"]
 mod proxy;
+mod round_trips;
 #[allow(dead_code, unused_imports, unused_macros, reason = "the conformance suite uses the rest")]
 #[path = "../conformance/support/mod.rs"]
 mod support;

@@ -5,7 +5,7 @@
 use parking_lot::Mutex;
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -31,7 +31,6 @@ struct Shared {
     held: Mutex<Option<(TcpStream, Vec<u8>)>>,
     refusing: AtomicBool,
     closed: AtomicBool,
-    requests: AtomicUsize,
 }
 
 struct Trap {
@@ -81,11 +80,6 @@ impl Proxy {
         (&server).write_all(&request).unwrap();
         String::from_utf8(pieces(&server).next().unwrap()).unwrap()
     }
-
-    /// How many pieces clients have sent, which for small requests is the number of round trips.
-    pub fn requests(&self) -> usize {
-        self.shared.requests.load(SeqCst)
-    }
 }
 
 impl Drop for Proxy {
@@ -118,7 +112,6 @@ impl Shared {
         });
         thread::spawn(move || {
             for piece in pieces(&client) {
-                self.requests.fetch_add(1, SeqCst);
                 let marked = |trap: &mut Trap| piece.windows(trap.marker.len()).any(|at| at == trap.marker.as_bytes());
                 let Some(trap) = self.trap.lock().take_if(marked) else {
                     _ = (&server).write_all(&piece);

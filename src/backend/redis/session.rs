@@ -20,6 +20,7 @@ const BYTES_PER_SECOND: usize = 8 << 20;
 const REPLICA_WAIT_MILLIS: u32 = 1000;
 
 static SETTLE: LazyLock<Script> = script!("allow-oom", "settle");
+static RECEIPT: LazyLock<Script> = script!("allow-oom", "receipt");
 
 /// What a commit's script returned. It is empty if the commit was turned down.
 pub(super) type Reply = Vec<u64>;
@@ -35,6 +36,9 @@ struct Ledger {
     number: u64,
     /// When that was sent, while its fate is unknown.
     unsettled: Option<SystemTime>,
+    /// The last commit that is known to have taken effect, and the connection on which that was so.
+    confirmed: Option<(u64, u64)>,
+    rollbacks: u64,
 }
 
 /// A session's connection, with nothing unsettled.
@@ -47,7 +51,7 @@ pub(super) struct Writer<'a> {
 
 impl Session {
     pub fn new() -> Self {
-        Self { link: None, ledger: Ledger { id: token(), number: 0, unsettled: None } }
+        Self { link: None, ledger: Ledger { id: token(), number: 0, unsettled: None, confirmed: None, rollbacks: 0 } }
     }
 
     /// Runs `work`, which ends with the commit that takes effect, if any, and returns its reply.
@@ -62,10 +66,12 @@ impl Session {
         let outcome = server.persist(&mut self.link, |link| {
             let ours = ledger.number > earlier;
             let mut writer = Writer { link, server, wake, ledger };
+            writer.audit()?;
             if let Some(sent) = writer.ledger.unsettled {
                 let reply = writer.settle()?;
-                if ours && !reply.is_empty() {
-                    return writer.acknowledge(reply);
+                if !reply.is_empty() {
+                    writer.confirm()?;
+                    return if ours { Ok(reply) } else { work(&mut writer) };
                 }
                 if ours && sent.elapsed().is_ok_and(|age| age > RECEIPT_TRUSTED) {
                     return Err(writer.link.peer.error(StoreFault::Unavailable, "the receipt is too old").into());
@@ -108,24 +114,40 @@ impl Writer<'_> {
         if !extra.is_zero() {
             self.link.set_timeout(REPLY_TIMEOUT)?;
         }
-        self.acknowledge(reply?)
+        let reply = reply?;
+        if reply.is_empty() { Ok(reply) } else { self.confirm().map(|()| reply) }
+    }
+
+    /// See [`Source::rollbacks`](crate::store::Source::rollbacks).
+    pub fn rollbacks(&self) -> u64 {
+        self.ledger.rollbacks
+    }
+
+    /// On a new connection, finds out whether the server still has the last commit that it confirmed.
+    fn audit(&mut self) -> Tried<()> {
+        if let Some((number, _)) = self.ledger.confirmed.filter(|&(_, link)| link != self.link.id) {
+            let kept: u64 = self.link.run(self.server.keys.call(&RECEIPT).arg(self.ledger.id))?;
+            self.ledger.rollbacks += u64::from(kept < number);
+            self.ledger.confirmed = Some((number.min(kept), self.link.id));
+        }
+        Ok(())
     }
 
     fn settle(&mut self) -> Tried<Reply> {
         self.link.run(self.server.keys.call(&SETTLE).arg(self.ledger.id).arg(self.ledger.number))
     }
 
-    /// A commit stays unsettled until enough replicas have it.
-    fn acknowledge(&mut self, reply: Reply) -> Tried<Reply> {
+    /// The last commit has taken effect. It stays unsettled until enough replicas have it.
+    fn confirm(&mut self) -> Tried<()> {
         let wanted = self.server.address.replicas;
-        if wanted > 0 && !reply.is_empty() {
+        if wanted > 0 {
             let have: u32 = self.link.ask(redis::cmd("WAIT").arg(wanted).arg(REPLICA_WAIT_MILLIS))?;
             if have < wanted {
                 let short = format_args!("{have} of the {wanted} replicas asked for have it");
                 return Err(Trouble::NotNow(self.link.peer.error(StoreFault::Unavailable, short)));
             }
         }
-        self.ledger.unsettled = None;
-        Ok(reply)
+        (self.ledger.unsettled, self.ledger.confirmed) = (None, Some((self.ledger.number, self.link.id)));
+        Ok(())
     }
 }

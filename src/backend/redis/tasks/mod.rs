@@ -15,7 +15,7 @@ mod lock;
 mod query;
 mod view;
 
-use super::link::{Link, Tried};
+use super::link::Link;
 use super::script::Schema;
 use super::server::Server;
 use super::session::Session;
@@ -79,7 +79,8 @@ impl Store for RedisTasks {
         let reply = session.write(&self.server, &self.wake, |writer| {
             let outcome = lock.until_it_stands(&self.server, |lock| {
                 last_token = None;
-                let mut view = self.view(writer.link, lock, Purpose::Write { guess: habits.guess(), versions });
+                let purpose = Purpose::Write { guess: habits.guess(), versions, rollbacks: writer.rollbacks() };
+                let mut view = self.view(writer.link, lock, purpose);
                 let writes = work(&mut view);
                 let Some((writes, footprint)) = view.finish(writes)? else { return Ok(None) };
                 habits.note(&footprint);
@@ -109,7 +110,7 @@ impl Store for RedisTasks {
             let outcome = lock.until_it_stands(&self.server, |lock| {
                 let mut view = self.view(link, lock, Purpose::Read);
                 let done = work(&mut view);
-                Ok(view.finish(done)?.map(drop)) as Tried<_>
+                Ok(view.finish(done)?.map(drop))
             });
             lock.release(&self.server, link, outcome)
         })

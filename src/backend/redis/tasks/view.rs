@@ -48,7 +48,7 @@ impl Versions {
 
 pub(super) enum Purpose<'a> {
     Read,
-    Write { guess: Query, versions: &'a mut Versions },
+    Write { guess: Query, versions: &'a mut Versions, rollbacks: u64 },
 }
 
 /// What a run has relied on.
@@ -77,6 +77,8 @@ pub(super) struct View<'a> {
     spare: Range<u64>,
     cells: FxHashMap<Key, Option<Value>>,
     walks: Vec<(Walk, Cells)>,
+    /// Walks that were made ahead, by where they begin.
+    expected: FxHashMap<Key, (Walk, Cells)>,
     /// `None` for a kind that has no tally.
     tallies: FxHashMap<Name, Option<Tally>>,
     has_all_tallies: bool,
@@ -102,6 +104,7 @@ impl<'a> View<'a> {
             spare: 0..0,
             cells: FxHashMap::default(),
             walks: Vec::new(),
+            expected: FxHashMap::default(),
             tallies: FxHashMap::default(),
             has_all_tallies: false,
         }
@@ -145,6 +148,7 @@ impl<'a> View<'a> {
                 // This answer may show a task that was just submitted, and no later one may hide it.
                 *latest = answer.stamp;
                 self.walks.clear();
+                self.expected.clear();
                 self.tallies.clear();
                 self.has_all_tallies = false;
             }
@@ -177,7 +181,7 @@ impl<'a> View<'a> {
 
     /// The result of `walk`, if it lies within what an earlier one covered.
     fn recall(&self, walk: &Walk) -> Option<Cells> {
-        self.walks.iter().find_map(|(earlier, cells)| {
+        self.expected.get(&walk.from).into_iter().chain(&self.walks).find_map(|(earlier, cells)| {
             if earlier == walk {
                 return Some(cells.clone());
             }
@@ -221,6 +225,29 @@ impl Source for View<'_> {
             Purpose::Write { versions, .. } => versions.foreign,
             Purpose::Read => crate::backend::redis::token(),
         })
+    }
+
+    fn is_exclusive(&self) -> bool {
+        false
+    }
+
+    fn rollbacks(&self) -> u64 {
+        if let Purpose::Write { rollbacks, .. } = self.purpose { rollbacks } else { 0 }
+    }
+
+    fn expect_cells(&mut self, keys: &mut dyn Iterator<Item = Key>) -> Result<()> {
+        let cells: Vec<_> = keys.take_while(|key| !self.cells.contains_key(key)).collect();
+        if cells.is_empty() { Ok(()) } else { self.fetch_cells(Query { cells, ..Query::default() }) }
+    }
+
+    fn expect_walks(&mut self, walks: &mut dyn Iterator<Item = Walk>) -> Result<()> {
+        let walks = walks.take_while(|walk| !self.expected.contains_key(&walk.from)).collect();
+        let query = Query { walks, ..Query::default() };
+        if !query.walks.is_empty() {
+            let found = self.fetch(&query)?.walks;
+            self.expected.extend(query.walks.into_iter().zip(found).map(|made| (made.0.from.clone(), made)));
+        }
+        Ok(())
     }
 
     fn reserve(&mut self, count: u64) -> Result<u64> {
