@@ -1,10 +1,10 @@
 //! `stats`, `list`, `show`, `tree` and `schedules`.
 
-use crate::process::PATIENCE;
+use crate::process::{PATIENCE, eventually};
 use crate::support::{DOUBLE, IDLE, Store};
 use serde_json::json;
 use std::time::Duration;
-use taskloom::{Json, Kind, NewTask, Outcome, Schedule, TaskId, Until};
+use taskloom::{Json, Kind, NewTask, Outcome, Queue, Schedule, TaskId, Until};
 
 #[test]
 fn stats_counts_each_kind_and_says_what_cannot_run() {
@@ -23,6 +23,19 @@ double       0        0          0          2       1          0      1
         "paused": false, "nodes": 1,
     });
     assert_eq!(store.json("stats")[0], double);
+}
+
+#[test]
+fn stats_does_not_count_a_node_whose_lease_has_run_out() {
+    let mut store = Store::new();
+    let worker = Queue::builder().lease(Duration::from_millis(500)).open(&store.path).unwrap();
+    worker.register(DOUBLE, |_, n| Ok(n));
+    eventually("the node is counted", || (store.column("stats", "nodes") == json!([1])).then_some(()));
+    // In a copy of the store, its heartbeat stands still.
+    let (original, copy) = (taskloom::rusqlite::Connection::open(&store.path), store.path.with_extension("copy"));
+    original.unwrap().execute("VACUUM INTO ?1", [copy.to_str()]).unwrap();
+    store.path = copy;
+    eventually("it is not counted", || (store.column("stats", "nodes") == json!([0])).then_some(()));
 }
 
 #[test]

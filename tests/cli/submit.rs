@@ -52,7 +52,9 @@ fn ordinary_variations_of_json_lines_store_the_same_tasks() {
 #[test]
 fn a_bad_line_is_reported_by_number_with_how_many_were_stored() {
     let huge = format!("\"{}\"", "x".repeat(17 << 20));
-    let bad: [(&[u8], _); 4] = [
+    let bad: [(&[u8], _); 6] = [
+        (b"[NaN]", "found `NaN]`"),
+        (b"1\r2", "not CR alone"),
         (b"{\"a\":", "must end on its line"),
         (b"1 2", "at column 3"),
         (b"\"\xe9\"", "UTF-8"),

@@ -26,6 +26,12 @@ fn build(name: &str) -> PathBuf {
     let features = FEATURES.iter().filter(|(_, on)| *on).flat_map(|(feature, _)| ["--features", feature]);
     let mut cargo = Command::new(env!("CARGO"));
     cargo.current_dir(env!("CARGO_MANIFEST_DIR"));
+    // Cargo sets these for a test, and `ring` is built again whenever they change.
+    for (variable, _) in std::env::vars_os() {
+        if ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|prefix| variable.to_string_lossy().starts_with(prefix)) {
+            cargo.env_remove(variable);
+        }
+    }
     cargo.args(["build", "--quiet", "--message-format=json-render-diagnostics", "--example", name]);
     cargo.arg("--no-default-features").args(features).args((!cfg!(debug_assertions)).then_some("--release"));
     let output = cargo.arg("--target-dir").args(Path::new(env!("CARGO_TARGET_TMPDIR")).parent()).output().unwrap();

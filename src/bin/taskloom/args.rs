@@ -85,7 +85,7 @@ pub enum Command {
         /// The task
         id: TaskId,
         /// The message. A string needs its quotes: '"yes"'
-        #[arg(value_name = "JSON", value_parser = crate::submit::parse, allow_negative_numbers = true)]
+        #[arg(value_name = "JSON", value_parser = crate::submit::parse_argument, allow_negative_numbers = true)]
         message: Json,
     },
     /// Stop every node from claiming a kind, or a schedule from firing
@@ -189,7 +189,7 @@ pub struct Submit {
     #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
     pub kind: String,
     /// The input. A string needs its quotes: '"a.png"'. Without it, standard input is read as JSON Lines
-    #[arg(value_name = "JSON", value_parser = crate::submit::parse, allow_negative_numbers = true)]
+    #[arg(value_name = "JSON", value_parser = crate::submit::parse_argument, allow_negative_numbers = true)]
     pub input: Option<Json>,
     /// Higher is claimed first
     #[arg(long, value_name = "N", default_value_t = 0, allow_negative_numbers = true)]

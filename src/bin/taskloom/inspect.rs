@@ -31,8 +31,10 @@ fn kinds(queue: &Queue) -> Result<Vec<KindStats>> {
     for info in queue.kinds()? {
         kinds.insert(info.name, KindStats { counts: info.counts, paused: info.paused, ..KindStats::default() });
     }
-    for kind in queue.nodes()?.iter().flat_map(|node| node.kinds()) {
-        kinds.entry(kind.into()).or_default().nodes += 1;
+    for node in queue.nodes()? {
+        // A killed node stays in the store until a peer notices, and there may be none.
+        let is_alive = node.seen_at().elapsed().unwrap_or_default() <= node.lease();
+        node.kinds().for_each(|kind| kinds.entry(kind.into()).or_default().nodes += usize::from(is_alive));
     }
     Ok(kinds.into_iter().map(|(kind, stats)| KindStats { kind, ..stats }).collect())
 }

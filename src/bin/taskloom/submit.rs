@@ -4,6 +4,7 @@ use crate::args::Submit;
 use crate::fault::{Code, Fault, Result};
 use crate::output::{Output, note};
 use crate::store::Store;
+use crate::table::excerpt;
 use crate::text::tasks;
 use serde_json::json;
 use serde_json::value::RawValue;
@@ -21,13 +22,27 @@ pub fn submit(store: &Store, args: &Submit, out: &mut Output) -> Result {
     out.either(&json!({ "id": handle.id(), "new": handle.is_new() }), handle.id())
 }
 
-/// Checks the text and keeps it as it is, so that numbers keep their digits.
-pub fn parse(text: &str) -> std::result::Result<Json, String> {
+/// Like a line, an argument is checked and kept as it is, so that numbers keep their digits.
+pub fn parse_argument(text: &str) -> std::result::Result<Json, String> {
     serde_json::from_str(text).map_err(|error| {
-        // "Line 1" of one line would be taken for a line of the file.
-        let reason = error.to_string().replace("at line 1 column", "at column");
-        let hint = if error.is_eof() { "the value must end on its line" } else { "a string needs double quotes" };
-        format!("it is not one JSON value: {reason} ({hint})")
+        let hint =
+            if text.contains('"') { "" } else { " (a string needs double quotes, which the shell may have taken)" };
+        format!("it is not one JSON value: {error}{hint}")
+    })
+}
+
+fn parse_line(line: &str) -> std::result::Result<Json, String> {
+    serde_json::from_str(line).map_err(|error| {
+        let rest = (0..error.column().max(1)).rev().find_map(|at| line.get(at..)).unwrap_or_default();
+        let hint = if error.is_eof() {
+            "each value must end on its line, as `jq -c` writes them".into()
+        } else if line.contains('\r') {
+            "lines must end with LF or CRLF, not CR alone".into()
+        } else {
+            format!("found `{}`", excerpt(rest))
+        };
+        // "Line 1" of this line would be taken for a line of the file.
+        format!("it is not one JSON value: {} ({hint})", error.to_string().replace("at line 1 column", "at column"))
     })
 }
 
@@ -62,7 +77,7 @@ fn submit_lines(queue: &Queue, args: &Submit, out: &mut Output) -> Result {
         let mut numbers = Vec::new();
         let burst = lines.burst().map(|(number, line)| {
             numbers.push(number);
-            task(args, parse(&line?)?)
+            task(args, parse_line(&line?)?)
         });
         match queue.submit_all(burst) {
             Ok(submitted) => (new, existing) = (new + submitted.new, existing + submitted.existing),
