@@ -29,8 +29,8 @@ pub use id::{NodeId, TaskId};
 pub use json::Json;
 pub use limits::Limit;
 pub use queue::{
-    Advisor, Builder, Chain, ChildOutputs, Context, Health, KindInfo, Leased, Listener, Map, Queue, Records, Shutdown,
-    TaskHandle, TrySubmitError, WeakQueue, listener_fn, testing,
+    Advisor, Builder, Chain, ChildOutputs, Context, Health, KindInfo, Leased, Listener, Lock, Map, Queue, Records,
+    SharedMap, Shutdown, TaskHandle, TrySubmitError, WeakQueue, listener_fn, testing,
 };
 pub use queue::{Change, Watch};
 pub use rules::Transition;

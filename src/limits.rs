@@ -9,7 +9,7 @@ use std::fmt;
 pub enum Limit {
     /// A task's input: 16 MiB of JSON.
     Payload,
-    /// A task's output: 16 MiB of JSON.
+    /// A task's output or a step's result: 16 MiB of JSON.
     Output,
     /// A task's state: 16 MiB of JSON.
     State,
@@ -17,6 +17,8 @@ pub enum Limit {
     Message,
     /// An event on a persistent channel: 16 MiB of JSON.
     Event,
+    /// A value in a shared map: 256 KiB of JSON.
+    Shared,
     /// A key: 1 KiB.
     Key,
     /// The name of a kind, channel or anything else: 1 KiB.
@@ -30,6 +32,7 @@ impl Limit {
     pub const fn max(self) -> usize {
         match self {
             Self::Payload | Self::Output | Self::State | Self::Message | Self::Event => 16 << 20,
+            Self::Shared => 256 << 10,
             Self::Key | Self::Name => 1 << 10,
             Self::Spawns => 1_000_000,
         }
@@ -51,6 +54,7 @@ impl fmt::Display for Limit {
             Self::State => "state",
             Self::Message => "message",
             Self::Event => "event",
+            Self::Shared => return f.write_str("the shared value is over the limit of 256 KiB"),
             Self::Key => return f.write_str("the key is over the limit of 1 KiB"),
             Self::Name => return f.write_str("the name is over the limit of 1 KiB"),
             Self::Spawns => {

@@ -8,7 +8,7 @@ use crate::backend::sqlite::events::SqliteEvents;
 use crate::backend::sqlite::tasks::SqliteTasks;
 use crate::channel::{PersistentChannel, PersistentChannels};
 use crate::testing::TestQueue;
-use crate::{Builder, Durability, Error, Queue, Result};
+use crate::{Builder, Durability, Error, NewTask, Queue, Result, TaskId};
 use std::path::Path;
 
 /// Where a durable store is.
@@ -88,6 +88,49 @@ impl Builder {
             None if self.settings.is_in_memory() => self.in_memory(),
             None => Err(Error::invalid("no store is configured; set store to a path, a URL or \":memory:\"")),
         }
+    }
+}
+
+impl Queue {
+    /// Submits inside your own transaction, so that the task exists if and only if you commit. If you
+    /// do not, the id that this returns is given out again.
+    ///
+    /// Advisors and keys apply, but not the cap on queued tasks, and listeners do not hear of the
+    /// submit. The commit is as durable as your connection makes it, and workers see the task a few
+    /// milliseconds later. Like any insert, this changes the connection's `last_insert_rowid`.
+    ///
+    /// The transaction holds the file's write lock from here on, so make no other call that writes to
+    /// the queue until it ends.
+    ///
+    /// ```
+    /// use taskloom::rusqlite::{Connection, TransactionBehavior};
+    /// # let dir = tempfile::tempdir()?;
+    /// # let path = dir.path().join("shop.db");
+    /// const SHIP: taskloom::Kind<i64> = taskloom::Kind::new("ship");
+    ///
+    /// let queue = taskloom::Queue::builder().open(&path)?;
+    /// let mut connection = Connection::open(&path)?;
+    ///
+    /// let tx = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    /// tx.execute_batch("CREATE TABLE orders (id); INSERT INTO orders VALUES (7)")?;
+    /// queue.submit_in(&tx, SHIP.task(7))?;
+    /// tx.commit()?;
+    /// assert_eq!(queue.counts(SHIP)?.queued, 1);
+    /// # Ok::<(), taskloom::BoxError>(())
+    /// ```
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] unless the transaction's main database is the queue's SQLite file. The store is
+    /// [busy](crate::StoreFault::Busy) for a deferred transaction that has read, if anyone has written
+    /// since; begin it as `Immediate`. After an error nothing of the task is in the transaction.
+    pub fn submit_in<I: serde::Serialize, O>(
+        &self,
+        transaction: &rusqlite::Transaction<'_>,
+        task: NewTask<I, O>,
+    ) -> Result<TaskId> {
+        let store = self.store::<SqliteTasks>();
+        let store = store.ok_or_else(|| Error::invalid("submit_in needs a queue that is in a SQLite file"))?;
+        self.submit_through(task, |work| store.write_in(transaction, work))
     }
 }
 

@@ -4,6 +4,7 @@
 //! Lock order: `Node::leader` first, then the store's own lock or any one other. No user code runs
 //! under any of them, except listeners under their own.
 
+mod access;
 mod advisor;
 mod builder;
 mod bulk;
@@ -14,16 +15,19 @@ mod handlers;
 mod health;
 mod inspect;
 mod listener;
+mod lock;
 mod map;
 mod node;
 mod pool;
 mod pull;
 mod schedules;
+mod shared;
 mod shutdown;
 mod steer;
 mod submit;
 pub mod testing;
 mod threads;
+mod transaction;
 
 pub use advisor::{Advisor, Chain};
 pub use builder::Builder;
@@ -33,8 +37,10 @@ pub use handle::TaskHandle;
 pub use health::Health;
 pub use inspect::{KindInfo, Records};
 pub use listener::{Listener, listener_fn};
+pub use lock::Lock;
 pub use map::Map;
 pub use pull::Leased;
+pub use shared::SharedMap;
 pub use shutdown::Shutdown;
 pub use submit::TrySubmitError;
 

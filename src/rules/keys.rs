@@ -12,6 +12,8 @@ pub(super) enum Mark {
     Forgotten = 0,
     /// The time of the latest heartbeat.
     Clock = 1,
+    /// A number that changes whenever the clock is found to have been set back.
+    SetBack = 2,
     /// Who watches, and where the feed ends.
     Feed = 8,
 }
@@ -21,6 +23,12 @@ pub(super) enum Mark {
 pub(super) enum Owned {
     Mail = 0,
     Watchers = 1,
+    /// Followed by an era and the bytes of a name.
+    Steps = 2,
+    /// On a root. Followed by an era and the bytes of a key.
+    Map = 3,
+    OpenStamps = 4,
+    Receipts = 5,
 }
 
 pub(super) fn mark(mark: Mark) -> Key {
@@ -84,6 +92,15 @@ pub(super) fn scheduled_task(name: &str) -> Key {
 
 pub(super) fn feed(slot: u64) -> Key {
     Key::new(Space::Feed).number(slot)
+}
+
+/// Followed by the bytes of a key.
+pub(super) fn shared(name: &str) -> Key {
+    Key::new(Space::Shared).name(name)
+}
+
+pub(super) fn lock(name: &str) -> Key {
+    Key::new(Space::Lock).bytes(name.as_bytes())
 }
 
 pub(super) fn node(node: NodeId) -> Key {

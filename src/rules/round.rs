@@ -1,7 +1,7 @@
 //! A round is a transaction: what its holder may write, and how it ends.
 
 use super::unit::Task;
-use super::{Transition, Unit, control, life, mail, nodes, submit, wait};
+use super::{Transition, Unit, control, life, mail, nodes, shared, submit, wait};
 use crate::task::record::{Claim, Phase, Text, Timer};
 use crate::task::{Awaited, Ending, Name, Submission, Until};
 use crate::{Error, Json, Report, Result, TaskId};
@@ -21,6 +21,8 @@ pub(crate) struct Changes {
     pub mail_read: Option<u64>,
     /// The kinds and keys that it has reserved.
     pub reserved: Vec<(Name, Name)>,
+    /// The number of the handler's run, if that may have won keys of a shared map.
+    pub run: Option<u32>,
 }
 
 /// The end of a round.
@@ -202,6 +204,9 @@ fn commit(unit: &mut Unit, task: Task, changes: &Changes) -> Result<()> {
         show_progress(unit, task, progress);
     }
     submit::submit(unit, changes.tasks.iter().map(|(id, submission)| (Some(*id), submission)), u64::MAX)?;
+    if let Some(run) = changes.run {
+        shared::confirm(unit, task, run);
+    }
     if let Some(read) = changes.mail_read {
         mail::mark_read(unit, task, read);
     }

@@ -1,6 +1,7 @@
 //! Delays, back-offs and deadlines falling due, whatever the clock does.
 
 use super::chores::{self, Chore};
+use super::keys::{self, Mark};
 use super::merge::Merge;
 use super::place::Shelf;
 use super::{STEP, Unit, firings, life, query, wait};
@@ -11,7 +12,7 @@ use crate::time::Time;
 use std::time::Duration;
 
 /// A clock that steps back by less than this delays timers by no more than that.
-const JUMP: Duration = Duration::from_secs(1);
+pub(super) const JUMP: Duration = Duration::from_secs(1);
 
 /// Makes due a step's worth of these kinds' tasks whose time has come, and notes when the next one's comes.
 pub(crate) fn fire(unit: &mut Unit, kinds: &[Name]) -> Result<()> {
@@ -42,6 +43,8 @@ pub(crate) fn check_clock(unit: &mut Unit, earlier: Time) -> Result<()> {
     if earlier.since(unit.now) <= JUMP {
         return Ok(());
     }
+    let number = unit.reserve(1)?;
+    unit.cells.put(keys::mark(Mark::SetBack), &number)?;
     chores::add(unit, &Chore::Rewind(None))?;
     chores::add(unit, &Chore::Reschedule(Name::default()))
 }

@@ -17,6 +17,7 @@ pub(crate) enum Space {
     Place = 9,
     Listing = 10,
     Firing = 11,
+    Lock = 12,
     // From here on, values may be large.
     Node = 64,
     Meter = 65,
@@ -24,6 +25,7 @@ pub(crate) enum Space {
     Owned = 67,
     Schedule = 68,
     ScheduledTask = 69,
+    Shared = 70,
     Feed = 72,
 }
 

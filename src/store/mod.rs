@@ -21,7 +21,7 @@ pub(crate) type Value = SmallVec<[u8; 24]>;
 /// The counters of one kind.
 pub(crate) type Tally = [i64; 18];
 
-pub(crate) trait Store: Send + Sync + 'static {
+pub(crate) trait Store: std::any::Any + Send + Sync + 'static {
     /// Runs a unit of work and applies all its writes or none, as if no other unit ran meanwhile.
     /// `work` may be run again; only the last run counts.
     ///

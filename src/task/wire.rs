@@ -28,6 +28,8 @@ struct Wire {
     root: TaskId,
     submitted_at: Utc,
     #[serde(skip_serializing_if = "Option::is_none")]
+    scheduled_for: Option<Utc>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     started_at: Option<Utc>,
     #[serde(skip_serializing_if = "Option::is_none")]
     due_at: Option<Utc>,
@@ -103,6 +105,7 @@ impl Wire {
             parent: task.parent(),
             root: task.root(),
             submitted_at: task.submitted_at().into(),
+            scheduled_for: task.scheduled_for().map(Utc::from),
             started_at: task.started_at().map(Utc::from),
             due_at: task.due_at().map(Utc::from),
             finished_at: task.finished_at().map(Utc::from),
@@ -139,6 +142,7 @@ impl Wire {
         let more = More {
             key: self.key,
             group: self.group,
+            scheduled_for: self.scheduled_for.map(|Utc(time)| time),
             lineage: self.parent.map(|parent| Lineage { parent, root: self.root, depth: 1 }),
             attempts: self.attempt.saturating_sub(u32::from(self.status != Status::Failed)),
             has_children: self.has_children,

@@ -2,7 +2,7 @@
 
 use crate::{Durability, Error, Result, StoreFault, time};
 use parking_lot::Mutex;
-use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension};
+use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, Transaction};
 use std::cell::Cell;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -95,6 +95,26 @@ impl Database {
             _ => self.error(error),
         })?;
         Ok(value)
+    }
+
+    /// Runs `work` under the file's write lock inside the user's transaction, whole or not at all.
+    pub fn write_in<T>(&self, transaction: &Transaction<'_>, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        if transaction.path().and_then(|path| Path::new(path).canonicalize().ok()).as_ref() != Some(&self.path) {
+            return Err(Error::invalid(format!("the transaction is not on the store's file, {}", self.path.display())));
+        }
+        if transaction.is_autocommit() {
+            return Err(Error::invalid("the transaction has already ended; SQLite rolls one back after some errors"));
+        }
+        let run = |sql| {
+            transaction.prepare_cached(sql).and_then(|mut sql| sql.execute([])).map_err(|error| self.error(error))
+        };
+        run("SAVEPOINT taskloom")?;
+        // A write comes first, since only a transaction that has not read yet can wait for the lock.
+        // One that has read gets it only if its snapshot is still the latest, so `work` never sees a stale one.
+        let value = run("DELETE FROM taskloom_formats WHERE 0").and_then(|_| work(transaction));
+        let undone = if value.is_err() { run("ROLLBACK TO taskloom") } else { Ok(0) };
+        let released = undone.and_then(|_| run("RELEASE taskloom"));
+        value.and_then(|value| released.map(|_| value))
     }
 
     /// Runs `work` on a snapshot, beside any writer. It must run no user code: a long read keeps

@@ -8,7 +8,7 @@ use super::changes::Changes;
 use super::database::{Database, Schema};
 use crate::channel::{Append, ChannelStore, Retention, Span, Step, StoredEvent};
 use crate::time::Time;
-use crate::{Durability, Error, Result};
+use crate::{Durability, Result};
 use rusqlite::{Connection, OptionalExtension, Row, Transaction};
 use std::path::Path;
 use std::time::Duration;
@@ -58,23 +58,9 @@ impl SqliteEvents {
 
     /// Appends inside the user's transaction, whole or not at all, and returns the last seq.
     pub fn append_in(&self, transaction: &Transaction<'_>, batch: &Append) -> Result<u64> {
-        let ours = self.database.path();
-        if transaction.path().and_then(|path| Path::new(path).canonicalize().ok()).as_deref() != Some(ours) {
-            return Err(Error::invalid(format!("the transaction is not on the channels' file, {}", ours.display())));
-        }
-        if transaction.is_autocommit() {
-            return Err(Error::invalid("the transaction has already ended; SQLite rolls one back after some errors"));
-        }
-        let run = |sql| transaction.execute_batch(sql);
-        let attempt = || {
-            run("SAVEPOINT taskloom_publish")?;
-            // Writing first waits for the write lock. A deferred transaction that has read cannot.
-            let seq = add_segment(transaction, &batch.channel, 0).and_then(|_| append(transaction, batch, Time::now()));
-            let undone = if seq.is_err() { run("ROLLBACK TO taskloom_publish") } else { Ok(()) };
-            let released = undone.and_then(|()| run("RELEASE taskloom_publish"));
-            seq.and_then(|seq| released.map(|()| seq))
-        };
-        attempt().map_err(|error| self.database.error(error))
+        self.database.write_in(transaction, |connection| {
+            append(connection, batch, Time::now()).map_err(|error| self.database.error(error))
+        })
     }
 
     fn reading<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {

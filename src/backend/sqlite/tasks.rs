@@ -6,6 +6,7 @@ use super::presence::Presence;
 use super::tables::Tables;
 use crate::store::{Shared, Source, Store, Writes};
 use crate::{Durability, NodeId, Result};
+use rusqlite::{Connection, Transaction};
 use std::path::Path;
 use std::time::Duration;
 
@@ -33,6 +34,21 @@ impl SqliteTasks {
         Ok(Self { changes: Changes::default(), database })
     }
 
+    /// Like [`Store::write`], inside the user's transaction.
+    pub fn write_in(
+        &self,
+        transaction: &Transaction<'_>,
+        work: &mut dyn FnMut(&mut dyn Source) -> Result<Writes>,
+    ) -> Result<()> {
+        self.database.write_in(transaction, |connection| self.apply(connection, work))
+    }
+
+    fn apply(&self, connection: &Connection, work: &mut dyn FnMut(&mut dyn Source) -> Result<Writes>) -> Result<()> {
+        let mut tables = Tables::new(&self.database, connection);
+        let writes = work(&mut tables)?;
+        tables.apply(writes)
+    }
+
     fn presence(&self, node: NodeId) -> Presence {
         Presence::of(self.database.path(), node)
     }
@@ -40,11 +56,7 @@ impl SqliteTasks {
 
 impl Store for SqliteTasks {
     fn write(&self, work: &mut dyn FnMut(&mut dyn Source) -> Result<Writes>) -> Result<()> {
-        self.database.write(|connection| {
-            let mut tables = Tables::new(&self.database, connection);
-            let writes = work(&mut tables)?;
-            tables.apply(writes)
-        })
+        self.database.write(|connection| self.apply(connection, work))
     }
 
     fn read(&self, work: &mut dyn FnMut(&mut dyn Source) -> Result<()>) -> Result<()> {

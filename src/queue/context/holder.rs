@@ -1,10 +1,12 @@
 //! A round's access to the store, which waits out an outage rather than fail the task.
 
 use super::Context;
+use crate::queue::access::Access;
 use crate::queue::node::Node;
 use crate::queue::pool::Desk;
 use crate::queue::threads::pauses;
 use crate::rules::Unit;
+use crate::rules::shared::Run;
 use crate::task::record::Claim;
 use crate::{Error, Result, TaskId};
 use std::ops::Range;
@@ -25,8 +27,9 @@ impl Seat {
     }
 }
 
-pub(super) struct Holder {
-    node: Arc<Node>,
+#[derive(Clone)]
+pub(crate) struct Holder {
+    pub node: Arc<Node>,
     desk: Arc<Desk>,
     claim: Claim,
 }
@@ -34,6 +37,10 @@ pub(super) struct Holder {
 impl Context {
     pub(super) fn holder(&self) -> Holder {
         Holder { node: self.seat.node.clone(), desk: self.seat.desk.clone(), claim: self.claim }
+    }
+
+    pub(in crate::queue) fn access(&self) -> Access {
+        Access::Round(self.holder(), Run { claim: self.claim, number: self.run })
     }
 
     pub(super) fn next_id(&mut self) -> Result<TaskId> {

@@ -4,14 +4,18 @@ mod children;
 mod holder;
 mod messages;
 mod state;
+mod steps;
 
 pub use children::ChildOutputs;
-pub(super) use holder::Seat;
+pub(super) use holder::{Holder, Seat};
 
 use super::pool::Stop;
 use crate::rules::round::{self, Changes};
+use crate::task::Name;
 use crate::task::record::{Claim, Field, Text};
 use crate::{Result, TaskId, TaskRecord, Wake};
+use parking_lot::Mutex;
+use rustc_hash::FxHashSet;
 use std::fmt;
 use std::sync::Arc;
 use std::time::{Instant, SystemTime};
@@ -31,6 +35,10 @@ pub struct Context {
     deadline: Option<Instant>,
     changes: Option<Box<Changes>>,
     handler_has_run: bool,
+    /// How often the round has been rolled back.
+    run: u32,
+    /// The steps that this run has taken.
+    steps: Mutex<FxHashSet<Name>>,
     /// Listeners were too far behind to be told of the last state.
     state_unheard: bool,
 }
@@ -129,13 +137,23 @@ impl Context {
             self.record.0.set_text(Field::State, Text::Here(state));
             self.seat.desk.during(claim, |current| (current.progress, current.unsaved) = (None, None));
         }
-        self.changes().reserved = changes.reserved;
+        (self.changes().reserved, self.changes().run) = (changes.reserved, changes.run);
         Ok(())
     }
 
     #[inline]
     pub(super) fn new(seat: Seat, record: TaskRecord, claim: Claim, deadline: Option<Instant>) -> Self {
-        Self { seat, record, claim, deadline, changes: None, handler_has_run: false, state_unheard: false }
+        Self {
+            seat,
+            record,
+            claim,
+            deadline,
+            changes: None,
+            handler_has_run: false,
+            run: 0,
+            steps: Mutex::default(),
+            state_unheard: false,
+        }
     }
 
     #[inline]
@@ -155,7 +173,14 @@ impl Context {
         handler(self).inspect_err(|_| self.roll_back())
     }
 
+    /// Has each commit of this run confirm the keys that it has won in shared maps.
+    pub(super) fn note_shared_use(&mut self) {
+        self.changes().run = Some(self.run);
+    }
+
     fn roll_back(&mut self) {
+        self.run = self.run.wrapping_add(1);
+        self.steps.get_mut().clear();
         if let Some(changes) = self.changes.as_deref_mut() {
             let Changes { state, progress, reserved, .. } = std::mem::take(changes);
             (changes.progress, changes.reserved) = (state.or(progress), reserved);

@@ -22,12 +22,14 @@ pub(crate) enum Stop {
 const INTERRUPTED: u8 = 16;
 /// The round has had to wait for the store.
 const DELAYED: u8 = 32;
+/// The round has been told to stop, so its work from then on may be half done.
+const TOLD: u8 = 64;
 
 /// Aligned so that two workers never share a cache line.
 #[derive(Default)]
 #[repr(align(128))]
 pub(crate) struct Desk {
-    /// The reasons to stop, and the two marks above. They are of the current round only.
+    /// The reasons to stop, and the three marks above. They are of the current round only.
     flags: AtomicU8,
     pub state: Mutex<State>,
 }
@@ -92,7 +94,15 @@ impl Desk {
         if flags & Stop::Shutdown as u8 != 0 {
             self.interrupt();
         }
-        flags & !(INTERRUPTED | DELAYED) != 0
+        let stop = flags & !(INTERRUPTED | DELAYED) != 0;
+        if stop {
+            self.flags.fetch_or(TOLD, SeqCst);
+        }
+        stop
+    }
+
+    pub fn was_told(&self) -> bool {
+        self.flags.load(SeqCst) & TOLD != 0
     }
 
     pub fn is_raised(&self, why: Stop) -> bool {

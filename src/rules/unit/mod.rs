@@ -176,6 +176,13 @@ impl<'a> Unit<'a> {
         self.by_id.insert(id, None);
     }
 
+    /// Has the cells under the task's id go when it is purged.
+    pub(super) fn own_cells(&mut self, task: Task) {
+        if !self[task].more().owns_cells {
+            self[task].more_mut().owns_cells = true;
+        }
+    }
+
     /// Tells the watchers and listeners, if there are any, with the record as it is now.
     #[inline]
     pub(super) fn announce(&mut self, transition: Transition, task: Task) -> Result<()> {
