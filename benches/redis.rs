@@ -26,14 +26,18 @@ fn main() {
         let queue = space.open(&url);
         time(|| fill(&queue, JOB, count))
     });
-    rows::R1_DRAIN.rate(US, |count| drain(&url, &url, 1, count));
+    rows::R1_DRAIN.rate(US, |count| drain(&url, &url, 1, count, Duration::ZERO));
 
     let address = redis::Client::open(&*url).unwrap().get_connection_info().addr().to_string();
     let proxy = Proxy::start(address, Duration::from_millis(1));
     for (distance, via, singles) in [("", url.clone(), 4000), (", +1 ms", proxy.url(), 200)] {
         for nodes in [1, 2, 4] {
             let who = format!("{nodes} nodes{distance}");
-            Row::new("R2.drain", BACKLOG).rate(&who, |count| drain(&url, &via, nodes, count));
+            Row::new("R2.drain", BACKLOG).rate(&who, |count| drain(&url, &via, nodes, count, Duration::ZERO));
+            for (name, millis) in [("R2.sleep1", 1), ("R2.sleep50", 50)] {
+                let row = Row::new(name, WORKERS * nodes * 400 / millis);
+                row.rate(&who, |count| drain(&url, &via, nodes, count, Duration::from_millis(millis as u64)));
+            }
             let row = Row::new("R2.submit", singles * nodes).with_threads(nodes);
             row.rate(&who, |_| {
                 let space = Space::new(&url);
@@ -140,12 +144,19 @@ fn pull(queue: &Queue, most: usize) -> usize {
     count
 }
 
-fn drain(url: &str, via: &str, nodes: usize, count: usize) -> Duration {
+/// Each task sleeps for `work`.
+fn drain(url: &str, via: &str, nodes: usize, count: usize, work: Duration) -> Duration {
     let space = Space::new(url);
     fill(&space.open(url), JOB, count);
     let queues: Vec<_> = (0..nodes).map(|_| space.open(via)).collect();
     time(|| {
-        queues.iter().for_each(|queue| queue.register(JOB, |_, job| Ok(_ = black_box(job))));
+        queues.iter().for_each(|queue| {
+            queue.register(JOB, move |_, job| {
+                black_box(job);
+                std::thread::sleep(work);
+                Ok(())
+            })
+        });
         assert_eq!(queues[0].wait_idle().unwrap().completed, count as u64);
     })
 }

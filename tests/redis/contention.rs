@@ -74,6 +74,20 @@ fn single_submits_and_claims_that_share_bundles_overwrite_nothing() {
 }
 
 #[test]
+fn a_distant_node_gets_its_turn_beside_near_ones_that_never_rest() {
+    let server = Server::start("");
+    let proxy = crate::proxy::Proxy::start(format!("127.0.0.1:{}", server.port), Duration::from_millis(80));
+    let (far, near) = (client(&proxy.url()), [(); 2].map(|()| client(&server.url())));
+    let edit = |queue: &Queue| _ = queue.pause(NOTE).and_then(|()| queue.resume(NOTE));
+    under_load(&[&|| edit(&near[0]), &|| edit(&near[1])], || {
+        for n in 0..3 {
+            let task = far.submit(DOUBLE.task(n)).unwrap();
+            assert!(far.cancel(task.id()).unwrap());
+        }
+    });
+}
+
+#[test]
 fn racing_keyed_submits_make_one_task_for_each_key() {
     let server = Server::start("");
     let busy = worker(&server.url());

@@ -62,7 +62,7 @@ impl Backend {
     #[cfg(feature = "redis")]
     pub fn redis() -> Self {
         Self::shared(|| {
-            let server = super::redis::Server::start("");
+            let server = super::redis::Server::start("appendfsync always");
             (server.url(), server)
         })
     }

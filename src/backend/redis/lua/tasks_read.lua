@@ -6,15 +6,19 @@ if reopen then return reopen end
 -- Nothing written here need outlive the server, so nothing here costs a sync.
 redis.set_repl(redis.REPL_NONE)
 
--- A waiter that has not asked again for this long is passed over.
-local WAITER_MICROS = 50000
 local me, action, since = take(), take(), take_number()
+
+-- A waiter that has gone quiet is passed over. The longer it has waited, the longer that takes, so that
+-- a distant node gets its turn too.
+local function is_quiet(their_since, asked)
+  return math.abs(now - asked) > math.min(50000 + math.abs(asked - their_since), 400000)
+end
 
 local function is_first_in_line()
   local line, first = redis.call('HGETALL', waiters), true
   for i = 1, #line, 2 do
     local their_since, asked = cmsgpack.unpack(line[i + 1])
-    if math.abs(now - asked) > WAITER_MICROS then
+    if is_quiet(their_since, asked) then
       redis.call('HDEL', waiters, line[i])
     elseif line[i] ~= me and their_since < since then
       first = false
