@@ -8,3 +8,7 @@ mod configuration {}
 
 #[doc = include_str!("../docs/redis.md")]
 mod redis {}
+
+#[cfg(feature = "board")]
+#[doc = include_str!("../docs/board.md")]
+mod board {}

@@ -57,3 +57,20 @@ pub(super) fn check_token(request: &Request, token: Option<&str>, in_query: Opti
     }
     Err(Refusal::new(StatusCode::UNAUTHORIZED, "the token is missing or wrong"))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::check_settings;
+
+    #[test]
+    fn only_loopback_needs_no_token() {
+        for local in ["127.0.0.1:9094", "127.8.9.10:0", "[::1]:9094"] {
+            assert_eq!(check_settings(local.parse().unwrap(), None), Ok(()));
+        }
+        for other in ["0.0.0.0:9094", "[::]:9094", "192.0.2.1:9094"].map(|address| address.parse().unwrap()) {
+            assert!(check_settings(other, None).unwrap_err().contains("without a token"));
+            assert!(check_settings(other, Some("")).is_err());
+            assert_eq!(check_settings(other, Some("0123456789abcdef")), Ok(()));
+        }
+    }
+}

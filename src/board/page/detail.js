@@ -2,7 +2,7 @@
 
 import { get } from './api.js';
 import { button, empty, h } from './dom.js';
-import { badge, count, inline, isLive, kindName, pretty, taskLink, when } from './format.js';
+import { badge, brief, count, isLive, kindName, pretty, taskLink, when } from './format.js';
 import { href } from './route.js';
 import { elapsed, summary } from './tasks.js';
 
@@ -38,7 +38,7 @@ function branch({ task, children, next }, chosen) {
       task.has_children ? button('›', 'fold', id, fold) : h('span.fold'),
       h(`span.dot.${task.status}`, { role: 'img', 'aria-label': task.status, title: task.status }),
       h('a', { href: href({ task: id }) }, task.kind),
-      h('span.clip.code.muted', {}, inline(task.input)),
+      h('span.clip.code.muted', {}, brief(task.input)),
       h('span.clip.code.result', {}, summary(task))),
     children && h('ul', {},
       branches.get(id) && h('li', {}, button('First children', 'turn', { id, after: null })),
@@ -76,9 +76,9 @@ export function detail({ task, tree, problem }) {
     h('div.card-head', {}, h('h2.line', {}, kindName(task.kind), h('span.muted', {}, `#${id}`)), badge(status),
       h('span.spacer'), close),
     h('div.tools', {},
-      isLive(status) && button('Cancel', 'steer', { id, verb: 'cancel' }, { style: 'danger' }),
+      isLive(status) && button('Cancel', 'steer', { id, verb: 'cancel' }, { style: 'danger', 'data-key': 'cancel' }),
       (status === 'failed' || status === 'cancelled')
-        && button('Requeue', 'steer', { id, verb: 'requeue' }, { style: 'primary' }),
+        && button('Requeue', 'steer', { id, verb: 'requeue' }, { style: 'primary', 'data-key': 'requeue' }),
       button('Download JSON', 'download', id, { 'data-key': 'download' })),
     h('dl', {}, facts.map(([name, value]) => h('div', {}, h('dt', {}, name), h('dd', {}, value)))),
     text(status === 'running' ? 'Live state' : 'State', task.state),

@@ -55,6 +55,12 @@ export function inline({ text, cut }) {
   return parts.map(part => (part === ',' || part === ':' ? `${part} ` : part)).join('') + (cut ? '…' : '');
 }
 
+/** Only the values in JSON text, where there is room for little. */
+export const brief = ({ text }) => tokens(text)
+  .filter((part, index, parts) => !/^[{}[\],:]$/.test(part) && parts[index + 1] !== ':')
+  .map(part => part.replace(/^"|"$/g, ''))
+  .join(' · ');
+
 /** JSON text, indented and coloured. */
 export function pretty({ text, cut }) {
   const parts = tokens(text);

@@ -10,7 +10,7 @@ import { clock, count, pretty, shade } from './format.js';
 import { alert, alerts, kinds, throughput, tiles, total } from './overview.js';
 import { go, href, route } from './route.js';
 import { addActivity, channels, followChannel, nodes, schedules } from './system.js';
-import { loadTasks, taskList } from './tasks.js';
+import { loadRunning, loadTasks, running, taskList } from './tasks.js';
 
 /** The least time between two readings, in milliseconds. */
 const PACE = 300;
@@ -19,7 +19,7 @@ const POLL = 1000;
 /** The list stands still for this long after the visitor moved in it, so that a row can be hit. */
 const HOLD = 1500;
 
-const state = { overview: null, page: null, detail: null, channels: null, problem: null, live: false };
+const state = { overview: null, atWork: null, page: null, detail: null, channels: null, problem: null, live: false };
 let [stale, urgent, heldUntil, wake, ticks] = [true, true, 0, () => {}, []];
 
 function refresh() {
@@ -34,8 +34,9 @@ const orProblem = (promise, rest) => promise.catch(error => {
 });
 
 async function load(shown, held) {
-  const [overview, page, detail, channels] = await Promise.all([
+  const [overview, atWork, page, detail, channels] = await Promise.all([
     get('overview'),
+    held && state.atWork ? state.atWork : !shown.view && loadRunning(shown),
     held && state.page ? state.page : !shown.view && orProblem(loadTasks(shown), { tasks: [] }),
     shown.task && orProblem(loadDetail(shown.task)),
     shown.view === 'channels' && get('channels'),
@@ -45,7 +46,7 @@ async function load(shown, held) {
   overview.kinds.forEach(({ name }) => shade(name));
   if (!held) ticks.splice(0).forEach(addActivity);
   followChannel(channels || null, shown.channel, () => (stale = true));
-  return { overview, page, detail, channels, problem: null };
+  return { overview, atWork, page, detail, channels, problem: null };
 }
 
 function view(shown) {
@@ -54,12 +55,13 @@ function view(shown) {
   if (shown.view === 'nodes') return nodes(overview);
   if (shown.view === 'channels') return state.channels && channels(state.channels, shown);
   const figures = h('div.figures', {}, throughput(shown), kinds(overview, shown));
-  return [tiles(overview, shown), figures, state.page && taskList(overview, state.page, shown)];
+  return [tiles(overview, shown), figures, state.page && [running(state.atWork), taskList(overview, state.page, shown)]];
 }
 
 function render(shown) {
   const { overview, problem, live } = state;
   const focused = document.activeElement.closest('#list, #detail');
+  const closing = !$('#detail').hidden && !state.detail && $('#list [aria-current] a');
   const tab = (view, label) => h('a', { href: view ? `#view=${view}` : '#', 'aria-current': shown.view === view && 'page' }, label);
   patch($('#tabs'), tab(undefined, 'Tasks'), tab('schedules', 'Schedules'), tab('channels', 'Channels'), tab('nodes', 'Nodes'));
   patch($('#tools'),
@@ -68,7 +70,6 @@ function render(shown) {
   patch($('#alerts'), problem && alert('failed', problem), overview && alerts(overview));
   if (overview) patch($('#view'), view(shown));
   const opening = $('#detail').hidden && state.detail;
-  const closing = !$('#detail').hidden && !state.detail && $('#list [aria-current] a');
   $('#detail').hidden = !state.detail;
   patch($('#detail'), state.detail && detail(state.detail));
   if (opening) $('#detail').focus({ preventScroll: true });
@@ -182,7 +183,7 @@ addEventListener('click', async ({ target }) => {
 
 const hold = () => (heldUntil = performance.now() + HOLD);
 
-addEventListener('pointermove', ({ target }) => target.closest?.('#list') && hold());
+addEventListener('pointermove', ({ target }) => target.closest?.('#list, .running-now') && hold());
 
 addEventListener('keydown', event => {
   const { key, target } = event;

@@ -2,12 +2,14 @@
 
 import { get } from './api.js';
 import { button, card, empty, h, table } from './dom.js';
-import { badge, clock, duration, inline, isLive, kindName, taskLink, when } from './format.js';
+import { badge, brief, clock, duration, inline, isLive, kindName, taskLink, when } from './format.js';
 import { total } from './overview.js';
 import { href } from './route.js';
 
 export const loadTasks = ({ kind, status, after, order }) =>
   get('tasks', { kind, status, after, oldest_first: order === 'oldest' });
+
+export const loadRunning = ({ kind }) => get('tasks', { kind, status: 'running', oldest_first: true, limit: 4 });
 
 /** The one line that says most about a task now. */
 export function summary(task) {
@@ -20,6 +22,15 @@ export function summary(task) {
 export function elapsed({ status, started_at, finished_at }) {
   const end = status === 'running' ? clock.now() : finished_at;
   return started_at != null && end != null && status !== 'cancelled' ? duration(end - started_at) : null;
+}
+
+/** Long tasks soon drop off the list, though their progress is what people come to see. */
+export function running({ tasks }) {
+  const task = task => h('a.at-work', { href: href({ task: task.id }), 'data-key': task.id },
+    h('span.line', {}, kindName(task.kind), h('span.spacer'), h('span.muted', {}, elapsed(task))),
+    h('span.clip.code', {}, summary(task) ?? h('span.muted', {}, brief(task.input))));
+  return h('section.card.running-now', { 'aria-label': 'Running now' },
+    h('h2', {}, 'Running now'), tasks.length ? tasks.map(task) : h('span.muted', {}, 'Nothing is running.'));
 }
 
 export function taskList(overview, page, route) {

@@ -1,0 +1,124 @@
+//! Reading and steering over HTTP.
+
+use crate::client::*;
+use crate::support::*;
+use serde_json::{Value, json};
+use taskloom::Schedule;
+use taskloom::board::Board;
+
+fn inputs(page: &Value) -> Vec<u32> {
+    let tasks = page["tasks"].as_array().unwrap().iter();
+    tasks.map(|task| task["input"]["text"].as_str().unwrap().parse().unwrap()).collect()
+}
+
+#[test]
+fn the_overview_has_counts_nodes_and_kinds_that_no_node_handles() {
+    let queue = memory();
+    queue.register(JOB, |_, _| Ok(()));
+    output(&queue.submit(JOB.task(1)).unwrap());
+    queue.submit(RAW.task(raw("0"))).unwrap();
+    let overview = Client::serve(Board::new(&queue)).json("GET /api/overview");
+    let [job, raw] = [0, 1].map(|index| &overview["kinds"][index]);
+    assert_eq!((&job["counts"]["completed"], &job["handled"]), (&json!(1), &json!(true)));
+    assert_eq!((&raw["counts"]["queued"], &raw["handled"]), (&json!(1), &json!(false)));
+    assert_eq!(overview["nodes"][0]["process"], std::process::id());
+}
+
+#[test]
+fn the_list_is_filtered_and_paged_newest_first() {
+    let queue = memory();
+    let ids: Vec<_> = (0..60).map(|n| queue.submit(JOB.task(n)).unwrap().id()).collect();
+    queue.submit(RAW.task(raw("99"))).unwrap();
+    queue.cancel(ids[7]).unwrap();
+    let board = Client::serve(Board::new(&queue));
+    let first = board.json("GET /api/tasks?kind=job");
+    let second = board.json(&format!("GET /api/tasks?kind=job&after={}", first["next"].as_str().unwrap()));
+    assert_eq!([inputs(&first), inputs(&second)].concat(), (0..60).rev().collect::<Vec<_>>());
+    assert_eq!(second["next"], Value::Null);
+    assert_eq!(inputs(&board.json("GET /api/tasks?status=cancelled")), [7]);
+    assert_eq!(inputs(&board.json("GET /api/tasks?oldest_first=true&limit=2")), [0, 1]);
+}
+
+#[test]
+fn long_text_is_cut_between_characters_and_the_record_has_it_whole() {
+    let queue = memory();
+    let input = format!("\"{}\"", "é".repeat(100_000));
+    let id = queue.submit(RAW.task(raw(&input))).unwrap().id();
+    let board = Client::serve(Board::new(&queue));
+    assert_eq!(board.json("GET /api/tasks")["tasks"][0]["input"], json!({ "text": input[..159], "cut": true }));
+    assert_eq!(board.json(&format!("GET /api/tasks/{id}"))["input"]["text"], input[..65_535]);
+    assert!(board.ask(&format!("GET /api/tasks/{id}/record"), &[], "").text().contains(&input));
+}
+
+#[test]
+fn tasks_are_steered_one_at_a_time_and_in_bulk() {
+    let queue = memory();
+    let id = queue.submit(JOB.task(0)).unwrap().id();
+    queue.submit_all((1..5).map(|n| JOB.task(n))).unwrap();
+    let other = queue.submit(RAW.task(raw("0"))).unwrap().id();
+    let board = Client::serve(Board::new(&queue));
+    let changed = |path: &str| board.json(&format!("POST /api/tasks/{path}"))["changed"].as_u64().unwrap();
+    assert_eq!([changed(&format!("{id}/cancel")), changed(&format!("{id}/cancel"))], [1, 0]);
+    assert_eq!(changed(&format!("{id}/requeue")), 1);
+    assert_eq!([changed("cancel?status=queued"), changed("requeue?status=cancelled&kind=raw")], [6, 1]);
+    assert_eq!(changed("purge?status=cancelled"), 5);
+    assert_eq!((queue.counts(JOB).unwrap().total(), record(&queue, other).status()), (0, Status::Queued));
+}
+
+#[test]
+fn kinds_and_schedules_are_paused_and_resumed() {
+    let queue = memory();
+    queue.schedule("a b/c", Schedule::every(DAY), JOB.task(0)).unwrap();
+    let board = Client::serve(Board::new(&queue));
+    for (verb, paused) in [("pause", true), ("resume", false)] {
+        board.json(&format!("POST /api/kinds/{verb}?name=x%26y"));
+        board.json(&format!("POST /api/schedules/{verb}?name=a+b%2Fc"));
+        let (kind, schedule) = (queue.kinds().unwrap().pop().unwrap(), queue.schedules().unwrap().remove(0));
+        assert_eq!((kind.name.as_str(), kind.paused, schedule.paused), ("x&y", paused, paused));
+    }
+}
+
+#[test]
+fn only_allowed_kinds_are_submitted_and_only_with_input_that_fits() {
+    let queue = memory();
+    let board = Client::serve(Board::new(&queue).allow_submit(JOB, 1));
+    let submit = |kind, body| board.ask(&format!("POST /api/kinds/submit?name={kind}"), &[], body).status;
+    assert_eq!([submit("raw", "1"), submit("job", "{"), submit("job", "-1"), submit("job", "7")], [403, 400, 400, 200]);
+    assert_eq!(inputs(&board.json("GET /api/tasks")), [7]);
+}
+
+#[test]
+fn a_mistaken_request_is_refused_and_changes_nothing() {
+    let queue = memory();
+    let id = queue.submit(JOB.task(0)).unwrap().id();
+    queue.cancel(id).unwrap();
+    let board = Client::serve(Board::new(&queue));
+    for (line, status) in [
+        ("POST /api/tasks/purge", 400),
+        ("POST /api/tasks/purge?status=cancelled&knid=other", 400),
+        ("GET /api/tasks/purge?status=cancelled", 400),
+        (&format!("GET /api/tasks/{id}/requeue"), 404),
+        (&format!("DELETE /api/tasks/{id}"), 501),
+        ("GET /api/tasks?status=done", 400),
+        ("GET /api/tasks?after=zz", 400),
+        ("GET /api/tasks/999999", 404),
+        ("POST /api/tasks/999999/cancel", 404),
+        ("GET /api/events?channel=none", 404),
+        ("GET /../Cargo.toml", 404),
+    ] {
+        let reply = board.ask(line, &[], "");
+        assert_eq!(reply.status, status, "{line}");
+        assert!(reply.text().starts_with("{\"error\":"));
+    }
+    assert_eq!(record(&queue, id).status(), Status::Cancelled);
+}
+
+#[test]
+fn dropping_the_server_ends_its_streams_and_lets_go_of_the_queue() {
+    let queue = memory();
+    let (weak, board) = (queue.downgrade(), Client::serve(Board::new(&queue)));
+    let (stream, _silent) = (board.events("", None), board.connect());
+    drop((board, queue));
+    assert!(weak.upgrade().is_none());
+    assert!(stream.text().starts_with("id: "));
+}

@@ -1,0 +1,12 @@
+//! The board, over real sockets on loopback and in headless Chromium.
+
+mod access;
+mod api;
+mod browser;
+mod client;
+mod limits;
+mod page;
+mod streams;
+#[allow(unused)]
+#[path = "../conformance/support/mod.rs"]
+mod support;
