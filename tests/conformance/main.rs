@@ -14,6 +14,7 @@ mod locks;
 mod manual_clock;
 mod mapping;
 mod messages;
+mod mixtures;
 mod ordering;
 mod own_transaction;
 mod panics;
