@@ -32,6 +32,35 @@ fn crash() -> ! {
     stay()
 }
 
+/// Checks that every submit and outcome that a killed process was told of is in the store.
+fn kill_a_busy_node(backend: &Backend, durability: Durability) {
+    let start = backend.child(|| {
+        let queue = backend.open(builder(1).durability(durability));
+        queue.register(JOB, |_, n| Ok(n.to_string()));
+        for n in 0..100_000 {
+            let task = queue.submit(JOB.task(n)).unwrap();
+            say(format_args!("{} submitted", task.id()));
+            output(&task);
+            say(format_args!("{} completed", task.id()));
+        }
+    });
+    let child = start();
+    let mut said = Vec::from_iter((0..20).map(|_| child.hear::<String>()));
+    said.extend(child.kill());
+    let queue = backend.queue(1);
+    for (id, what) in said.iter().filter_map(|line| line.split_once(' ')) {
+        let status = record(&queue, id.parse().unwrap()).status();
+        assert!(what == "submitted" || status == Status::Completed);
+    }
+}
+
+/// The Redis servers of this suite do not sync each write, and so refuse the default.
+#[test]
+fn what_was_acknowledged_under_the_default_durability_survives_a_kill() {
+    assert_eq!(Durability::default(), Durability::PowerLoss);
+    kill_a_busy_node(&Backend::sqlite(), Durability::default());
+}
+
 on_shared_backends!(
     fn a_busy_handler_that_outlasts_its_lease_runs_once(backend: &Backend) {
         let (queue, peer) = (node(backend, 1), node(backend, 1));
@@ -48,25 +77,8 @@ on_shared_backends!(
         assert_eq!(output(&task), "false");
     }
 
-    fn what_was_acknowledged_by_default_survives_a_kill(backend: &Backend) {
-        let start = backend.child(|| {
-            let queue = backend.open(builder(1).durability(Durability::default()));
-            queue.register(JOB, |_, n| Ok(n.to_string()));
-            for n in 0..100_000 {
-                let task = queue.submit(JOB.task(n)).unwrap();
-                say(format_args!("{} submitted", task.id()));
-                output(&task);
-                say(format_args!("{} completed", task.id()));
-            }
-        });
-        let child = start();
-        let mut said = Vec::from_iter((0..20).map(|_| child.hear::<String>()));
-        said.extend(child.kill());
-        let queue = backend.queue(1);
-        for (id, what) in said.iter().filter_map(|line| line.split_once(' ')) {
-            let status = record(&queue, id.parse().unwrap()).status();
-            assert!(what == "submitted" || status == Status::Completed);
-        }
+    fn what_was_acknowledged_survives_a_kill(backend: &Backend) {
+        kill_a_busy_node(backend, Durability::ProcessCrash);
     }
 
     fn the_tasks_of_a_killed_process_run_again_at_no_cost(backend: &Backend) {

@@ -16,7 +16,9 @@ mod resize {
     // A kind names a queue of tasks and fixes their input and output types.
     const RESIZE: Kind<Resize, u64> = Kind::new("resize");
 
-    pub fn main() -> taskloom::Result<()> {
+    pub const MAIN: fn() -> taskloom::Result<()> = main;
+
+    fn main() -> taskloom::Result<()> {
         let queue = Queue::builder().workers(4).open("jobs.db")?; // .in_memory(), .open("redis://…")
         queue.register(RESIZE, |_ctx, job| Ok(std::fs::metadata(&job.path)?.len()));
 
@@ -34,7 +36,7 @@ fn the_first_program_runs_its_task() {
     let dir = PathBuf::from(backend.location()).with_file_name("");
     let start = backend.child(|| {
         std::env::set_current_dir(&dir).unwrap();
-        resize::main().unwrap();
+        resize::MAIN().unwrap();
     });
     fs::write(dir.join("a.png"), [0; 42]).unwrap();
     assert!(start().exit_status().success());
