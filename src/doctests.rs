@@ -12,3 +12,6 @@ mod redis {}
 #[cfg(feature = "board")]
 #[doc = include_str!("../docs/board.md")]
 mod board {}
+
+#[doc = include_str!("../docs/observing.md")]
+mod observing {}

@@ -1,5 +1,24 @@
-//! Ready-made listeners and advisors, for watching a queue.
+//! Ready-made listeners and advisors, for watching a queue. Each is built on the public API alone.
+//!
+//! | To | Attach |
+//! |---|---|
+//! | follow tasks live, or keep their history | a [`Bridge`] to a channel |
+//! | log each task's story | a [`LogListener`] |
+//! | add the task to a handler's own log lines | a [`LogContext`], and a [`ContextLogger`] for the `log` macros |
+//! | export counts, depths and times | `Metrics`, with the feature `metrics` |
 
+mod bridge;
 mod event;
+mod fields;
+mod log_context;
+mod log_listener;
+#[cfg(feature = "metrics")]
+mod metrics;
+mod outbox;
 
+#[cfg(feature = "metrics")]
+pub use self::metrics::{DepthWatch, Metrics};
+pub use bridge::Bridge;
 pub use event::TaskEvent;
+pub use log_context::{ContextLogger, LogContext};
+pub use log_listener::LogListener;

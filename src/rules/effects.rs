@@ -28,6 +28,13 @@ pub enum Transition {
     Terminal,
 }
 
+/// The name that it has in JSON.
+impl std::fmt::Display for Transition {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        serde::Serialize::serialize(self, f)
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Effects {
     /// `None` if nobody listens, and then no snapshot is made.

@@ -145,6 +145,7 @@ impl Wire {
             scheduled_for: self.scheduled_for.map(|Utc(time)| time),
             lineage: self.parent.map(|parent| Lineage { parent, root: self.root, depth: 1 }),
             attempts: self.attempt.saturating_sub(u32::from(self.status != Status::Failed)),
+            scheduled_for: self.scheduled_for.map(|at| at.0),
             has_children: self.has_children,
             mail: Mail { sent: self.unread_messages, ..Mail::default() },
             state: self.state.map(Text::Here),
@@ -182,7 +183,7 @@ impl Wire {
 /// | `failures` | an array of `{attempt, message, causes, at, node}`, oldest first |
 /// | `key`, `group` | text; left out if there is none |
 /// | `parent`, `node` | a number; left out if there is none |
-/// | `started_at`, `due_at`, `finished_at` | a time; left out if there is none |
+/// | `scheduled_for`, `started_at`, `due_at`, `finished_at` | a time; left out if there is none |
 /// | `output`, `state` | the stored JSON, which may be `null`; left out if there is none |
 ///
 /// ```

@@ -2,10 +2,12 @@
 
 #![cfg(unix)]
 
+mod agent;
 mod checksum;
 mod csv_batch;
 #[path = "../support/example.rs"]
 mod example;
+mod live_view;
 #[path = "../support/process.rs"]
 mod process;
 #[path = "../support/terminal.rs"]

@@ -19,7 +19,7 @@ const STORED: &str = concat!(
 
 fn shown(task: &TaskRecord) -> String {
     let names = (task.id(), task.kind(), task.key(), task.group(), task.parent(), task.root(), task.node());
-    let times = (task.submitted_at(), task.started_at(), task.due_at(), task.finished_at());
+    let times = (task.submitted_at(), task.scheduled_for(), task.started_at(), task.due_at(), task.finished_at());
     let texts = (task.input_json(), task.output_json(), task.state_json(), task.failures());
     let rest = (task.status(), task.priority(), task.attempt(), task.unread_messages(), task.has_children());
     format!("{names:?} {times:?} {texts:?} {rest:?}")
@@ -39,6 +39,14 @@ fn a_stored_event_reads_and_writes_back_unchanged() {
     event.task().output(SUM).unwrap();
     assert_eq!(event.task().submitted_at(), UNIX_EPOCH + Duration::from_micros(1_893_456_001_000_001));
     assert_eq!(serde_json::to_string(&event).unwrap(), STORED);
+}
+
+#[test]
+fn the_time_of_a_firing_round_trips() {
+    let text = STORED.replace(r#""started_at""#, r#""scheduled_for":"1970-01-01T00:01:00.000000Z","started_at""#);
+    let event: TaskEvent = serde_json::from_str(&text).unwrap();
+    assert_eq!(event.task().scheduled_for(), Some(UNIX_EPOCH + Duration::from_secs(60)));
+    assert_eq!(serde_json::to_string(&event).unwrap(), text);
 }
 
 #[test]
