@@ -8,10 +8,15 @@ use crate::{TaskRecord, Transition};
 use parking_lot::Mutex;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::time::Duration;
 
 /// Past either of these, claims and outside submits pause. What is already claimed still adds to them.
 const MOST_WAITING: u64 = 16_384;
 const MOST_BYTES: usize = 64 << 20;
+/// After a smaller batch the thread pauses to let the next one gather. If it kept up with each notice, the
+/// workers would pay to wake it for each, and it would wake every blocked caller in turn.
+const FULL_BATCH: u64 = 1024;
+const GATHER: Duration = Duration::from_micros(250);
 
 enum Notice {
     Heard(Transition, TaskRecord),
@@ -169,7 +174,13 @@ fn run(node: &Arc<Node>) {
     loop {
         // Read first: what was posted before the node closed is then delivered below.
         let closed = node.is_closed();
-        while node.deliver() {}
+        let mut delivered = node.observers.delivered();
+        while node.deliver() {
+            let before = std::mem::replace(&mut delivered, node.observers.delivered());
+            if delivered - before < FULL_BATCH {
+                std::thread::sleep(GATHER);
+            }
+        }
         if closed {
             return node.observers.release_if_idle();
         }
