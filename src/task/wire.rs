@@ -145,7 +145,6 @@ impl Wire {
             scheduled_for: self.scheduled_for.map(|Utc(time)| time),
             lineage: self.parent.map(|parent| Lineage { parent, root: self.root, depth: 1 }),
             attempts: self.attempt.saturating_sub(u32::from(self.status != Status::Failed)),
-            scheduled_for: self.scheduled_for.map(|at| at.0),
             has_children: self.has_children,
             mail: Mail { sent: self.unread_messages, ..Mail::default() },
             state: self.state.map(Text::Here),
