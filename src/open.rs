@@ -22,7 +22,12 @@ impl<'a> Location<'a> {
     /// Anything that does not begin with a URL scheme is the path of a SQLite file.
     pub fn parse(location: &'a Path) -> Result<Self> {
         let scheme = location.to_str().and_then(|text| text.split_once("://")).map(|(scheme, _)| scheme);
+        let before_colon = location.to_str().and_then(|text| text.split_once(':')).map(|(start, _)| start);
         match scheme {
+            // Errors name a file, and would show the password of a URL that was taken for one.
+            None if before_colon.is_some_and(is_redis) => Err(Error::invalid(
+                "a Redis URL needs \"://\" after its scheme; for a file so named, begin with \"./\"",
+            )),
             None => Ok(Self::Sqlite(location)),
             #[cfg(feature = "redis")]
             Some(scheme) if is_redis(scheme) => Ok(Self::Redis(Address::parse(&location.to_string_lossy())?.into())),

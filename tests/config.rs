@@ -139,6 +139,8 @@ fn a_password_is_never_shown() {
     assert_eq!(config.store().unwrap().as_os_str(), URL);
     let mut shown = vec![format!("{config:#?} {:?}", config.clone().builder())];
     shown.push(format!("{:?}", config.builder().open_configured().unwrap_err()));
+    let mistyped = var("TASKLOOM_STORE", "redis:/:hunter2@localhost/0").unwrap();
+    shown.push(format!("{:?}", mistyped.builder().open_configured().unwrap_err()));
     shown.push(json(&format!("{URL:?}")).unwrap_err());
     shown.push(json(&format!(r#"{{"store": [{URL:?}]}}"#)).unwrap_err());
     for key in ["stor", "workers", "durability", "lease", "retention"] {
