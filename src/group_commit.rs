@@ -1,14 +1,10 @@
 //! Group commit without a timer: whatever arrives while one commit is in flight shares the next.
 
-use crate::{Error, Result, StoreFault, guard};
+use crate::{Error, Result, StoreFault, guard, linger};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use rustc_hash::FxHashMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
-
-/// A commit that syncs nothing takes less time than it costs to sleep and be woken, so a caller
-/// yields for this long first.
-const YIELD_FOR: Duration = Duration::from_micros(60);
 
 /// Gathers operations from many threads. One caller at a time leads: it commits every waiting
 /// operation on its own thread, so a lone caller waits for nobody.
@@ -66,14 +62,10 @@ impl<Op, Verdict> GroupCommit<Op, Verdict> {
     }
 
     fn await_commit(&self, state: &mut MutexGuard<'_, State<Op, Verdict>>) {
-        let (seen, began) = (self.commits.load(Relaxed), Instant::now());
+        let seen = self.commits.load(Relaxed);
         let in_flight = || self.commits.load(Relaxed) == seen;
-        if state.last_took < YIELD_FOR {
-            MutexGuard::unlocked(state, || {
-                while in_flight() && began.elapsed() < YIELD_FOR {
-                    std::thread::yield_now();
-                }
-            });
+        if state.last_took < linger::BRIEF {
+            MutexGuard::unlocked(state, || linger::yield_while(in_flight));
         }
         if in_flight() {
             self.done.wait(state);

@@ -14,6 +14,7 @@ mod guard;
 mod id;
 mod json;
 mod limits;
+mod linger;
 pub mod observe;
 mod open;
 mod queue;

@@ -73,7 +73,10 @@ impl<O: DeserializeOwned> TaskHandle<O> {
             if node.clock.is_manual() && ticket.result().is_none() {
                 return node.block_until(timeout, || ticket.result().transpose())?.decode();
             }
-            node.watch_store()?;
+            if ticket.result().is_none() {
+                node.watch_store()?;
+                node.hurry();
+            }
         }
         ticket.wait(timeout.map(time::deadline))?.decode()
     }

@@ -111,7 +111,7 @@ pub(crate) trait Source {
 
     /// The records in the inbox, which `records` does not find and no index or tally has yet.
     ///
-    /// A store whose commits cost by what they touch may keep a small inbox. A unit that only adds a
+    /// A store may keep a small inbox, since filing costs about the same for one task as for many. A unit that only adds a
     /// few plain tasks puts them there, and the next unit that looks at any task files them.
     fn inbox(&mut self) -> Result<Vec<Record>> {
         Ok(Vec::new())

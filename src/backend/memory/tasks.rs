@@ -1,6 +1,6 @@
 //! Tasks in this process's memory.
 
-use crate::store::{self, Key, Shared, Source, Store, Tally, Value, Walk, Writes};
+use crate::store::{self, InboxChange, Key, Shared, Source, Store, Tally, Value, Walk, Writes};
 use crate::task::record::Record;
 use crate::task::{Direction, Name};
 use crate::{Result, TaskId};
@@ -10,6 +10,8 @@ use std::collections::BTreeMap;
 
 /// Neighbouring ids are mostly used together, so they share an allocation and a lookup.
 const PAGE: u64 = 16;
+/// About how many records the inbox takes. Every read files them again until a write has.
+const INBOX: usize = 32;
 
 type Page = [Option<Record>; PAGE as usize];
 
@@ -22,6 +24,7 @@ struct Tables {
     cells: BTreeMap<Key, Value>,
     tallies: FxHashMap<Name, Tally>,
     sequence: u64,
+    inbox: Vec<Record>,
 }
 
 impl Store for MemoryTasks {
@@ -40,7 +43,12 @@ impl Store for MemoryTasks {
 }
 
 impl Tables {
-    fn apply(&mut self, writes: Writes) {
+    fn apply(&mut self, mut writes: Writes) {
+        match writes.inbox {
+            InboxChange::None => {}
+            InboxChange::Add => self.inbox.append(&mut writes.records),
+            InboxChange::Clear => self.inbox.clear(),
+        }
         let mut records = writes.records.into_iter();
         while let Some(number) = records.as_slice().first().map(|record| record.id.0 / PAGE) {
             let page = self.pages.entry(number).or_default();
@@ -87,6 +95,14 @@ impl Source for Tables {
             }
         }
         Ok(())
+    }
+
+    fn inbox(&mut self) -> Result<Vec<Record>> {
+        Ok(self.inbox.clone())
+    }
+
+    fn inbox_room(&mut self) -> Result<usize> {
+        Ok(INBOX.saturating_sub(self.inbox.len()) * 256)
     }
 
     fn cells(&mut self, keys: &[Key]) -> Result<Vec<Option<Value>>> {

@@ -153,7 +153,7 @@ impl Node {
             self.waiters.doubt();
         }
         if for_callers && self.threads.is_dispatching() {
-            leader.last_call = Some(self.clock.instant());
+            leader.pacing.last_call = Some(self.clock.instant());
         }
         if wrote {
             self.pulse.beat();

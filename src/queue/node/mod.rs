@@ -2,6 +2,7 @@
 
 mod clock;
 mod commit;
+mod pacing;
 mod signals;
 mod turn;
 mod waiters;
@@ -64,6 +65,9 @@ pub(super) struct Requests {
     pub look: AtomicBool,
     pub beat: AtomicBool,
     pub save_progress: AtomicBool,
+    /// The last commit went by without the node's turn.
+    turn_owed: AtomicBool,
+    hurry: AtomicBool,
     /// Asked of the scheduler, by a commit: a schedule is due.
     pub fire: AtomicBool,
 }
@@ -168,6 +172,7 @@ impl Node {
                 return Err(Error::TimedOut);
             }
             self.watch_store()?;
+            self.hurry();
             self.pulse.wait_past(seen, deadline);
         }
     }

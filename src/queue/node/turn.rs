@@ -1,6 +1,7 @@
 //! The node's own part of a commit: its lease, its timers, its workers' outcomes, chores and the next claim.
 
 use super::Node;
+use super::pacing::Pacing;
 use crate::queue::pool::{Ledger, Stop};
 use crate::rules::claim::{self, Appetite, Claimed};
 use crate::rules::nodes::{self, NodeInfo};
@@ -17,11 +18,6 @@ use std::time::{Duration, Instant};
 
 /// With a timer set, the node looks at the clock this often, in case it has jumped.
 const CLOCK_CHECK: Duration = Duration::from_secs(1);
-/// While callers commit back to back, the node takes its turn only this often, so that their commits
-/// stay small and its own carries a batch.
-const TURN_SPACING: Duration = Duration::from_millis(1);
-/// A commit follows back to back if it begins this soon after the last: too soon for a task to have run between.
-const BACK_TO_BACK: Duration = Duration::from_micros(8);
 
 /// What only the thread that leads a commit touches.
 #[derive(Default)]
@@ -36,9 +32,7 @@ pub(super) struct Leader {
     next_purge: Time,
     /// When the next turn is due, whatever else happens.
     alarm: Option<Instant>,
-    last_turn: Option<Instant>,
-    /// When the last commit for a caller ended.
-    pub last_call: Option<Instant>,
+    pub pacing: Pacing,
     /// The foreign version at which nobody watched, as of the last commit.
     pub unwatched_at: Option<u64>,
 }
@@ -73,6 +67,7 @@ pub(super) struct Turn<'a> {
     began: Instant,
     /// The node lets this commit go by.
     put_off: bool,
+    owed: bool,
 }
 
 /// What one run of a turn came to.
@@ -93,10 +88,10 @@ impl<'a> Turn<'a> {
         let requested = |flag: &std::sync::atomic::AtomicBool| flag.load(SeqCst) && flag.swap(false, SeqCst);
         let (look, beat) = (requested(&node.requests.look), requested(&node.requests.beat));
         let began = node.clock.instant();
-        let in_a_stream = leader.last_call.is_some_and(|last| began - last < BACK_TO_BACK) && !node.clock.is_manual();
-        let can_wait =
-            in_a_stream && !look && !beat && node.is_open() && leader.lease.as_ref().is_some_and(|lease| lease.stored);
-        let put_off = leader.last_turn.map(|last| last + TURN_SPACING).filter(|&next| can_wait && began < next);
+        let can_wait = !look && !beat && node.is_open() && leader.lease.as_ref().is_some_and(|lease| lease.stored);
+        let put_off = leader.pacing.put_off_until(node, began).filter(|_| can_wait);
+        // A turn that was put off must be taken even if this one finds nothing else to do.
+        let owed = node.requests.turn_owed.swap(put_off.is_some(), SeqCst);
         let mut appetite = None;
         if let Some(next) = put_off {
             leader.set_alarm(node, Some(leader.alarm.map_or(next, |alarm| alarm.min(next))));
@@ -104,14 +99,15 @@ impl<'a> Turn<'a> {
             leader.ledger.collect(&node.pool, requested(&node.requests.save_progress));
             appetite = leader.ledger.appetite(node);
         }
-        Self { node, leader, appetite, look, beat, began, put_off: put_off.is_some() }
+        Self { node, leader, appetite, look, beat, began, put_off: put_off.is_some(), owed }
     }
 
     pub fn has_work(&self) -> bool {
         let Leader { outlook, ledger, doubtful, alarm, .. } = &*self.leader;
         let mut wanted = self.appetite.iter().flat_map(|(appetite, _)| &appetite.kinds);
         let has_writes = self.beat || ledger.has_writes() || !doubtful.is_empty();
-        let must_look = self.node.is_open() && (self.look || alarm.is_some_and(|alarm| alarm <= self.began));
+        let must_look =
+            self.node.is_open() && (self.look || self.owed || alarm.is_some_and(|alarm| alarm <= self.began));
         !self.put_off && (has_writes || must_look || wanted.any(|wanted| !outlook.dry.contains(&wanted.kind)))
     }
 
@@ -270,7 +266,7 @@ impl<'a> Turn<'a> {
             node.waiters.doubt();
         }
         let now = node.clock.instant();
-        leader.last_turn = Some(now);
+        leader.pacing.last_turn = Some(now);
         leader.ledger.committed(node, taken.claimed, began, now);
         (leader.outlook, leader.last_now, leader.next_purge) = (taken.outlook, taken.now, taken.next_purge);
         if !node.threads.is_dispatching() {

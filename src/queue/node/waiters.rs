@@ -2,7 +2,7 @@
 
 use super::Node;
 use crate::task::Ending;
-use crate::{Error, Json, Result, TaskId};
+use crate::{Error, Json, Result, TaskId, linger};
 use parking_lot::{Condvar, Mutex};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -99,6 +99,7 @@ impl Ticket {
     }
 
     pub fn wait(&self, deadline: Option<Instant>) -> Result<Json> {
+        linger::yield_while(|| self.result.lock().is_none());
         let mut result = self.result.lock();
         match deadline {
             Some(deadline) => _ = self.resolved.wait_while_until(&mut result, |result| result.is_none(), deadline),
