@@ -15,3 +15,12 @@ mod board {}
 
 #[doc = include_str!("../docs/observing.md")]
 mod observing {}
+
+#[doc = include_str!("../README.md")]
+mod readme {}
+
+#[doc = include_str!("../docs/services.md")]
+mod services {}
+
+#[doc = include_str!("../docs/batch-jobs.md")]
+mod batch_jobs {}

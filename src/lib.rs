@@ -1,4 +1,28 @@
 //! A task queue and event channels for blocking programs, with no async runtime.
+//!
+//! A [`Kind`] names a queue of tasks and fixes their types. A [`Queue`] stores them in memory, in SQLite or in
+//! Redis, and runs them on a fixed pool of threads.
+//!
+//! ```
+//! use taskloom::{Kind, Queue};
+//!
+//! const LENGTH: Kind<String, usize> = Kind::new("length");
+//!
+//! let queue = Queue::builder().workers(4).in_memory()?; // or .open("jobs.db")
+//! queue.register(LENGTH, |_ctx, word| Ok(word.len()));
+//! assert_eq!(queue.submit(LENGTH.task("loom".into()).max_attempts(3))?.wait()?, 4);
+//! # Ok::<(), taskloom::Error>(())
+//! ```
+//!
+//! | To | See |
+//! |---|---|
+//! | run a batch | [`Queue::map`], [`Queue::submit_all`], [`Queue::wait_idle`] |
+//! | wait for other tasks, a message or a time | [`Queue::register_resumable`], [`Context`], [`Until`] |
+//! | limit or schedule work | [`Limits`], [`Schedule`] |
+//! | take tasks in your own loop | [`Queue::pop`] |
+//! | wrap or watch every task | [`Advisor`], [`Listener`], [`observe`] |
+//! | publish events | [`channel`] |
+//! | test handlers | [`testing`] |
 
 mod backend;
 #[cfg(feature = "board")]
@@ -30,10 +54,9 @@ pub use id::{NodeId, TaskId};
 pub use json::Json;
 pub use limits::Limit;
 pub use queue::{
-    Advisor, Builder, Chain, ChildOutputs, Context, Health, KindInfo, Leased, Listener, Lock, Map, Queue, Records,
-    SharedMap, Shutdown, TaskHandle, TrySubmitError, WeakQueue, listener_fn, testing,
+    Advisor, Builder, Chain, Change, ChildOutputs, Context, Health, KindInfo, Leased, Listener, Lock, Map, Queue, Records,
+    SharedMap, Shutdown, TaskHandle, TrySubmitError, Watch, WeakQueue, listener_fn, testing,
 };
-pub use queue::{Change, Watch};
 pub use rules::Transition;
 pub use rules::nodes::NodeInfo;
 pub use rusqlite;
