@@ -25,14 +25,16 @@ struct Silence {
 
 pub(super) fn run(node: &Arc<Node>) {
     let Some(shared) = node.store.shared() else { return };
-    let interval = (node.settings.lease / BEATS_PER_LEASE).min(Duration::from_secs(5));
+    let mut interval = interval_for(node, &[]);
     let mut silences = FxHashMap::default();
     let mut last_beat: Option<Instant> = None;
     while !node.is_closed() {
         let peers = if last_beat.is_none_or(|last| last.elapsed() >= interval) {
             node.requests.beat.store(true, SeqCst);
+            let began = Instant::now();
             let peers = node.write(nodes::all);
-            let watched = last_beat.map(|last| last.elapsed()).filter(|&gap| gap <= interval * 3);
+            // Time that this node spent waiting for the store is no peer's silence.
+            let watched = last_beat.filter(|last| last.elapsed() <= interval * 3).map(|last| began - last);
             last_beat = peers.is_ok().then(Instant::now);
             peers.inspect(|peers| count_silences(&mut silences, peers, watched))
         } else {
@@ -47,9 +49,16 @@ pub(super) fn run(node: &Arc<Node>) {
                 let _ = reap(node, shared, peer);
             }
         }
+        interval = peers.map_or(interval, |peers| interval_for(node, &peers));
         let next_beat = last_beat.map_or(Instant::now() + interval, |last| last + interval);
         node.threads.keeper.bell.wait(Some(next_beat.min(Instant::now() + TICK)));
     }
+}
+
+/// It keeps the pace of the shortest lease, or it could not tell whether the store was writable during that.
+fn interval_for(node: &Node, peers: &[NodeInfo]) -> Duration {
+    let shortest = peers.iter().map(|peer| peer.lease).fold(node.settings.lease, Duration::min);
+    (shortest / BEATS_PER_LEASE).min(Duration::from_secs(5))
 }
 
 /// `watched` is the time since the last heartbeat, if that was timely. If not, all counts begin again.
