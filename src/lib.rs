@@ -54,8 +54,8 @@ pub use id::{NodeId, TaskId};
 pub use json::Json;
 pub use limits::Limit;
 pub use queue::{
-    Advisor, Builder, Chain, Change, ChildOutputs, Context, Health, KindInfo, Leased, Listener, Lock, Map, Queue, Records,
-    SharedMap, Shutdown, TaskHandle, TrySubmitError, Watch, WeakQueue, listener_fn, testing,
+    Advisor, Builder, Chain, Change, ChildOutputs, Context, Health, KindInfo, Leased, Listener, Lock, Map, Queue,
+    Records, SharedMap, Shutdown, TaskHandle, TrySubmitError, Watch, WeakQueue, listener_fn, testing,
 };
 pub use rules::Transition;
 pub use rules::nodes::NodeInfo;

@@ -22,10 +22,12 @@ impl Queue {
     }
 
     /// Cancels the live tasks that `filter` selects, and their descendants; see [`cancel`](Self::cancel).
-    /// Returns how many of the selected it cancelled. Tasks that are submitted meanwhile are left alone.
+    /// Returns how many it cancelled, apart from those that it reached as descendants. Tasks that are
+    /// submitted meanwhile are left alone.
     pub fn cancel_all(&self, filter: &Filter) -> Result<u64> {
         let (live, cutoff) = ([Status::Queued, Status::Running, Status::Suspended], self.cutoff(filter)?);
-        let mut cancelled = 0;
+        // Those that wait go first, or cancelling what they wait for would wake them.
+        let mut cancelled = self.sweep(filter, &[Status::Suspended], cutoff, cancel::cancel_new, Some(Sort::Cancel))?;
         // A live task may move to a shelf that a pass has been over.
         loop {
             match self.sweep(filter, &live, cutoff, cancel::cancel_new, Some(Sort::Cancel))? {

@@ -122,6 +122,23 @@ on_every_backend!(
         assert_eq!((idle(&queue).cancelled, queue.counts(A).unwrap().cancelled), (3, 1));
     }
 
+    fn cancel_all_does_not_wake_a_parent_by_cancelling_its_children_first(backend: &Backend) {
+        let queue = backend.queue(1);
+        queue.register_resumable(ROOT, |ctx, n| {
+            if ctx.is_resumed() {
+                return Ok(Outcome::Done(()));
+            }
+            ctx.spawn(A.task(n))?;
+            Ok(Outcome::Suspend(Until::children()))
+        });
+        let root = queue.submit(ROOT.task(0)).unwrap();
+        eventually(|| queue.counts(ROOT).unwrap().suspended == 1);
+        // They put many steps between the child's shelf and the parent's.
+        queue.submit_all((0..20_000).map(|n| B.task(n))).unwrap();
+        queue.cancel_all(&Filter::new()).unwrap();
+        assert!(matches!(root.wait(), Err(taskloom::Error::Cancelled(_))));
+    }
+
     fn a_purge_takes_whole_trees_that_have_ended(backend: &Backend) {
         let queue = backend.queue(1);
         queue.register(ROOT, |ctx, n| Ok((0..n).try_for_each(|n| ctx.spawn(A.task(n)).map(drop))?));
