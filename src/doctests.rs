@@ -24,3 +24,9 @@ mod services {}
 
 #[doc = include_str!("../docs/batch-jobs.md")]
 mod batch_jobs {}
+
+#[doc = include_str!("../docs/flow-control.md")]
+mod flow_control {}
+
+#[doc = include_str!("../docs/workflows.md")]
+mod workflows {}

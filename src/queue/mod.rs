@@ -20,6 +20,8 @@ mod map;
 mod node;
 mod pool;
 mod pull;
+#[cfg(test)]
+mod resends;
 mod schedules;
 mod shared;
 mod shutdown;

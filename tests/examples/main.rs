@@ -4,6 +4,7 @@
 
 mod agent;
 mod checksum;
+mod crawl;
 mod csv_batch;
 #[path = "../support/example.rs"]
 mod example;
