@@ -75,9 +75,9 @@ fn main() -> Result<(), BoxError> {
     queue.register(FLOOD, |ctx, count| (0..count).try_for_each(|n| Ok(ctx.submit(DROP.task(n)).map(drop)?)));
     queue.register(DROP, |_, _| Ok(()));
 
-    let every = |seconds| Schedule::every(Duration::from_secs(seconds)).forbid_overlap();
-    queue.schedule("traffic", every(1), VISITORS.task(()))?;
-    queue.schedule("research", every(6), AGENT.task(question()))?;
+    let every = |seconds| Schedule::every(Duration::from_secs(seconds));
+    queue.schedule("traffic", every(1).forbid_overlap(), VISITORS.task(()))?;
+    queue.schedule("research", every(5), AGENT.task(question()))?;
     queue.schedule("reindex", every(15), CRAWL.task(site()))?;
     queue.schedule("digest", Schedule::cron("30 8 * * MON-FRI", "UTC"), EMAIL.task("team@example.com".into()))?;
     queue.submit(AGENT.task(question()))?;

@@ -9,7 +9,7 @@ import { href } from './route.js';
 export const loadTasks = ({ kind, status, after, order }) =>
   get('tasks', { kind, status, after, oldest_first: order === 'oldest' });
 
-export const loadRunning = ({ kind }) => get('tasks', { kind, status: 'running', oldest_first: true, limit: 4 });
+export const loadRunning = ({ kind }) => get('tasks', { kind, status: 'running', oldest_first: true, limit: 3 });
 
 /** The one line that says most about a task now. */
 export function summary(task) {
