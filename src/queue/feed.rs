@@ -79,7 +79,7 @@ impl Watch {
 
     fn next_within(&mut self, timeout: Option<Duration>) -> Result<Change> {
         loop {
-            if let Some(change) = self.take() {
+            if let Some(change) = self.pop() {
                 return Ok(change);
             }
             let poll = || self.node.read(|unit| feed::read(unit, self.position));
@@ -91,7 +91,7 @@ impl Watch {
         }
     }
 
-    fn take(&mut self) -> Option<Change> {
+    fn pop(&mut self) -> Option<Change> {
         let (missed, streak) = self.unread.front_mut()?;
         let Streak { first: id, kind, transition, status, len } = streak.clone();
         let change = Change { id, kind, transition, status, missed: std::mem::take(missed) };
@@ -175,7 +175,7 @@ impl Change {
 mod tests {
     use super::*;
     use crate::Kind;
-    use crate::store::{Key, Space, Walk};
+    use crate::store::{Key, Space, Walk, Writes};
     use crate::testing::TestQueue;
 
     const PING: Kind<()> = Kind::new("ping");
@@ -197,6 +197,24 @@ mod tests {
         drop(second);
         queue.submit(PING.task(())).unwrap();
         assert_eq!(cells(&queue), 0);
+    }
+
+    #[test]
+    fn a_watch_goes_on_after_the_store_has_lost_commits() {
+        let queue = TestQueue::new();
+        let (mut watch, store) = (queue.watch().unwrap(), &queue.node().store);
+        queue.submit(PING.task(())).unwrap();
+        let (marks, mut earlier) = ([Walk::under(Key::new(Space::Mark), usize::MAX)], Vec::new());
+        store.read(&mut |source| source.walk(&marks).map(|found| earlier = found.concat())).unwrap();
+        (0..3).for_each(|_| drop(queue.submit(PING.task(())).unwrap()));
+        assert_eq!(watch.by_ref().take(4).flatten().count(), 4);
+
+        let restored = || earlier.iter().map(|(key, value)| (key.clone(), Some(value.clone()))).collect();
+        store.write(&mut |_| Ok(Writes { cells: restored(), ..Writes::default() })).unwrap();
+        assert!(matches!(watch.next_timeout(Duration::ZERO), Err(Error::TimedOut)));
+        let task = queue.submit(PING.task(())).unwrap();
+        let change = watch.next_timeout(Duration::ZERO).unwrap();
+        assert_eq!((change.id(), change.missed()), (task.id(), 1));
     }
 
     #[test]

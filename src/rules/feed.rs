@@ -154,6 +154,10 @@ pub(crate) fn read(unit: &mut Unit, from: Position) -> Result<Option<(Streaks, P
     let Some(Head { end, .. }) = unit.cells.get(keys::mark(Mark::Feed))? else { return Ok(None) };
     // Nobody counted while there was no feed, so a lapse counts as one.
     let lapsed = end.epoch != from.epoch;
+    if !lapsed && end.cells < from.cells {
+        // The store has lost its newest commits. Go on from where it is, one short, so that the next is told.
+        return Ok(Some((Vec::new(), Position { transitions: end.transitions.saturating_sub(1), ..end })));
+    }
     let mut at = if lapsed { Position { epoch: end.epoch, cells: 0, transitions: 0 } } else { from };
     let first = at.cells.max(end.cells.saturating_sub(RING));
     let numbers = first..end.cells.min(first + READ);
