@@ -34,11 +34,7 @@ fn submit_patiently(queue: &Queue, n: u64) -> taskloom::TaskHandle<u64> {
 fn a_sentinel_failover_loses_nothing_that_a_replica_confirmed() {
     let ([mut primary, replica, _sentinel], url) = watched_pair();
     let (node, producer) = (client(&url), client(&format!("{url}&replicas=1")));
-    let (gate, held) = Gate::pair();
-    node.register(DOUBLE, move |_, n| {
-        held.pass();
-        Ok(n * 2)
-    });
+    let gate = double_behind_gate(&node);
     let first = producer.submit(DOUBLE.task(0)).unwrap();
     gate.await_arrivals(1);
     let rest: Vec<_> = (1..50).map(|n| producer.submit(DOUBLE.task(n)).unwrap()).collect();

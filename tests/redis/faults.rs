@@ -97,11 +97,7 @@ fn work_goes_on_through_flushed_scripts_and_dropped_connections() {
 fn a_restart_loses_nothing_and_work_resumes_unaided() {
     let mut server = Server::start("appendfsync always");
     let (node, producer, news) = (client(&server.url()), client(&server.url()), channel(&server.url()));
-    let (gate, held) = Gate::pair();
-    node.register(DOUBLE, move |_, n| {
-        held.pass();
-        Ok(n * 2)
-    });
+    let gate = double_behind_gate(&node);
     let mut events = channel(&server.url()).events(0).unwrap();
     let tasks: Vec<_> = (0..20).map(|n| producer.submit(DOUBLE.task(n)).unwrap()).collect();
     news.publish("before".into()).unwrap();
@@ -137,11 +133,7 @@ fn a_server_that_forgets_everything_gives_no_id_out_again() {
 fn a_task_whose_outcome_the_server_lost_runs_again_on_the_node_that_lives_on() {
     let mut server = Server::start("appendonly no");
     let queue = builder(1).durability(Durability::AsConfigured).open(server.url()).unwrap();
-    let (gate, held) = Gate::pair();
-    queue.register(DOUBLE, move |_, n| {
-        held.pass();
-        Ok(n * 2)
-    });
+    let gate = double_behind_gate(&queue);
     let task = queue.submit(DOUBLE.task(4)).unwrap();
     gate.await_arrivals(1);
     server.run::<()>("SAVE");
@@ -155,11 +147,7 @@ fn a_task_whose_outcome_the_server_lost_runs_again_on_the_node_that_lives_on() {
 fn a_full_server_refuses_submits_whole_and_keeps_outcomes_until_there_is_room() {
     let server = Server::start("");
     let queue = client(&server.url());
-    let (gate, held) = Gate::pair();
-    queue.register(DOUBLE, move |_, n| {
-        held.pass();
-        Ok(n * 2)
-    });
+    let gate = double_behind_gate(&queue);
     let task = queue.submit(DOUBLE.task(4)).unwrap();
     gate.await_arrivals(1);
 

@@ -37,6 +37,16 @@ fn worker(url: &str) -> Queue {
     queue
 }
 
+/// Makes the queue run [`DOUBLE`], each task once the gate is open.
+fn double_behind_gate(queue: &Queue) -> Gate {
+    let (gate, held) = Gate::pair();
+    queue.register(DOUBLE, move |_, n| {
+        held.pass();
+        Ok(n * 2)
+    });
+    gate
+}
+
 #[track_caller]
 fn channel(url: &str) -> PersistentChannel<String> {
     PersistentChannels::open_with(url, Durability::ProcessCrash).unwrap().channel("news")

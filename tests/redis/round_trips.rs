@@ -42,12 +42,12 @@ fn a_plain_submit_takes_two_round_trips_and_a_lookup_one() {
 }
 
 #[test]
-fn a_claim_or_an_outcome_takes_six_round_trips_at_most() {
+fn a_claim_or_an_outcome_takes_about_three_round_trips() {
     let server = Server::start("");
     let queue = client(&server.url());
     queue.submit_all((0..200).map(|n| DOUBLE.task(n))).unwrap();
     let count = scripts(&server, || (0..200).for_each(|_| queue.pop(DOUBLE).unwrap().unwrap().finish(0).unwrap()));
-    assert!(count <= 400 * 6, "{count} round trips");
+    assert!(count <= 400 * 3, "{count} round trips");
 }
 
 #[test]

@@ -2,11 +2,15 @@
 
 use super::query::Query;
 use super::view::Footprint;
-use crate::store::{Key, Walk};
+use crate::backend::bundle;
+use crate::store::{Key, Walk, Writes};
 use crate::task::Name;
 
 /// How many reads are kept track of. Those that a node makes in every turn come early and are few.
 pub(super) const MOST_READS: usize = 48;
+
+/// An edit of more bundles or cells than this is not followed up: beside its size, round trips matter little.
+const SMALL_EDIT: usize = 32;
 
 /// A small read.
 #[derive(Clone, PartialEq)]
@@ -23,6 +27,9 @@ pub(super) struct Habits {
     reads: Vec<(Read, u8)>,
     /// How many numbers each of the last two units reserved.
     reserved: [u64; 2],
+    /// What the last edit wrote. A node soon comes back to that: a claim is followed by its outcome.
+    bundles: Vec<u64>,
+    neighbours: Vec<Walk>,
 }
 
 impl Habits {
@@ -40,6 +47,23 @@ impl Habits {
         self.reserved = [self.reserved[1], footprint.reserved.iter().map(|range| range.end - range.start).sum()];
     }
 
+    pub fn note_edit(&mut self, writes: &Writes) {
+        self.bundles = bundle::changes(&writes.records, &[]).by_bundle().map(|change| change.number()).collect();
+        // An index entry is looked for among those whose keys differ only in their last number.
+        let put = writes.cells.iter().filter(|(key, value)| value.is_some() && !key.is_bulky());
+        let stems = put.filter_map(|(key, _)| key.split_last_chunk::<8>()).filter(|(stem, _)| !stem.is_empty());
+        self.neighbours = stems.take(SMALL_EDIT + 1).map(|(stem, _)| Walk::under(Key::from_bytes(stem), 8)).collect();
+        if self.bundles.len().max(self.neighbours.len()) > SMALL_EDIT {
+            self.forget_edit();
+        }
+        self.neighbours.dedup();
+    }
+
+    pub fn forget_edit(&mut self) {
+        self.bundles.clear();
+        self.neighbours.clear();
+    }
+
     /// A wrong guess costs a little reading, or a gap in the ids.
     pub fn guess(&self) -> Query {
         let mut query = Query { reserve: self.reserved[0].min(self.reserved[1]), ..Query::default() };
@@ -51,6 +75,8 @@ impl Habits {
                 Read::AllTallies => query.all_tallies = true,
             }
         }
+        query.bundles.clone_from(&self.bundles);
+        query.walks.extend_from_slice(&self.neighbours);
         query
     }
 }

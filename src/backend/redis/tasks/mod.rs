@@ -90,6 +90,11 @@ impl Store for RedisTasks {
                 }
                 let commit = Commit::new(&writes, &footprint);
                 *edited = !commit.only_adds;
+                if *edited {
+                    habits.note_edit(&writes)
+                } else {
+                    habits.forget_edit()
+                }
                 let reply = commit.send(writer, lock, *last_token.insert(token()))?;
                 Ok(Some(reply).filter(|reply| !reply.is_empty()))
             });

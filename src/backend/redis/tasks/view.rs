@@ -76,6 +76,8 @@ pub(super) struct View<'a> {
     /// Reserved, and not yet given out.
     spare: Range<u64>,
     cells: FxHashMap<Key, Option<Value>>,
+    /// Those that were fetched on a guess.
+    bundles: FxHashMap<u64, Option<Vec<u8>>>,
     walks: Vec<(Walk, Cells)>,
     /// Walks that were made ahead, by where they begin.
     expected: FxHashMap<Key, (Walk, Cells)>,
@@ -103,6 +105,7 @@ impl<'a> View<'a> {
             trouble: None,
             spare: 0..0,
             cells: FxHashMap::default(),
+            bundles: FxHashMap::default(),
             walks: Vec::new(),
             expected: FxHashMap::default(),
             tallies: FxHashMap::default(),
@@ -147,6 +150,7 @@ impl<'a> View<'a> {
             Some((_, latest)) => {
                 // This answer may show a task that was just submitted, and no later one may hide it.
                 *latest = answer.stamp;
+                self.bundles.clear();
                 self.walks.clear();
                 self.expected.clear();
                 self.tallies.clear();
@@ -167,9 +171,10 @@ impl<'a> View<'a> {
         Ok(answer)
     }
 
-    fn fetch_cells(&mut self, query: Query) -> Result<()> {
-        let values = self.fetch(&query)?.cells;
-        self.cells.extend(query.cells.into_iter().zip(values));
+    fn fetch_and_keep(&mut self, query: Query) -> Result<()> {
+        let Answer { cells, bundles, .. } = self.fetch(&query)?;
+        self.cells.extend(query.cells.into_iter().zip(cells));
+        self.bundles.extend(query.bundles.into_iter().zip(bundles));
         Ok(())
     }
 
@@ -209,7 +214,7 @@ impl Source for View<'_> {
                 None => Query::default(),
             },
         };
-        self.fetch_cells(guess)?;
+        self.fetch_and_keep(guess)?;
         let (now, stamp) = self.seen.unwrap_or_default();
         match &mut self.purpose {
             Purpose::Write { versions, .. } => versions.observe(self.link.id, stamp.version),
@@ -237,7 +242,7 @@ impl Source for View<'_> {
 
     fn expect_cells(&mut self, keys: &mut dyn Iterator<Item = Key>) -> Result<()> {
         let cells: Vec<_> = keys.take_while(|key| !self.cells.contains_key(key)).collect();
-        if cells.is_empty() { Ok(()) } else { self.fetch_cells(Query { cells, ..Query::default() }) }
+        if cells.is_empty() { Ok(()) } else { self.fetch_and_keep(Query { cells, ..Query::default() }) }
     }
 
     fn expect_walks(&mut self, walks: &mut dyn Iterator<Item = Walk>) -> Result<()> {
@@ -266,17 +271,24 @@ impl Source for View<'_> {
     }
 
     fn records(&mut self, ids: &[TaskId], found: &mut dyn FnMut(Record)) -> Result<()> {
-        let bundles = bundle::group(ids).map(|(number, _)| number).collect();
-        let answer = self.fetch(&Query { bundles, ..Query::default() })?;
+        let numbers = bundle::group(ids).map(|(number, _)| number);
+        let known: Option<Vec<_>> = numbers.map(|number| self.bundles.get(&number).cloned()).collect();
+        let bundles = match known {
+            Some(bundles) => bundles,
+            None => {
+                let bundles = bundle::group(ids).map(|(number, _)| number).collect();
+                self.fetch(&Query { bundles, ..Query::default() })?.bundles
+            }
+        };
         self.rely(true)?;
-        let mut each = bundle::group(ids).zip(answer.bundles);
+        let mut each = bundle::group(ids).zip(bundles);
         each.try_for_each(|((_, ids), bytes)| Bundle(&bytes.unwrap_or_default()).read(ids, found))
     }
 
     fn cells(&mut self, keys: &[Key]) -> Result<Vec<Option<Value>>> {
         let cells: Vec<_> = keys.iter().filter(|&key| !self.cells.contains_key(key)).cloned().collect();
         if !cells.is_empty() {
-            self.fetch_cells(Query { cells, ..Query::default() })?;
+            self.fetch_and_keep(Query { cells, ..Query::default() })?;
         }
         let values: Vec<_> = keys.iter().map(|key| self.cells.get(key).cloned().flatten()).collect();
         for (key, value) in keys.iter().zip(&values) {
