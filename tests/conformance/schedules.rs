@@ -142,12 +142,15 @@ on_every_backend!(
 
     fn dropping_the_queue_ends_although_firings_outpace_the_handler(backend: &Backend) {
         let queue = backend.queue(1);
-        queue.register(TICK, |_, _| {
+        let (gate, held) = Gate::pair();
+        queue.register(TICK, move |_, _| {
+            held.pass();
             std::thread::sleep(PERIOD / 4);
             Ok(())
         });
         queue.schedule("tick", Schedule::every(PERIOD / 10), TICK.task(0)).unwrap();
         eventually(|| queue.counts(TICK).unwrap().queued > 5);
+        gate.open();
         let dropping = std::thread::spawn(move || drop(queue));
         eventually(|| dropping.is_finished());
     }
