@@ -65,7 +65,7 @@ pub(super) fn remove_below(unit: &mut Unit, id: TaskId, removal: Removal, limit:
     if children.len() == limit || cells.len() == CELLS {
         chores::add(unit, &Chore::Purge(id, removal))?;
     }
-    let done = children.len() + 16 * cells.len();
+    let done = children.len() + cells.len();
     cells.into_iter().for_each(|(key, ())| unit.cells.delete(key));
     Ok(done)
 }

@@ -99,11 +99,11 @@ impl Node {
         let mut leader = self.leader.lock();
         let foreign_changes = self.waiters.foreign_changes.load(SeqCst);
         let unwatched_at = leader.unwatched_at;
-        let mut turn = Turn::plan(self, &mut leader);
-        if !turn.has_work() && ops.iter().all(Option::is_none) {
+        let callers = ops.iter().flatten().count();
+        let mut turn = Turn::plan(self, &mut leader, callers);
+        if !turn.has_work() && callers == 0 {
             return Ok(ops.iter().map(|_| Ok(Box::new(()) as Reply)).collect());
         }
-        let for_callers = ops.iter().any(Option::is_some);
         let mut applied = None;
         let stored = turn.prepare().and_then(|()| {
             self.store.write(&mut |source| {
@@ -152,7 +152,7 @@ impl Node {
             // The look that followed that change may have come before these tickets.
             self.waiters.doubt();
         }
-        if for_callers && self.threads.is_dispatching() {
+        if callers > 0 && self.threads.is_dispatching() {
             leader.pacing.last_call = Some(self.clock.instant());
         }
         if wrote {

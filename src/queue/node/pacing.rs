@@ -16,11 +16,12 @@ pub(super) struct Pacing {
 }
 
 impl Pacing {
-    /// When the node should take its turn, if not in the commit that begins `now`.
-    pub fn put_off_until(&self, node: &Node, now: Instant) -> Option<Instant> {
+    /// When the node should take its turn, if not in the commit for this many callers that begins `now`.
+    pub fn put_off_until(&self, node: &Node, callers: usize, now: Instant) -> Option<Instant> {
         let requests = &node.requests;
         let hurried = requests.hurry.load(SeqCst) && requests.hurry.swap(false, SeqCst);
-        let back_to_back = self.last_call.is_some_and(|last| now - last < BACK_TO_BACK) && !node.clock.is_manual();
+        let back_to_back =
+            (callers > 1 || self.last_call.is_some_and(|last| now - last < BACK_TO_BACK)) && !node.clock.is_manual();
         // A caller whose every task has started before its next call may be waiting for each.
         let in_a_stream = back_to_back && !hurried && (requests.turn_owed.load(SeqCst) || !node.pool.jobs.is_empty());
         self.last_turn.map(|last| last + TURN_SPACING).filter(|&next| in_a_stream && now < next)

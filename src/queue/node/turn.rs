@@ -84,12 +84,12 @@ pub(super) struct Taken {
 }
 
 impl<'a> Turn<'a> {
-    pub fn plan(node: &'a Arc<Node>, leader: &'a mut Leader) -> Self {
+    pub fn plan(node: &'a Arc<Node>, leader: &'a mut Leader, callers: usize) -> Self {
         let requested = |flag: &std::sync::atomic::AtomicBool| flag.load(SeqCst) && flag.swap(false, SeqCst);
         let (look, beat) = (requested(&node.requests.look), requested(&node.requests.beat));
         let began = node.clock.instant();
         let can_wait = !look && !beat && node.is_open() && leader.lease.as_ref().is_some_and(|lease| lease.stored);
-        let put_off = leader.pacing.put_off_until(node, began).filter(|_| can_wait);
+        let put_off = leader.pacing.put_off_until(node, callers, began).filter(|_| can_wait);
         // A turn that was put off must be taken even if this one finds nothing else to do.
         let owed = node.requests.turn_owed.swap(put_off.is_some(), SeqCst);
         let mut appetite = None;
