@@ -175,7 +175,7 @@ pub enum StoreFault {
     /// The store could not be reached, read or written.
     #[error("the store is unavailable; nothing was stored")]
     Unavailable,
-    /// The store is damaged, of a newer format, unsafe as configured, or no store at all.
+    /// The store is damaged, read-only, of a newer format, unsafe as configured, or no store at all.
     #[error("the store cannot be used; it was left untouched")]
     Unusable,
     /// There is no store at the location, and the caller asked that none be created.

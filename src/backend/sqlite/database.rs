@@ -36,7 +36,7 @@ impl Database {
     pub fn open(path: &Path, durability: Durability, schema: &Schema) -> Result<Self> {
         check_library()?;
         let path = absolute(path)?;
-        let writer = connect(&path, OpenFlags::SQLITE_OPEN_CREATE).map_err(|error| failure(&path, error))?;
+        let writer = connect(&path, OpenFlags::SQLITE_OPEN_CREATE).map_err(|error| refusal(&path, error))?;
         // Every name of the file must lead to the same side files.
         let path = path.canonicalize().unwrap_or(path);
         let database = Self { path, writer: Mutex::new(writer), readers: Mutex::default() };
@@ -47,10 +47,7 @@ impl Database {
     fn prepare(&self, durability: Durability, schema: &Schema) -> Result<()> {
         let format = {
             let writer = self.writer.lock();
-            let format = self.format(&writer, schema)?;
-            if writer.is_readonly(rusqlite::MAIN_DB).map_err(|error| self.error(error))? {
-                return Err(self.unusable("the file is read-only"));
-            }
+            let format = self.examine(&writer, schema)?;
             let mode = configure(&writer, durability, schema.page_size).map_err(|error| self.error(error))?;
             if mode != "wal" {
                 return Err(self.unusable("its file system does not support SQLite's WAL mode"));
@@ -67,8 +64,21 @@ impl Database {
         })
     }
 
+    /// Returns the format of a file that is whole. The snapshot keeps others from changing its length meanwhile.
+    fn examine(&self, connection: &Connection, schema: &Schema) -> Result<usize> {
+        let _snapshot = Open::begin(connection, "BEGIN").map_err(|error| self.error(error))?;
+        let format = self.format(connection, schema)?;
+        if ends_inside_a_page(connection, &self.path).map_err(|error| self.error(error))? {
+            return Err(self.unusable("the file is cut short, or is not a database"));
+        }
+        if format == 0 && has_namesakes(connection, schema).map_err(|error| self.error(error))? {
+            return Err(self.unusable("it has tables with taskloom's names, but of no known format"));
+        }
+        Ok(format)
+    }
+
     fn format(&self, connection: &Connection, schema: &Schema) -> Result<usize> {
-        let found = stored_format(connection, schema).map_err(|error| self.error(error))?;
+        let found = stored_format(connection, schema).map_err(|error| refusal(&self.path, error))?;
         let known = schema.steps.len();
         usize::try_from(found).ok().filter(|&found| found <= known).ok_or_else(|| {
             let name = schema.name;
@@ -158,7 +168,7 @@ pub(crate) fn require_store(path: &Path) -> Result<()> {
         Ok(true) => return Ok(()),
         Ok(false) => "the database has no taskloom tables",
         Err(_) if matches!(path.try_exists(), Ok(false)) => "there is no such file",
-        Err(error) => return Err(failure(&path, error)),
+        Err(error) => return Err(refusal(&path, error)),
     };
     Err(Error::store(StoreFault::Missing, format_args!("{}: {complaint}", path.display())))
 }
@@ -205,6 +215,12 @@ fn connect(path: &Path, flags: OpenFlags) -> rusqlite::Result<Connection> {
     let flags = flags | OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     #[allow(unused_mut, reason = "only the newer releases of rusqlite need it")]
     let mut connection = Connection::open_with_flags(path, flags)?;
+    // SQLite falls back to reading only. Even a read would then leave side files that are read-only too,
+    // and those would keep the store shut after its own permissions are put right.
+    if connection.is_readonly(rusqlite::MAIN_DB)? {
+        let code = rusqlite::ffi::Error::new(rusqlite::ffi::SQLITE_READONLY);
+        return Err(rusqlite::Error::SqliteFailure(code, Some("the file is read-only".into())));
+    }
     connection.busy_handler(Some(wait_while_busy))?;
     connection.set_prepared_statement_cache_capacity(64);
     Ok(connection)
@@ -254,6 +270,29 @@ fn has_our_tables(connection: &Connection) -> rusqlite::Result<bool> {
     connection.query_row("SELECT count(*) FROM sqlite_schema WHERE name = 'taskloom_formats'", [], |row| row.get(0))
 }
 
+/// SQLite notices whole pages that are missing. But it reads the missing part of one as zeros, and takes a
+/// file of one byte for an empty one. A WAL may hold the page that a checkpoint had no room to finish.
+fn ends_inside_a_page(connection: &Connection, path: &Path) -> rusqlite::Result<bool> {
+    let page_size: u32 = connection.pragma_query_value(None, "page_size", |row| row.get(0))?;
+    let length = |path: &Path| path.metadata().map_or(0, |metadata| metadata.len());
+    let (wal, file) = (length(&wal_of(path)), length(path));
+    // On Apple's FAT file systems, SQLite itself puts one byte in a new file.
+    let is_new = cfg!(target_vendor = "apple") && file == 1;
+    Ok(wal == 0 && !file.is_multiple_of(page_size.into()) && !is_new)
+}
+
+pub(super) fn wal_of(database: &Path) -> PathBuf {
+    let mut wal = database.as_os_str().to_owned();
+    wal.push("-wal");
+    wal.into()
+}
+
+/// Whether a table that the first step creates is there already.
+fn has_namesakes(connection: &Connection, schema: &Schema) -> rusqlite::Result<bool> {
+    let sql = "SELECT count(*) FROM sqlite_schema WHERE instr(?1, 'CREATE TABLE ' || name || ' (')";
+    connection.query_row(sql, [schema.steps.first()], |row| row.get(0))
+}
+
 /// The version is in a table of ours because `user_version` belongs to the file's owner.
 fn stored_format(connection: &Connection, schema: &Schema) -> rusqlite::Result<i64> {
     if !has_our_tables(connection)? {
@@ -286,6 +325,16 @@ fn check_library() -> Result<()> {
 
 fn failure(path: &Path, error: rusqlite::Error) -> Error {
     Error::store(fault_of(&error), format_args!("{}: {error}", path.display()))
+}
+
+/// A failure to open. A statement that does not compile then has met tables that are not ours.
+fn refusal(path: &Path, error: rusqlite::Error) -> Error {
+    match error.sqlite_error_code() {
+        Some(ErrorCode::ReadOnly | ErrorCode::Unknown) => {
+            Error::store(StoreFault::Unusable, format_args!("{}: {error}", path.display()))
+        }
+        _ => failure(path, error),
+    }
 }
 
 fn fault_of(error: &rusqlite::Error) -> StoreFault {

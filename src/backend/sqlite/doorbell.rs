@@ -6,21 +6,19 @@ pub(super) use platform::Doorbell;
 mod platform {
     use rustix::event::{PollFd, PollFlags, poll};
     use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
-    use std::ffi::OsString;
     use std::os::fd::OwnedFd;
-    use std::path::Path;
+    use std::path::{Path, PathBuf};
     use std::time::Duration;
 
     /// It opens no descriptor of the file, so it cannot drop SQLite's locks.
     pub(crate) struct Doorbell {
         inotify: OwnedFd,
-        wal: OsString,
+        wal: PathBuf,
     }
 
     impl Doorbell {
         pub fn new(database: &Path) -> Option<Self> {
-            let mut wal = database.as_os_str().to_owned();
-            wal.push("-wal");
+            let wal = crate::backend::sqlite::database::wal_of(database);
             Some(Self { inotify: inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok()?, wal })
         }
 
