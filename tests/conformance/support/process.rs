@@ -2,6 +2,7 @@
 
 use super::backend::LOCATION;
 use super::{Backend, Kind, PATIENCE, Queue, eventually};
+use std::ffi::OsString;
 use std::fmt::{Debug, Display};
 use std::io::{self, BufRead, BufReader};
 use std::process::{self, Child, Command, ExitStatus, Stdio};
@@ -16,6 +17,11 @@ impl Backend {
     ///
     /// It must come first in the test: in a child it runs `part` and exits.
     pub fn child(&self, part: impl FnOnce()) -> Box<dyn Fn() -> Process + Sync> {
+        self.child_under(&[], part)
+    }
+
+    /// Like [`child`](Self::child), through a command that takes the one to run as its last arguments.
+    pub fn child_under(&self, wrapper: &[&str], part: impl FnOnce()) -> Box<dyn Fn() -> Process + Sync> {
         if env::var_os(LOCATION).is_some() {
             // The parent holds the other end, so the child does not outlive it.
             thread::spawn(|| {
@@ -26,7 +32,9 @@ impl Backend {
             process::exit(0);
         }
         let (test, location) = (thread::current().name().unwrap().to_owned(), self.location().to_owned());
-        Box::new(move || Process::start(&test, &location))
+        let mut program = Vec::from_iter(wrapper.iter().map(OsString::from));
+        program.push(env::current_exe().unwrap().into());
+        Box::new(move || Process::start(&program, &test, &location))
     }
 }
 
@@ -49,9 +57,9 @@ pub struct Process {
 }
 
 impl Process {
-    fn start(test: &str, location: &str) -> Self {
-        let mut command = Command::new(env::current_exe().unwrap());
-        command.args(["--exact", test, "--nocapture"]).env(LOCATION, location);
+    fn start(program: &[OsString], test: &str, location: &str) -> Self {
+        let mut command = Command::new(&program[0]);
+        command.args(&program[1..]).args(["--exact", test, "--include-ignored", "--nocapture"]).env(LOCATION, location);
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let lines = BufReader::new(child.stdout.take().unwrap()).lines().map_while(Result::ok);
         let (sender, said) = mpsc::channel();
@@ -87,6 +95,13 @@ impl Process {
     #[track_caller]
     pub fn exit_status(&mut self) -> ExitStatus {
         eventually(|| self.child.try_wait().unwrap().is_some());
+        self.wait()
+    }
+
+    /// Like [`exit_status`](Self::exit_status), for work that may take any time.
+    pub fn wait(&mut self) -> ExitStatus {
+        // `Child::wait` would close its input, which ends it.
+        let _input = self.child.stdin.take();
         self.child.wait().unwrap()
     }
 

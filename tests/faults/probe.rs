@@ -1,0 +1,73 @@
+//! The settings of a run, and ways to look at the file from outside the library.
+
+use crate::support::*;
+use std::fmt::Debug;
+use std::{env, fs};
+use taskloom::StoreFault;
+use taskloom::rusqlite::Connection;
+
+pub fn seed() -> u64 {
+    setting("PROOF_SEED", 1)
+}
+
+pub fn rounds(default: u64) -> u64 {
+    setting("PROOF_ROUNDS", default)
+}
+
+fn setting(name: &str, default: u64) -> u64 {
+    env::var(name).map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("{name} is not a number")))
+}
+
+pub fn connect(backend: &Backend) -> Connection {
+    let connection = Connection::open(backend.location()).unwrap();
+    connection.busy_timeout(PATIENCE).unwrap();
+    connection
+}
+
+#[track_caller]
+pub fn number(connection: &Connection, sql: &str) -> u64 {
+    connection.query_row(sql, [], |row| row.get::<_, i64>(0)).unwrap().cast_unsigned()
+}
+
+#[track_caller]
+pub fn assert_intact(backend: &Backend) {
+    let verdict: String = connect(backend).query_row("PRAGMA integrity_check", [], |row| row.get(0)).unwrap();
+    assert_eq!(verdict, "ok");
+}
+
+pub fn wal_bytes(backend: &Backend) -> u64 {
+    fs::metadata(format!("{}-wal", backend.location())).unwrap().len()
+}
+
+/// A figure from this process's status, such as `Threads`, or `VmRSS` in KiB.
+pub fn own_status(name: &str) -> u64 {
+    let status = fs::read_to_string("/proc/self/status").unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix(name)).unwrap();
+    line.split_whitespace().nth(1).unwrap().parse().unwrap()
+}
+
+#[track_caller]
+pub fn fault<T: Debug>(result: taskloom::Result<T>) -> StoreFault {
+    match result {
+        Err(Error::Store(error)) => error.fault(),
+        other => panic!("the store did not fail: {other:?}"),
+    }
+}
+
+/// Calls again while the store is busy, as it is when a starved process holds the lock. Nothing was stored then.
+#[track_caller]
+pub fn patiently<T>(mut call: impl FnMut() -> taskloom::Result<T>) -> T {
+    loop {
+        match call() {
+            Err(Error::Store(error)) if error.fault() == StoreFault::Busy => {}
+            result => return result.unwrap(),
+        }
+    }
+}
+
+/// Runs `part` in a child process, where it may change the process's limits or user. It must come first in the test.
+#[track_caller]
+pub fn in_a_child(backend: &Backend, part: impl FnOnce()) {
+    let status = backend.child(part)().exit_status();
+    assert!(status.success(), "the child ended with {status}");
+}
