@@ -30,3 +30,9 @@ mod flow_control {}
 
 #[doc = include_str!("../docs/workflows.md")]
 mod workflows {}
+
+#[doc = include_str!("../docs/storage.md")]
+mod storage {}
+
+#[doc = include_str!("../docs/testing.md")]
+mod testing {}
