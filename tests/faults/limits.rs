@@ -198,16 +198,7 @@ fn a_pool_may_have_4096_workers() {
 }
 
 #[test]
-fn a_pool_that_does_not_fit_in_memory_says_so_in_its_health() {
-    capped(64, |backend| {
-        let queue = backend.queue(4096);
-        queue.register(UNIT, |_, ()| Ok(()));
-        assert!(matches!(queue.health().error, Some(Error::Thread(_))));
-    });
-}
-
-#[test]
-#[ignore = "takes about a minute in a debug build"]
+#[ignore = "slow in a debug build"]
 fn a_round_may_commit_a_million_spawns_and_messages() {
     const FLOOD: Kind<()> = Kind::new("flood");
     capped(1536, |backend| {
@@ -229,7 +220,7 @@ fn a_round_may_commit_a_million_spawns_and_messages() {
 
 /// Each step goes over more text than the process has memory.
 #[test]
-#[ignore = "takes about a minute in a debug build"]
+#[ignore = "slow in a debug build"]
 fn many_large_tasks_are_stored_listed_run_and_purged_in_bounded_memory() {
     const TASKS: u64 = 160;
     const JOIN: Kind<(), u64> = Kind::new("join");

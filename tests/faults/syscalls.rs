@@ -93,6 +93,29 @@ fn under_process_crash_acknowledgements_do_not_wait_for_a_sync() {
     assert!(early > synced, "{early} early, {synced} synced");
 }
 
+/// A process that is killed between its write and its sync leaves a commit that the next one recovers.
+#[test]
+#[ignore = "needs strace"]
+fn a_commit_that_a_dead_process_never_synced_is_synced_before_it_is_acknowledged() {
+    let backend = Backend::sqlite();
+    let trace = trace(&backend, &["-e", "trace=write,fsync,fdatasync"], || {
+        let dead = format!("{}.dead", backend.location());
+        let queue = builder(1).open(&dead).unwrap();
+        queue.register(INBOX, |_, ()| Ok(()));
+        let task = queue.submit(INBOX.task(())).unwrap();
+        output(&task);
+        queue.shutdown(PATIENCE).unwrap();
+        for suffix in ["", "-wal"] {
+            fs::copy(format!("{dead}{suffix}"), format!("{}{suffix}", backend.location())).unwrap();
+        }
+        let queue = Queue::builder().open(backend.location()).unwrap();
+        output(&queue.handle(INBOX, task.id()).unwrap());
+        say("@stored@");
+    });
+    let mut before = trace.split_once("@stored@").unwrap().0.lines();
+    assert!(before.any(|line| line.contains("sync(") && line.contains(".db-wal>")));
+}
+
 /// Has some of a client's system calls fail, and checks what it is told against what is stored.
 fn assert_reported(injection: &str, expected: StoreFault) {
     let backend = Backend::sqlite();

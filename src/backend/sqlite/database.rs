@@ -263,7 +263,19 @@ fn configure(connection: &Connection, durability: Durability, page_size: u32) ->
         checkpoint / page_size,
         CHECKPOINT_BYTES * 4,
     ))?;
+    if durability == Durability::PowerLoss {
+        sync_recovered(connection)?;
+    }
     Ok(mode)
+}
+
+/// Opening recovers a commit whose process was killed before its sync, and a caller could be told of that
+/// with no further write. A checkpoint syncs the WAL first, so it has done its job even if it then finds no room.
+fn sync_recovered(connection: &Connection) -> rusqlite::Result<()> {
+    match connection.query_row("PRAGMA wal_checkpoint(PASSIVE)", [], |_| Ok(())) {
+        Err(error) if fault_of(&error) == StoreFault::Full => Ok(()),
+        result => result,
+    }
 }
 
 fn has_our_tables(connection: &Connection) -> rusqlite::Result<bool> {
