@@ -53,7 +53,8 @@ fn a_primary_that_sentinel_has_replaced_is_left_though_it_still_answers() {
     // The Sentinel can neither demote the old primary nor close its connections.
     primary.run::<()>("ACL SETUSER default -replicaof -slaveof -client");
     sentinel.run::<()>("SENTINEL FAILOVER jobs");
-    eventually(|| replica.run::<String>("INFO replication").contains("role:master"));
+    // The replica is not asked, because its promotion closes every client's connection.
+    eventually(|| sentinel.run::<(String, u16)>("SENTINEL GET-MASTER-ADDR-BY-NAME jobs").1 == replica.port);
     let direct = client(&replica.url());
     eventually(|| queue.submit(NOTE.task("moved".into())).is_ok() && !notes(&direct).is_empty());
     assert!(primary.run::<String>("INFO replication").contains("role:master"));
