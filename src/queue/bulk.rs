@@ -84,8 +84,20 @@ impl Queue {
                 if after.is_none() {
                     break;
                 }
+                if chores != Some(Sort::Purge) {
+                    self.let_listeners_catch_up()?;
+                }
             }
         }
         Ok(total)
+    }
+
+    /// Each step reads its tasks' text out of the store for the listeners. In memory they only share it.
+    fn let_listeners_catch_up(&self) -> Result<()> {
+        let node = self.node();
+        if node.store.shared().is_none() || node.is_own_thread() || !node.observers.is_behind() {
+            return Ok(());
+        }
+        node.block_until(None, || Ok((!node.observers.is_behind()).then_some(())))
     }
 }

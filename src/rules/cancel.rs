@@ -45,7 +45,9 @@ pub(crate) fn cancel(unit: &mut Unit, tasks: &[Task]) -> Result<u64> {
 pub(super) fn sweep(unit: &mut Unit, parent: TaskId, after: Seq, before: Seq, limit: usize) -> Result<usize> {
     let mut children = query::children(unit, parent, after, limit)?;
     children.retain(|&child| unit[child].seq < before);
-    if let Some(&last) = children.last().filter(|_| children.len() == limit) {
+    let found = children.len();
+    children.truncate(unit.announceable(children.iter().copied().map(Some)));
+    if let Some(&last) = children.last().filter(|_| found == limit || children.len() < found) {
         chores::add(unit, &Chore::Cancel { parent, after: unit[last].seq, before })?;
     }
     cancel(unit, &children).map(|_| children.len())

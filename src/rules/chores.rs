@@ -23,8 +23,8 @@ pub(super) enum Chore {
     Refile(Name, Option<Vec<u8>>),
     /// Begin again the delays that began in what is now the future, from this position on.
     Rewind(Option<Vec<u8>>),
-    /// Remove the children and the cells of a task that has been removed.
-    Purge(TaskId, Removal),
+    /// Remove the children and the cells of a task that has been removed, the cells from this key on.
+    Purge(TaskId, Removal, Option<Vec<u8>>),
     /// Work out the next times of the schedules after this name again, as the clock was set back.
     Reschedule(Name),
 }
@@ -54,7 +54,7 @@ pub(super) fn add(unit: &mut Unit, chore: &Chore) -> Result<()> {
         Chore::Regroup(kind, _) | Chore::Refile(kind, _) => Sort::Regroup.prefix().name(kind),
         Chore::Rewind(_) => Sort::Rewind.prefix(),
         Chore::Reschedule(_) => Sort::Rewind.prefix().byte(0),
-        Chore::Purge(id, _) => Sort::Purge.prefix().number(id.0),
+        Chore::Purge(id, ..) => Sort::Purge.prefix().number(id.0),
     };
     unit.effects.chores = true;
     unit.cells.put(key, chore)
@@ -78,9 +78,9 @@ pub(crate) fn step(unit: &mut Unit, sort: Option<Sort>) -> Result<bool> {
             Chore::Refile(kind, after) => groups::refile(unit, &kind, after.as_deref(), budget)?,
             Chore::Rewind(after) => timers::rewind(unit, after.as_deref(), budget)?,
             Chore::Reschedule(after) => schedules::rewind(unit, &after, budget)?,
-            Chore::Purge(id, removal) => purge::remove_below(unit, id, removal, budget)?,
+            Chore::Purge(id, removal, from) => purge::remove_below(unit, id, removal, from, budget)?,
         };
-        budget = budget.saturating_sub(done + OVERHEAD);
+        budget = if unit.is_laden() { 0 } else { budget.saturating_sub(done + OVERHEAD) };
     }
     Ok(true)
 }

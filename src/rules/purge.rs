@@ -6,7 +6,7 @@ use super::merge::Merge;
 use super::place::{self, PURGEABLE, Place, Shelf};
 use super::unit::Task;
 use super::{STEP, Unit, query};
-use crate::store::Walk;
+use crate::store::{Key, Walk};
 use crate::task::record::Seq;
 use crate::time::Time;
 use crate::{Result, TaskId};
@@ -56,14 +56,22 @@ pub(super) fn may_be_forgotten(unit: &mut Unit, id: TaskId) -> Result<bool> {
 }
 
 /// Removes up to `limit` children and cells of a removed task. Returns how many.
-pub(super) fn remove_below(unit: &mut Unit, id: TaskId, removal: Removal, limit: usize) -> Result<usize> {
-    // Cells may be large, and a walk reads their values.
+pub(super) fn remove_below(
+    unit: &mut Unit,
+    id: TaskId,
+    removal: Removal,
+    from: Option<Vec<u8>>,
+    limit: usize,
+) -> Result<usize> {
+    // Cells may be large, and a walk reads their values: even of those that this unit has deleted, hence `from`.
     const CELLS: usize = 16;
     let children = query::children(unit, id, Seq(0), limit)?;
     remove(unit, &children, removal)?;
-    let cells = unit.cells.walk::<()>(Walk::under(keys::all_owned(id), CELLS))?;
+    let all = Walk::under(keys::all_owned(id), CELLS);
+    let cells = unit.cells.walk::<()>(Walk { from: from.as_deref().map_or(all.from, Key::from_bytes), ..all })?;
     if children.len() == limit || cells.len() == CELLS {
-        chores::add(unit, &Chore::Purge(id, removal))?;
+        let from = cells.last().map(|(key, ())| key.clone().successor().to_vec()).or(from);
+        chores::add(unit, &Chore::Purge(id, removal, from))?;
     }
     let done = children.len() + cells.len();
     cells.into_iter().for_each(|(key, ())| unit.cells.delete(key));
@@ -101,7 +109,7 @@ fn remove(unit: &mut Unit, tasks: &[Task], removal: Removal) -> Result<()> {
             unit.cells.delete(key);
         }
         if has_belongings {
-            chores::add(unit, &Chore::Purge(id, removal))?;
+            chores::add(unit, &Chore::Purge(id, removal, None))?;
         }
         unit.remove(task);
     }

@@ -122,7 +122,12 @@ pub(crate) fn select(
         Dated::InTheFuture if ended => Some(after.filter(|after| after.0 > present.0).unwrap_or(&present)),
         _ => after,
     };
-    let Scan { tasks, mut next } = scan(unit, prefixes, Direction::Forward, after, STEP)?;
+    let Scan { mut tasks, mut next } = scan(unit, prefixes, Direction::Forward, after, STEP)?;
+    let room = unit.announceable(tasks.iter().map(|&(task, _)| Some(task)));
+    if room < tasks.len() {
+        tasks.truncate(room);
+        next = tasks.last().map(|(_, position)| Cursor(position.to_vec()));
+    }
     let mut tasks: Vec<_> = tasks.into_iter().map(|(task, _)| task).collect();
     let seen = tasks.len();
     tasks.retain(|&task| match dated {

@@ -28,7 +28,13 @@ pub(crate) fn fire(unit: &mut Unit, kinds: &[Name]) -> Result<()> {
             break;
         }
     }
-    for task in unit.indexed(due)? {
+    let due = unit.indexed(due)?;
+    let sleepers = due.iter().map(|&task| matches!(unit[task].phase, Phase::Suspended(_)).then_some(task));
+    let (now, later) = due.split_at(unit.announceable(sleepers));
+    if !later.is_empty() {
+        unit.effects.wake_by(unit.now);
+    }
+    for &task in now {
         match unit[task].phase {
             Phase::Suspended(_) => wait::wake(unit, task, Wake::Time)?,
             _ => life::enqueue(unit, task)?,

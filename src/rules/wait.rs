@@ -57,17 +57,19 @@ pub(super) fn tell_watchers(unit: &mut Unit, task: Task) -> Result<usize> {
     let id = unit[task].id;
     let walk = |id| Walk::under(keys::owned(id, Owned::Watchers), STEP);
     unit.expect_walks(task, |record| record.more().watched.then(|| walk(record.id)))?;
-    let watchers = unit.cells.walk::<u64>(walk(id))?;
-    let told = watchers.len();
-    if told < STEP {
+    let mut watchers = unit.cells.walk::<u64>(walk(id))?;
+    unit.fetch(watchers.iter().map(|(key, _)| TaskId(key.last_number())))?;
+    let found: Vec<_> = watchers.iter().map(|(key, _)| unit.find(TaskId(key.last_number()))).collect::<Result<_>>()?;
+    let told = unit.announceable(found.iter().copied());
+    watchers.truncate(told);
+    if told == found.len() && told < STEP {
         unit[task].more_mut().watched = false;
     } else {
         chores::add(unit, &Chore::TellWatchers(id))?;
     }
-    unit.fetch(watchers.iter().map(|(key, _)| TaskId(key.last_number())))?;
-    for (key, wait) in watchers {
+    for ((key, wait), watcher) in watchers.into_iter().zip(found) {
         // A watcher may have been woken by something else since, and be in another wait.
-        if let Some(watcher) = unit.find(TaskId(key.last_number()))?
+        if let Some(watcher) = watcher
             && unit[watcher].more().commits == wait
             && let Some(Wait { on: WaitOn::Tasks { open }, .. }) = &mut unit[watcher].more_mut().wait
         {

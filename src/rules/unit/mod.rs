@@ -39,6 +39,8 @@ pub(crate) struct Unit<'a> {
     tallies: FxHashMap<Name, Tally>,
     /// Whether long text is stored apart from its record. In memory there is nothing to gain.
     spills: bool,
+    /// The bytes of text that have been copied for listeners.
+    announced: usize,
     /// `None` until the unit has looked at the inbox.
     inbox: Option<InboxChange>,
 }
@@ -80,6 +82,7 @@ impl<'a> Unit<'a> {
             unsettled: Vec::new(),
             tallies: FxHashMap::default(),
             spills,
+            announced: 0,
             inbox: None,
         })
     }
@@ -189,6 +192,7 @@ impl<'a> Unit<'a> {
         self.relay(transition, task);
         if self.effects.heard.is_some() {
             let record = self.snapshot(task)?;
+            self.announced += record.0.weight();
             self.effects.heard.get_or_insert_default().push((transition, record));
         }
         Ok(())

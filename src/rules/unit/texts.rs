@@ -9,8 +9,29 @@ use crate::{Json, Result, TaskRecord};
 
 /// The longest text that stays in its record.
 const INLINE: usize = 400;
+/// A step of work on many tasks ends once it has read this much text for listeners.
+const ANNOUNCED: usize = 8 << 20;
 
 impl Unit<'_> {
+    /// Whether it has read all the text for listeners that one step should.
+    pub fn is_laden(&self) -> bool {
+        self.spills && self.announced > ANNOUNCED
+    }
+
+    /// How many of these tasks, from the first, one step may announce: at least one. `None` stands for a
+    /// task that will not be announced.
+    pub fn announceable(&self, tasks: impl ExactSizeIterator<Item = Option<Task>>) -> usize {
+        let (all, mut bytes) = (tasks.len(), self.announced);
+        if !self.spills || self.effects.heard.is_none() {
+            return all;
+        }
+        let last = tasks.map(|task| task.map_or(0, |task| self[task].weight())).position(|weight| {
+            bytes += weight;
+            bytes > ANNOUNCED
+        });
+        last.map_or(all, |last| last + 1)
+    }
+
     pub fn text(&mut self, task: Task, field: Field) -> Result<Option<Json>> {
         match self[task].text(field) {
             Some(Text::Apart { .. }) => {
