@@ -8,24 +8,6 @@ use taskloom::{Filter, StoreFault};
 
 const NOTE: Kind<u32> = Kind::new("note");
 
-fn connect(backend: &Backend) -> Connection {
-    let connection = Connection::open(backend.location()).unwrap();
-    connection.busy_timeout(PATIENCE).unwrap();
-    connection
-}
-
-fn number(connection: &Connection, sql: &str) -> i64 {
-    connection.query_row(sql, [], |row| row.get(0)).unwrap()
-}
-
-#[track_caller]
-fn fault<T: std::fmt::Debug>(result: taskloom::Result<T>) -> StoreFault {
-    match result {
-        Err(Error::Store(error)) => error.fault(),
-        other => panic!("the store did not fail: {other:?}"),
-    }
-}
-
 /// Makes every write to our tables fail at once, until it is dropped.
 struct Outage(Connection);
 

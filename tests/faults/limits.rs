@@ -2,7 +2,6 @@
 
 use crate::probe::*;
 use crate::support::*;
-use nix::sys::resource::{Resource, setrlimit};
 use serde::{Serialize, Serializer};
 use std::fmt;
 use taskloom::channel::PersistentChannels;
@@ -11,19 +10,6 @@ use taskloom::{Filter, Json, Limit, Missed, NewTask, Schedule};
 const TEXT: Kind<String, String> = Kind::new("text");
 const UNIT: Kind<()> = Kind::new("unit");
 const MIB: usize = 1 << 20;
-
-/// Runs `part` in a child that aborts if its heap and stacks pass this many MiB.
-fn capped(mib: u64, part: impl FnOnce(&Backend)) {
-    let backend = Backend::sqlite();
-    let mut child = backend.child(|| {
-        setrlimit(Resource::RLIMIT_DATA, mib << 20, mib << 20).unwrap();
-        part(&backend);
-        say(own_status("VmHWM") >> 10);
-    })();
-    let status = child.wait();
-    assert!(status.success(), "the child ended with {status}");
-    println!("{}: at most {} MiB resident", std::thread::current().name().unwrap(), child.hear::<u64>());
-}
 
 /// A string whose JSON is this many bytes over the limit.
 fn text(limit: Limit, over: usize) -> String {
@@ -215,34 +201,5 @@ fn a_round_may_commit_a_million_spawns_and_messages() {
         });
         queue.submit(FLOOD.task(())).unwrap().wait().unwrap();
         assert_eq!(queue.counts(UNIT).unwrap().queued, 1_000_000);
-    });
-}
-
-/// Each step goes over more text than the process has memory.
-#[test]
-#[ignore = "slow in a debug build"]
-fn many_large_tasks_are_stored_listed_run_and_purged_in_bounded_memory() {
-    const TASKS: u64 = 160;
-    const JOIN: Kind<(), u64> = Kind::new("join");
-    capped(128, |backend| {
-        let queue = backend.open(builder(2).listener(taskloom::listener_fn(|_, _| {})));
-        let tasks = || (0..TASKS).map(|n| TEXT.task("x".repeat(MIB)).key(n.to_string()));
-        assert_eq!(queue.submit_all(tasks()).unwrap().new, TASKS);
-        assert_eq!(queue.records(TEXT).map(Result::unwrap).count() as u64, TASKS);
-        let client = backend.queue(1);
-        assert_eq!(client.cancel_all(&Filter::new()).unwrap(), TASKS);
-        assert_eq!(client.requeue_all(&Filter::new().status(Status::Cancelled)).unwrap(), TASKS);
-        queue.register(TEXT, |_, input| Ok(if input.is_empty() { "x".repeat(MIB) } else { input }));
-        assert_eq!(queue.wait_idle().unwrap().completed, TASKS);
-
-        queue.register_resumable(JOIN, |ctx, ()| {
-            if ctx.is_resumed() {
-                return Ok(Outcome::Done(ctx.child_outputs(TEXT).map(Result::unwrap).count() as u64));
-            }
-            (0..TASKS).try_for_each(|_| ctx.spawn(TEXT.task(String::new())).map(drop))?;
-            Ok(Outcome::Suspend(Until::children()))
-        });
-        assert_eq!(queue.submit(JOIN.task(())).unwrap().wait().unwrap(), TASKS);
-        assert_eq!(queue.purge(&Filter::new()).unwrap(), TASKS * 2 + 1);
     });
 }

@@ -17,4 +17,5 @@ mod specimen;
 #[path = "../conformance/support/mod.rs"]
 mod support;
 mod syscalls;
+mod volume;
 mod workload;

@@ -1,10 +1,9 @@
 //! The settings of a run, and ways to look at the file from outside the library.
 
 use crate::support::*;
-use std::fmt::Debug;
+use nix::sys::resource::{Resource, setrlimit};
 use std::{env, fs};
 use taskloom::StoreFault;
-use taskloom::rusqlite::Connection;
 
 pub fn seed() -> u64 {
     setting("PROOF_SEED", 1)
@@ -16,17 +15,6 @@ pub fn rounds(default: u64) -> u64 {
 
 fn setting(name: &str, default: u64) -> u64 {
     env::var(name).map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("{name} is not a number")))
-}
-
-pub fn connect(backend: &Backend) -> Connection {
-    let connection = Connection::open(backend.location()).unwrap();
-    connection.busy_timeout(PATIENCE).unwrap();
-    connection
-}
-
-#[track_caller]
-pub fn number(connection: &Connection, sql: &str) -> u64 {
-    connection.query_row(sql, [], |row| row.get::<_, i64>(0)).unwrap().cast_unsigned()
 }
 
 #[track_caller]
@@ -46,14 +34,6 @@ pub fn own_status(name: &str) -> u64 {
     line.split_whitespace().nth(1).unwrap().parse().unwrap()
 }
 
-#[track_caller]
-pub fn fault<T: Debug>(result: taskloom::Result<T>) -> StoreFault {
-    match result {
-        Err(Error::Store(error)) => error.fault(),
-        other => panic!("the store did not fail: {other:?}"),
-    }
-}
-
 /// Calls again while the store is busy, as it is when a starved process holds the lock. Nothing was stored then.
 #[track_caller]
 pub fn patiently<T>(mut call: impl FnMut() -> taskloom::Result<T>) -> T {
@@ -70,4 +50,17 @@ pub fn patiently<T>(mut call: impl FnMut() -> taskloom::Result<T>) -> T {
 pub fn in_a_child(backend: &Backend, part: impl FnOnce()) {
     let status = backend.child(part)().exit_status();
     assert!(status.success(), "the child ended with {status}");
+}
+
+/// Runs `part` in a child that aborts if its heap and stacks pass this many MiB.
+pub fn capped(mib: u64, part: impl FnOnce(&Backend)) {
+    let backend = Backend::sqlite();
+    let mut child = backend.child(|| {
+        setrlimit(Resource::RLIMIT_DATA, mib << 20, mib << 20).unwrap();
+        part(&backend);
+        say(own_status("VmHWM") >> 10);
+    })();
+    let status = child.wait();
+    assert!(status.success(), "the child ended with {status}");
+    println!("{}: at most {} MiB resident", std::thread::current().name().unwrap(), child.hear::<u64>());
 }

@@ -1,6 +1,5 @@
 //! Writes a store that holds every sort of record and cell. The files in `fixtures/` come from here.
 
-use crate::probe::*;
 use crate::support::*;
 use taskloom::channel::{PersistentChannels, Retention};
 use taskloom::{Context, Limits, Missed, Schedule};

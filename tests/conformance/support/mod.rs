@@ -6,11 +6,13 @@ mod process;
 #[path = "../../support/redis.rs"]
 pub mod redis;
 mod signals;
+mod sqlite;
 
 pub use backend::Backend;
 pub(crate) use backend::{for_backends, on_every_backend, on_shared_backends};
 pub use process::{Process, hang_on_every_task, say, stay};
 pub use signals::{Gate, Log, PATIENCE, eventually};
+pub use sqlite::{connect, fault, number};
 
 pub use std::time::Duration;
 pub use taskloom::{Error, Failure, Kind, Outcome, Queue, Status, TaskId, Until};
