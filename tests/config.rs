@@ -64,6 +64,11 @@ fn variables_override_only_what_they_name() {
 }
 
 #[test]
+fn the_command_lines_token_may_be_in_the_same_environment() {
+    assert_eq!(var("TASKLOOM_TOKEN", "sixteen-characters").unwrap(), Config::default());
+}
+
+#[test]
 fn the_environment_is_read_only_when_asked() {
     if std::env::var_os("CONFIG_TEST_CHILD").is_some() {
         assert_ne!(Config::default(), var("TASKLOOM_KEEP_FINISHED", "5").unwrap());

@@ -13,6 +13,8 @@ use std::fmt;
 use std::time::Duration;
 
 const PREFIX: &str = "TASKLOOM_";
+/// It belongs to the command line, whose environment a program may share.
+const BOARD_TOKEN: &str = "TASKLOOM_TOKEN";
 
 type Reading<T> = std::result::Result<T, String>;
 type Setter = fn(&mut Config, &Value) -> Reading<()>;
@@ -33,7 +35,7 @@ impl Config {
     /// Lays the process's `TASKLOOM_*` variables over these settings: `TASKLOOM_WORKERS` for `workers`,
     /// and so on. Nothing else in the library reads them.
     ///
-    /// A variable with that prefix that names no setting is an error.
+    /// A variable with that prefix that names no setting is an error, except the command line's `TASKLOOM_TOKEN`.
     pub fn with_env(self) -> Result<Self> {
         self.with_vars(std::env::vars_os())
     }
@@ -42,7 +44,7 @@ impl Config {
     pub fn with_vars(mut self, vars: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>) -> Result<Self> {
         for (name, value) in vars {
             let name = name.as_ref().to_string_lossy();
-            if name.starts_with(PREFIX) {
+            if name.starts_with(PREFIX) && name != BOARD_TOKEN {
                 let not_text = || Error::invalid(format!("bad value for {name:?}: it is not UTF-8"));
                 let value = value.as_ref().to_str().ok_or_else(not_text)?;
                 self.set(&name, &value.into(), |key| format!("{PREFIX}{}", key.to_uppercase()))
