@@ -138,7 +138,7 @@ fn deliver<E>(
 fn report(on_error: &mut Option<OnError>, error: &Error) {
     match (on_error, error) {
         (Some(hear), _) => drop(guard::shield("a subscriber's on_error", || hear(error))),
-        // The reason is left out because it may quote the event.
+        // The reason is left out because a user's `Deserialize` may quote the event.
         (None, Error::Undecodable { channel, seq, .. }) => {
             guard::warn(format_args!("event {seq} of channel {channel:?} no longer decodes, and was skipped"));
         }

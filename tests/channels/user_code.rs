@@ -144,3 +144,11 @@ fn serde_that_panics_costs_only_its_own_event() {
     assert!(matches!(events.next(), Some(Err(Error::Undecodable { seq: 1, .. }))));
     assert_eq!(drain(&mut events), [(2, Touchy(2), 1)]);
 }
+
+#[test]
+fn the_error_for_an_event_that_does_not_decode_does_not_quote_it() {
+    let channels = taskloom::channel::PersistentChannels::in_memory();
+    channels.channel("c").publish("hunter2").unwrap();
+    let error = channels.typed::<u64>().channel("c").events(0).unwrap().next().unwrap().unwrap_err().to_string();
+    assert!(error.contains("expected u64") && !error.contains("hunter2"), "{error}");
+}

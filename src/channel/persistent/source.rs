@@ -8,6 +8,7 @@ use crate::channel::bell::{Sleeper, check_deadline};
 use crate::channel::chunk::Guarded;
 use crate::channel::event::Home;
 use crate::channel::reader::{Closer, Filter, Source};
+use crate::error::without_value;
 use crate::{Error, Json, Limit, Result, guard};
 use serde::de::DeserializeOwned;
 use std::sync::Arc;
@@ -208,5 +209,5 @@ impl<E> Drop for Follower<E> {
 /// Fails with the reason, also if the user's `Deserialize` panics.
 fn decode<E: DeserializeOwned>(json: &[u8]) -> Result<E, String> {
     let text = str::from_utf8(json).map_err(|error| error.to_string())?;
-    guard::catch(|| serde_json::from_str(text))?.map_err(|error| error.to_string())
+    guard::catch(|| serde_json::from_str(text))?.map_err(without_value)
 }
