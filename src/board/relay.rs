@@ -3,7 +3,7 @@
 //! So a page has the same work to do however fast tasks pass.
 
 use super::server::named_thread;
-use super::stream::{Stream, new_run};
+use super::stream::Stream;
 use super::views::millis;
 use crate::channel::{Channel, ChannelRegistry};
 use crate::{Change, Error, Queue, Result, Status, Transition, Watch};
@@ -44,7 +44,6 @@ pub(super) struct Relay(Mutex<Weak<Pump>>);
 /// watched is told to reload.
 pub(super) struct Pump {
     ticks: Channel<Tick>,
-    run: String,
     stop: Arc<AtomicBool>,
     thread: Option<JoinHandle<()>>,
 }
@@ -56,7 +55,7 @@ impl Relay {
         let pump = shared.upgrade().map_or_else(|| Pump::start(queue).map(Arc::new), Ok)?;
         *shared = Arc::downgrade(&pump);
         drop(shared);
-        Ok((Stream::open(&pump.run, after, pump.ticks.last_seq(), |seq| pump.ticks.events(seq))?, pump))
+        Ok((Stream::new(&pump.ticks, after)?, pump))
     }
 }
 
@@ -75,7 +74,7 @@ impl Pump {
             }
         });
         let thread = thread.map_err(|error| Error::Thread(error.to_string().into()))?;
-        Ok(Self { ticks, run: new_run(), stop, thread: Some(thread) })
+        Ok(Self { ticks, stop, thread: Some(thread) })
     }
 }
 

@@ -6,10 +6,8 @@ use crate::{Error, Json, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::fmt;
-use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Read, Write};
 use std::net::TcpStream;
-use std::sync::LazyLock;
 use std::time::Duration;
 use tungstenite::protocol::{Role, WebSocket, WebSocketConfig};
 use tungstenite::{Error as SocketError, Message};
@@ -89,16 +87,11 @@ impl Frame {
     }
 }
 
-/// Seqs in memory begin again with each run, so their ids say which run they are from.
-pub(super) fn new_run() -> String {
-    format!("{:x}-", RandomState::new().hash_one(std::process::id()))
-}
-
 impl Stream {
     /// Follows a channel from `after`: an id from an earlier frame, or a plain seq. `None` replays all that is kept.
     pub fn new<E: Serialize + Send + Sync + 'static>(channel: &Channel<E>, after: Option<&str>) -> Result<Self> {
-        static RUN: LazyLock<String> = LazyLock::new(new_run);
-        Self::open(&RUN, after, channel.last_seq(), |seq| channel.events(seq))
+        // Seqs in memory begin again with each run, so their ids say which run they are from.
+        Self::open(&format!("{:x}-", channel.run_id()), after, channel.last_seq(), |seq| channel.events(seq))
     }
 
     /// Like [`new`](Self::new), for a persistent channel. Its ids are its seqs, and hold across restarts.
@@ -109,7 +102,7 @@ impl Stream {
         Self::open("", after, channel.last_seq()?, |seq| channel.events(seq))
     }
 
-    pub(super) fn open<E: Serialize + Send + Sync + 'static>(
+    fn open<E: Serialize + Send + Sync + 'static>(
         prefix: &str,
         after: Option<&str>,
         last_seq: u64,

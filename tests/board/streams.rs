@@ -56,6 +56,20 @@ fn a_client_that_cannot_resume_is_told_to_reload() {
 }
 
 #[test]
+fn an_id_outlasts_an_eviction_but_not_its_registry() {
+    let frame = |registry: &ChannelRegistry<u32>, after| {
+        registry.channel("c").publish(0);
+        Stream::new(&registry.channel("c"), after).unwrap().next_timeout(PATIENCE).unwrap()
+    };
+    let (registry, another) = (ChannelRegistry::new(), ChannelRegistry::new());
+    let first = frame(&registry, None);
+    assert_eq!(registry.evict_idle(Duration::ZERO), 1);
+    assert!(matches!(frame(&registry, Some(first.id())), Frame::Event { .. }));
+    another.channel("c").publish(0);
+    assert!(matches!(frame(&another, Some(first.id())), Frame::Reload { .. }));
+}
+
+#[test]
 fn raw_json_keeps_its_digits_and_its_line_breaks_do_not_split_an_event() {
     let (channel, board) = with_channel();
     channel.publish(raw("[\n\n340282366920938463463374607431768211455,\r\"a\\n\\ndata: b\"]"));

@@ -110,6 +110,7 @@ pub(super) enum Feed<E> {
 
 pub(super) struct Log<E> {
     pub name: Arc<str>,
+    pub run_id: u64,
     capacities: Capacities,
     created: Instant,
     /// Microseconds from `created` until a handle was last dropped.
@@ -131,7 +132,7 @@ struct State<E> {
 }
 
 impl<E> Log<E> {
-    pub fn new(name: Arc<str>, capacities: Capacities, seqs: Seqs) -> Self {
+    pub fn new(name: Arc<str>, run_id: u64, capacities: Capacities, seqs: Seqs) -> Self {
         let state = State {
             seqs,
             ring: VecDeque::new(),
@@ -142,7 +143,7 @@ impl<E> Log<E> {
             sleepers: Sleepers::default(),
             dropped: 0,
         };
-        Self { name, capacities, created: Instant::now(), touched: 0.into(), state: Mutex::new(state) }
+        Self { name, run_id, capacities, created: Instant::now(), touched: 0.into(), state: Mutex::new(state) }
     }
 
     pub fn publish(&self, value: E) -> u64 {

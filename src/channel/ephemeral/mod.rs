@@ -62,6 +62,12 @@ impl<E: Send + Sync + 'static> Channel<E> {
         &self.0.name
     }
 
+    /// Names this run of seqs. It outlasts an eviction, and differs for any other channel or registry, so a
+    /// client that keeps it with its cursor can tell whether that cursor still means anything.
+    pub fn run_id(&self) -> u64 {
+        self.0.run_id
+    }
+
     /// The newest seq. Subscribe after it to get only what is published from now on.
     pub fn last_seq(&self) -> u64 {
         self.0.last_seq()

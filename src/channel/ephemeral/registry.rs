@@ -105,7 +105,7 @@ impl<E: Send + Sync + 'static> ChannelRegistry<E> {
         let Table { channels, tombstones } = &mut *table;
         let log = channels.entry(name.into()).or_insert_with_key(|name| {
             self.note(Change::Created, name);
-            Arc::new(Log::new(name.clone(), self.0.capacities, tombstones.seqs(name)))
+            Arc::new(Log::new(name.clone(), tombstones.key(name), self.0.capacities, tombstones.seqs(name)))
         });
         let channel = Channel(log.clone());
         drop(table);

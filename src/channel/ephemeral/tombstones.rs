@@ -26,12 +26,17 @@ impl Tombstones {
             let forgotten = std::mem::replace(&mut self.old, std::mem::take(&mut self.young));
             self.floor = forgotten.values().map(|seqs| seqs.last).fold(self.floor, u64::max);
         }
-        self.young.insert(self.hasher.hash_one(name), seqs);
+        self.young.insert(self.key(name), seqs);
+    }
+
+    /// The same for one name throughout a registry's life, and unlike that of any other name or registry.
+    pub fn key(&self, name: &str) -> u64 {
+        self.hasher.hash_one(name)
     }
 
     /// Where a new channel of this name goes on from.
     pub fn seqs(&self, name: &str) -> Seqs {
-        let key = self.hasher.hash_one(name);
+        let key = self.key(name);
         let known = self.young.get(&key).or_else(|| self.old.get(&key));
         known.copied().unwrap_or(Seqs { origin: self.floor, last: self.floor })
     }
