@@ -195,7 +195,7 @@ fn the_page_ends_equal_to_the_store_after_a_flood_and_a_restart() {
 
 #[test]
 fn the_page_asks_for_the_token_or_takes_it_from_a_link() {
-    let (board, mut page) = open(Board::new(&memory()).token(TOKEN), "");
+    let (board, mut page) = open(Board::new(&memory()).token(TOKEN), "token=cut-short%E2%80%A6");
     page.fill("#login input", "wrong");
     page.press("Enter");
     page.see("#login .problem", "not accepted");
@@ -204,7 +204,7 @@ fn the_page_asks_for_the_token_or_takes_it_from_a_link() {
     page.see(".link", "Live");
 
     page.eval("sessionStorage.clear()");
-    page.visit(&format!("{}index.html#{TOKEN_IN_QUERY}", board.0.url()));
+    page.visit(&format!("{}index.html#{}", board.0.url(), TOKEN_IN_QUERY.replace("%2B", "+")));
     page.until("location.pathname === '/index.html' && location.hash === ''");
     page.see(".link", "Live");
     page.await_count("queued", "0");

@@ -208,7 +208,10 @@ addEventListener('hashchange', refresh);
 addEventListener('visibilitychange', refresh);
 
 if (route().token) {
-  token.set(route().token);
+  // A token has no spaces, so each was a plus sign in the link, as in base64.
+  const linked = route().token.replaceAll(' ', '+');
+  // Other characters cannot go in a header, so no request would be sent and the page would never ask.
+  if (/^[!-~]+$/.test(linked)) token.set(linked);
   history.replaceState(null, '', href({ token: null }));
 }
 follow({
