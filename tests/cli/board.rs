@@ -43,5 +43,5 @@ fn an_open_address_without_a_token_and_a_taken_port_are_errors() {
     let (store, taken) = (Store::new(), TcpListener::bind("127.0.0.1:0").unwrap());
     let port = taken.local_addr().unwrap().port();
     store.run(&format!("board --host 0.0.0.0 --port {port}")).fails(2, "TASKLOOM_TOKEN");
-    store.run(&format!("board --port {port}")).fails(4, &format!("cannot listen on port {port}"));
+    store.run(&format!("board --port {port}")).fails(4, &format!("error: the board cannot listen on 127.0.0.1:{port}"));
 }

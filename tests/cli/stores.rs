@@ -38,6 +38,14 @@ fn only_submit_creates_a_store() {
 }
 
 #[test]
+fn a_store_in_memory_is_not_taken_for_a_file() {
+    let dir = tempfile::tempdir().unwrap();
+    run(taskloom().current_dir(&dir).env("TASKLOOM_STORE", ":memory:").args(["submit", "k", "1"]))
+        .fails(2, "in memory");
+    assert_eq!(fs::read_dir(&dir).unwrap().count(), 0);
+}
+
+#[test]
 fn a_file_that_is_no_store_is_left_untouched() {
     let dir = tempfile::tempdir().unwrap();
     Connection::open(dir.path().join("shop.db")).unwrap().execute_batch("CREATE TABLE orders (id)").unwrap();

@@ -12,7 +12,7 @@ pub fn serve(store: &Store, args: args::Board, out: &mut Output) -> Result {
     let board = Board::new(&store.queue()?).persistent_channels(&store.channels()?).bind((args.host, args.port));
     let server = args.token.into_iter().fold(board, Board::token).serve().map_err(|error| match error.kind() {
         ErrorKind::InvalidInput => Code::BadInput.because(format_args!("{error}; set TASKLOOM_TOKEN")),
-        _ => Code::System.because(format_args!("cannot listen on port {} of {}: {error}", args.port, args.host)),
+        _ => Code::System.because(error),
     })?;
     let url = server.url();
     out.either(&json!({ "url": url }), format_args!("The board is at {url}"))?;

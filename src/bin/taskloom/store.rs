@@ -28,7 +28,14 @@ impl Store {
     }
 
     fn location(&self) -> Result<&PathBuf> {
-        self.0.as_ref().ok_or_else(|| Code::BadInput.because("pass --store FILE_OR_URL, or set TASKLOOM_STORE"))
+        match &self.0 {
+            None => Err(Code::BadInput.because("pass --store FILE_OR_URL, or set TASKLOOM_STORE")),
+            // To a program's `Config` this is no file, so tasks in a file of that name would never run.
+            Some(location) if location.as_os_str() == ":memory:" => {
+                Err(Code::BadInput.because("only its own process can reach a store in memory; give a file or a URL"))
+            }
+            Some(location) => Ok(location),
+        }
     }
 
     /// A client chooses how a file is synced, but a server's persistence is its own, and no reason to lock
