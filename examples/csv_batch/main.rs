@@ -14,7 +14,7 @@ use input::{Record, Records};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use taskloom::{Context, Error, Failure, Kind, NewTask};
@@ -77,13 +77,18 @@ fn run(args: Args) -> anyhow::Result<u64> {
     });
 
     let mut out = csv::WriterBuilder::new().delimiter(args.delimiter).from_writer(Above(&bar));
-    out.write_record(header.iter().chain(["words"])).map_err(write_error)?;
+    let on_terminal = io::stdout().is_terminal();
+    let mut print = |fields: &StringRecord, result: &str| {
+        let cells = fields.iter().chain([result]);
+        if on_terminal { out.write_record(cells.map(escaped)) } else { out.write_record(cells) }.map_err(write_error)
+    };
+    print(&header, "words")?;
     let (mut good, mut bad) = (0, 0);
     for (result, (line, end, fields)) in queue.map_tasks(tasks).zip(&behind) {
         bar.set_position(end);
         match result {
             Ok(words) => {
-                out.write_record(fields.iter().flatten().chain([&*words.to_string()])).map_err(write_error)?;
+                print(&fields.unwrap_or_default(), &words.to_string())?;
                 good += 1;
             }
             Err(error @ (Error::Closed | Error::Store(_))) => bail!(error),
@@ -108,6 +113,11 @@ fn task(fields: &StringRecord, width: usize, column: usize) -> anyhow::Result<Ne
     // Files are often sorted by their first column, and keys that come in order are much cheaper to store.
     let key = format!("{:>8.24}:{}", &fields[0], hex::encode(&digest[..16]));
     Ok(COUNT_WORDS.task(row).key(key))
+}
+
+/// A terminal would obey a cell's control characters. A file or a pipe gets them as they are.
+fn escaped(cell: &str) -> String {
+    cell.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.into() }).collect()
 }
 
 /// Standard output, kept clear of the bar.

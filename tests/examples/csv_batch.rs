@@ -148,3 +148,12 @@ fn a_terminal_shows_the_progress_and_the_time_left() {
     let _running = Running::start(batch.command(numbered(20_000).0).env("TERM", "xterm").stderr(screen));
     terminal.expect("%, ETA ");
 }
+
+#[test]
+fn control_characters_are_escaped_for_a_terminal_and_kept_for_a_file() {
+    let (batch, (terminal, screen), input) = (Batch::new(), Terminal::open(), "text\n\x1b[2Jé\n");
+    let mut command = batch.command(input);
+    run(command.stdout(screen)).succeeds();
+    terminal.expect(r"\u{1b}[2Jé,1");
+    assert_eq!(once(input, &[]).succeeds().text(), "text,words\n\x1b[2Jé,1\n");
+}
