@@ -23,7 +23,7 @@ impl Queue {
     }
 
     /// Queues a failed or cancelled task again, with all its attempts, to go on from its last commit.
-    /// Says whether it was one.
+    /// One that was cancelled while it was suspended goes back to that wait. Says whether it was one.
     pub fn requeue(&self, id: TaskId) -> Result<bool> {
         let requeued = self.steer(None, move |unit| {
             let task = unit.named(id)?;

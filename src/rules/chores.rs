@@ -54,10 +54,21 @@ pub(super) fn add(unit: &mut Unit, chore: &Chore) -> Result<()> {
         Chore::Regroup(kind, _) | Chore::Refile(kind, _) => Sort::Regroup.prefix().name(kind),
         Chore::Rewind(_) => Sort::Rewind.prefix(),
         Chore::Reschedule(_) => Sort::Rewind.prefix().byte(0),
-        Chore::Purge(id, ..) => Sort::Purge.prefix().number(id.0),
+        Chore::Purge(id, ..) => purge_key(*id),
     };
     unit.effects.chores = true;
     unit.cells.put(key, chore)
+}
+
+/// Takes the chore that the removal of this task has left, if there is one, for the caller to do.
+pub(super) fn take_purge(unit: &mut Unit, id: TaskId) -> Result<Option<Chore>> {
+    let chore = unit.cells.get(purge_key(id))?;
+    unit.cells.delete(purge_key(id));
+    Ok(chore)
+}
+
+fn purge_key(id: TaskId) -> Key {
+    Sort::Purge.prefix().number(id.0)
 }
 
 /// Does a step's worth of the chores of one sort, or of all. Says whether any may be left.

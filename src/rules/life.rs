@@ -39,6 +39,11 @@ pub(super) fn end(unit: &mut Unit, task: Task, ending: Ending) -> Result<()> {
         unit[task].more_mut().cancelling = false;
     }
     free_slot(unit, task);
+    if let Phase::Suspended(timer) = unit[task].phase
+        && let Some(wait) = &mut unit[task].more_mut().wait
+    {
+        wait.cut_short = Some(timer);
+    }
     let end = match &ending {
         Ending::Completed(output) => {
             unit[task].output = Some(Text::Here(output.clone()));
@@ -64,7 +69,10 @@ pub(super) fn end(unit: &mut Unit, task: Task, ending: Ending) -> Result<()> {
 /// Makes a failed or cancelled task live again; the caller then queues it. Says whether it could:
 /// a task whose tree is being purged cannot.
 pub(super) fn revive(unit: &mut Unit, task: Task) -> Result<bool> {
-    if !matches!(unit[task].end(), Some(End::Failed | End::Cancelled)) || unit.find(unit[task].root())?.is_none() {
+    // A root that is younger than the task has only inherited the id of the task's own.
+    if !matches!(unit[task].end(), Some(End::Failed | End::Cancelled))
+        || unit.find(unit[task].root())?.is_none_or(|root| unit[root].seq > unit[task].seq)
+    {
         return Ok(false);
     }
     count_open(unit, task, 1)?;

@@ -78,6 +78,14 @@ pub(super) fn remove_below(
     Ok(done)
 }
 
+/// Does at once the chore that the removal of a task may have left, before another takes its id.
+pub(super) fn clear_below(unit: &mut Unit, id: TaskId) -> Result<()> {
+    while let Some(Chore::Purge(_, removal, from)) = chores::take_purge(unit, id)? {
+        remove_below(unit, id, removal, from, STEP)?;
+    }
+    Ok(())
+}
+
 /// 0 unless the task is the root of a tree that has ended whole.
 fn tree_size(unit: &Unit, task: Task) -> u64 {
     Place::of(&unit[task]).purgeable

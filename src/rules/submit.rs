@@ -2,7 +2,7 @@
 
 use super::place::{self, Shelf};
 use super::unit::Task;
-use super::{Transition, Unit, keys, life};
+use super::{Transition, Unit, keys, life, purge, wait};
 use crate::task::record::{Field, Fields, Lineage, More, Origin, Phase, Record, Seq, Text, Timer};
 use crate::task::{Name, Start, Status, Submission};
 use crate::time::Time;
@@ -52,6 +52,9 @@ pub(crate) fn submit<'a>(
         let seq = Seq(std::mem::replace(next, *next + 1));
         let task = match existing {
             Some(task) if life::revive(unit, task)? => start_afresh(unit, task, seq, submission),
+            None if key.is_some() && owner.is_none() && promised.is_some() => {
+                inherit(unit, promised.unwrap_or(TaskId(seq.0)), seq, submission)?
+            }
             // A key without a record was reserved by a round, which has promised that id.
             _ => insert(unit, owner.or(promised).unwrap_or(TaskId(seq.0)), seq, submission)?,
         };
@@ -114,14 +117,22 @@ pub(super) fn release_key(unit: &mut Unit, kind: &str, key: &str) -> Result<()> 
 /// their last commit. Returns how many.
 pub(crate) fn requeue(unit: &mut Unit, tasks: &[Task]) -> Result<u64> {
     life::fetch_ancestors(unit, tasks.iter().copied())?;
-    let mut requeued = 0;
+    let (mut requeued, mut waiting) = (0, Vec::new());
     for &task in tasks {
-        if life::revive(unit, task)? {
+        if !life::revive(unit, task)? {
+            continue;
+        }
+        requeued += 1;
+        if let Some(timer) = wait::cut_short(unit, task) {
+            unit[task].phase = Phase::Suspended(timer);
+            waiting.push(task);
+        } else {
             life::enqueue(unit, task)?;
             unit.announce(Transition::Requeued, task)?;
-            requeued += 1;
         }
     }
+    // Only now are all those live that they may be waiting for.
+    waiting.into_iter().try_for_each(|task| wait::take_up(unit, task))?;
     Ok(requeued)
 }
 
@@ -144,8 +155,16 @@ fn owners_of_keys<'a>(unit: &mut Unit, submissions: impl Iterator<Item = &'a Sub
     Ok(owners)
 }
 
-fn insert(unit: &mut Unit, id: TaskId, seq: Seq, submission: &Submission) -> Result<Task> {
-    let mut record = Record::from(Fields {
+/// The task with this key was purged after a round had been given its id, so the new one takes that id.
+fn inherit(unit: &mut Unit, id: TaskId, seq: Seq, submission: &Submission) -> Result<Task> {
+    purge::clear_below(unit, id)?;
+    let record = new_record(unit, id, seq, submission);
+    unit.insert_again(record)
+}
+
+#[inline]
+fn new_record(unit: &Unit, id: TaskId, seq: Seq, submission: &Submission) -> Record {
+    Record::from(Fields {
         id,
         seq,
         kind: submission.kind.clone(),
@@ -159,7 +178,11 @@ fn insert(unit: &mut Unit, id: TaskId, seq: Seq, submission: &Submission) -> Res
         output: None,
         more: more_for(submission),
         origin: Origin::New,
-    });
+    })
+}
+
+fn insert(unit: &mut Unit, id: TaskId, seq: Seq, submission: &Submission) -> Result<Task> {
+    let mut record = new_record(unit, id, seq, submission);
     let Some(parent) = submission.parent.map(|id| unit.find(id)).transpose()?.flatten() else {
         return Ok(unit.insert(record));
     };

@@ -6,7 +6,7 @@ use super::merge::Merge;
 use super::place::Shelf;
 use super::{STEP, Unit, firings, life, query, wait};
 use crate::Result;
-use crate::task::record::{Phase, Timer};
+use crate::task::record::Phase;
 use crate::task::{Direction, Name, Wake};
 use crate::time::Time;
 use std::time::Duration;
@@ -69,7 +69,7 @@ pub(super) fn rewind(unit: &mut Unit, after: Option<&[u8]>, limit: usize) -> Res
             &mut phase
             && timer.since > now
         {
-            *timer = Timer::after(now, timer.due.since(timer.since));
+            *timer = timer.rewound(now);
             unit[task].phase = phase;
         }
     }

@@ -5,12 +5,47 @@ use super::keys::{self, Owned};
 use super::unit::Task;
 use super::{STEP, Transition, Unit, chores, life, submit};
 use crate::store::Walk;
-use crate::task::record::{Phase, Text, Timer, Wait, WaitOn};
+use crate::task::record::{Field, Phase, Record, Seq, Text, Timer, Wait, WaitOn};
 use crate::task::{Awaited, Until, Wake};
 use crate::time::Time;
 use crate::{Json, Result, TaskId};
 
+/// Tells one wait from every other under the same id, which a task with a key may inherit from a purged one.
+pub(super) type WaitId = (Seq, u64);
+
+pub(super) fn wait_id(record: &Record) -> WaitId {
+    (record.seq, record.more().commits)
+}
+
 pub(super) fn suspend(unit: &mut Unit, task: Task, until: &Until) -> Result<()> {
+    let timer = until.deadline.and_then(|deadline| submit::timer(deadline, unit.now));
+    park(unit, task, until, timer.unwrap_or(Timer::at(Time::NEVER)), Transition::Suspended)
+}
+
+/// The deadline of the wait in which the task was cancelled, if it was in one.
+pub(super) fn cut_short(unit: &Unit, task: Task) -> Option<Timer> {
+    unit[task].more().wait?.cut_short
+}
+
+/// Has a revived task take up the wait in which it was cancelled. That was its last commit, and a round
+/// that had not been woken would do the work before it again.
+pub(super) fn take_up(unit: &mut Unit, task: Task) -> Result<()> {
+    let Some(Wait { on, notified, cut_short: Some(timer) }) = unit[task].more().wait else { return Ok(()) };
+    let awaited = match on {
+        WaitOn::Children => Awaited::Children,
+        WaitOn::Tasks { .. } => {
+            let ids = unit.text(task, Field::Awaited)?;
+            Awaited::Tasks(ids.and_then(|ids| ids.decode().ok()).unwrap_or_default())
+        }
+        WaitOn::Mail => Awaited::Mail,
+        WaitOn::Time => Awaited::Time,
+    };
+    // Some of those that it waited for may have been revived too, so this counts as a new wait.
+    unit[task].more_mut().commits += 1;
+    park(unit, task, &Until { awaited, notified, deadline: None }, timer.rewound(unit.now), Transition::Requeued)
+}
+
+fn park(unit: &mut Unit, task: Task, until: &Until, timer: Timer, transition: Transition) -> Result<()> {
     unit[task].more_mut().awaited = None;
     let on = match &until.awaited {
         Awaited::Children => WaitOn::Children,
@@ -18,11 +53,10 @@ pub(super) fn suspend(unit: &mut Unit, task: Task, until: &Until) -> Result<()> 
         Awaited::Mail => WaitOn::Mail,
         Awaited::Time => WaitOn::Time,
     };
-    let timer = until.deadline.and_then(|deadline| submit::timer(deadline, unit.now));
     life::free_slot(unit, task);
-    unit[task].phase = Phase::Suspended(timer.unwrap_or(Timer::at(Time::NEVER)));
-    unit[task].more_mut().wait = Some(Wait { on, notified: until.notified });
-    unit.announce(Transition::Suspended, task)?;
+    unit[task].phase = Phase::Suspended(timer);
+    unit[task].more_mut().wait = Some(Wait { on, notified: until.notified, cut_short: None });
+    unit.announce(transition, task)?;
     wake_if_joined(unit, task)?;
     wake_if_notified(unit, task)
 }
@@ -33,7 +67,7 @@ fn watch(unit: &mut Unit, task: Task, ids: &[TaskId]) -> Result<u64> {
     ids.sort();
     ids.dedup();
     unit.fetch(ids.iter().copied())?;
-    let (watcher, wait) = (unit[task].id, unit[task].more().commits);
+    let (watcher, wait) = (unit[task].id, wait_id(&unit[task]));
     let mut open = Vec::new();
     for id in ids {
         if let Some(target) = unit.find(id)?.filter(|&target| unit[target].end().is_none()) {
@@ -57,7 +91,7 @@ pub(super) fn tell_watchers(unit: &mut Unit, task: Task) -> Result<usize> {
     let id = unit[task].id;
     let walk = |id| Walk::under(keys::owned(id, Owned::Watchers), STEP);
     unit.expect_walks(task, |record| record.more().watched.then(|| walk(record.id)))?;
-    let mut watchers = unit.cells.walk::<u64>(walk(id))?;
+    let mut watchers = unit.cells.walk::<WaitId>(walk(id))?;
     unit.fetch(watchers.iter().map(|(key, _)| TaskId(key.last_number())))?;
     let found: Vec<_> = watchers.iter().map(|(key, _)| unit.find(TaskId(key.last_number()))).collect::<Result<_>>()?;
     let told = unit.announceable(found.iter().copied());
@@ -70,7 +104,7 @@ pub(super) fn tell_watchers(unit: &mut Unit, task: Task) -> Result<usize> {
     for ((key, wait), watcher) in watchers.into_iter().zip(found) {
         // A watcher may have been woken by something else since, and be in another wait.
         if let Some(watcher) = watcher
-            && unit[watcher].more().commits == wait
+            && wait_id(&unit[watcher]) == wait
             && let Some(Wait { on: WaitOn::Tasks { open }, .. }) = &mut unit[watcher].more_mut().wait
         {
             *open = open.saturating_sub(1);

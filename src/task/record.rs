@@ -111,6 +111,11 @@ impl Timer {
     pub fn after(now: Time, delay: Duration) -> Self {
         Self { due: now.plus(delay), since: now }
     }
+
+    /// A delay that began in what is now the future begins again.
+    pub fn rewound(self, now: Time) -> Self {
+        if self.since > now { Self::after(now, self.due.since(self.since)) } else { self }
+    }
 }
 
 /// What most tasks never need, kept apart so that they do not pay for it.
@@ -167,6 +172,8 @@ pub(crate) struct Lineage {
 pub(crate) struct Wait {
     pub on: WaitOn,
     pub notified: bool,
+    /// Its deadline, if a cancel has cut it short. A requeue takes it up again.
+    pub cut_short: Option<Timer>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -58,6 +58,30 @@ on_every_backend!(
         cancel_running_rounds(&queue, &queue);
     }
 
+    fn a_tree_that_is_cancelled_and_requeued_goes_on_with_the_children_that_it_had(backend: &Backend) {
+        const PARENT: Kind<bool, u32> = Kind::new("parent");
+        const CHILD: Kind<u32, u32> = Kind::new("child");
+        let queue = backend.open(eager(2));
+        queue.register(CHILD, |_, n| Ok(n));
+        queue.register_resumable(PARENT, |ctx, by_id| {
+            if ctx.is_resumed() {
+                return Ok(Outcome::Done(ctx.child_outputs(CHILD).sum::<Result<u32, _>>()?));
+            }
+            let ids = [ctx.spawn(CHILD.task(1))?, ctx.spawn(CHILD.task(2))?];
+            Ok(Outcome::Suspend(if by_id { Until::tasks(ids) } else { Until::children() }))
+        });
+        for by_id in [false, true] {
+            queue.pause(CHILD).unwrap();
+            let id = queue.submit(PARENT.task(by_id)).unwrap().id();
+            eventually(|| queue.counts(PARENT).unwrap().suspended == 1);
+            assert!(queue.cancel(id).unwrap());
+            assert_eq!(queue.requeue_all(&taskloom::Filter::new()).unwrap(), 3);
+            assert_eq!(queue.get(id).unwrap().unwrap().status(), Status::Suspended);
+            queue.resume(CHILD).unwrap();
+            assert_eq!(queue.handle(PARENT, id).unwrap().wait().unwrap(), 3);
+        }
+    }
+
     fn a_claimed_task_ends_only_when_its_handler_returns_and_can_then_be_requeued(backend: &Backend) {
         let queue = backend.queue(1);
         let gate = hold_at_gate(&queue, JOB);

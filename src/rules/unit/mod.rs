@@ -13,7 +13,7 @@ use super::place::Place;
 use super::{Effects, Transition, groups};
 use crate::store::{self, InboxChange, Source, Tally, Writes};
 use crate::task::Name;
-use crate::task::record::Record;
+use crate::task::record::{Origin, Record};
 use crate::time::Time;
 use crate::{Error, NodeId, Result, TaskId};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -169,6 +169,23 @@ impl<'a> Unit<'a> {
         self.entries.push(Entry { record, filed: None, apart, fate: Fate::Changed, settled: false });
         self.unsettled.push(task);
         task
+    }
+
+    /// Inserts a record whose id this very unit may have removed: no store can both write and remove one.
+    pub(super) fn insert_again(&mut self, mut record: Record) -> Result<Task> {
+        let Some(index) = self.entries.iter().position(|entry| entry.record.id == record.id) else {
+            return Ok(self.insert(record));
+        };
+        // This takes the old one out of the indexes.
+        self.settle()?;
+        let task = Task(index as u32);
+        self.by_id.insert(record.id, Some(task));
+        let entry = self.touch(task);
+        if entry.record.origin != Origin::New {
+            record.origin = Origin::OwnInput;
+        }
+        (entry.record, entry.fate) = (record, Fate::Changed);
+        Ok(task)
     }
 
     /// Deletes the record, its text and its index entries.
