@@ -41,6 +41,8 @@ mod limits;
 mod linger;
 pub mod observe;
 mod open;
+#[cfg(test)]
+mod proof;
 mod queue;
 mod rules;
 mod store;

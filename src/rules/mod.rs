@@ -4,6 +4,8 @@
 //! refuses an operation does so before it writes, so that the others in its group can commit. Only
 //! [`Error::Store`](crate::Error::Store) abandons the whole unit.
 
+#[cfg(test)]
+pub(crate) mod audit;
 pub(crate) mod cancel;
 pub(crate) mod chores;
 pub(crate) mod claim;
@@ -37,5 +39,6 @@ pub(crate) use effects::Effects;
 pub use effects::Transition;
 pub(crate) use unit::{Task, Unit};
 
-/// How many records one unit may spend on work that has no bound of its own.
-pub(crate) const STEP: usize = 2048;
+/// How many records one unit may spend on work that has no bound of its own. The crate's own tests take
+/// small steps, so that a few tasks are enough to break such work off and resume it.
+pub(crate) const STEP: usize = if cfg!(test) { 8 } else { 2048 };

@@ -1,0 +1,271 @@
+//! Seeded sequences of operations, clock moves, failed calls and crashes, among nodes with no threads.
+
+mod operations;
+
+use super::job::{self, KINDS, Script, Stage, State, Token};
+use super::site::{Backend, Site};
+use super::tap::{Fault, Wire};
+use super::{Run, seeds};
+use crate::rules::nodes;
+use crate::task::record::{Field, Phase};
+use crate::testing::TestQueue;
+use crate::time::Time;
+use crate::{Filter, Leased, Limits, NodeId, Queue, Status, TaskRecord};
+use fastrand::Rng;
+use parking_lot::Mutex;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::time::Duration;
+
+const MOVES: usize = 120;
+const START: Time = Time(1_800_000_000_000_000);
+
+struct Node {
+    queue: TestQueue,
+    wire: Arc<Wire>,
+    is_running: AtomicBool,
+    /// How many commits there had been when it last had its turn.
+    seen: AtomicU64,
+}
+
+struct World {
+    site: Site,
+    rng: Mutex<Rng>,
+    nodes: Mutex<Vec<Arc<Node>>>,
+    loans: Mutex<Vec<Leased<Script>>>,
+    steps: Mutex<BTreeMap<u64, u64>>,
+    /// Whether finished tasks go without being purged.
+    expires: bool,
+    /// Nothing more is to be stirred up.
+    calm: AtomicBool,
+}
+
+impl World {
+    fn rng(&self) -> Rng {
+        self.rng.lock().fork()
+    }
+
+    fn now(&self) -> Time {
+        self.site.common.clock.lock().unwrap()
+    }
+
+    fn set_time(&self, now: Time) {
+        *self.site.common.clock.lock() = Some(now);
+        self.site.common.mirror.lock().set_time(now);
+        self.nodes.lock().iter().for_each(|node| node.queue.set_time(now));
+    }
+
+    fn start_node(self: &Arc<Self>) -> Arc<Node> {
+        let wire = Arc::<Wire>::default();
+        wire.repeats.store(self.rng().u8(..3) == 0, SeqCst);
+        let builder = Queue::builder().rest_after(u32::MAX, Duration::ZERO).backoff(|_| Duration::from_secs(3));
+        let builder = if self.expires { builder.retention(Duration::from_secs(10)).keep_finished(10) } else { builder };
+        let queue = TestQueue::over(builder, self.site.tap(&wire)).unwrap();
+        queue.set_time(self.now());
+        for kind in KINDS {
+            let (world, wire) = (Arc::downgrade(self), wire.clone());
+            queue.register_resumable(kind, move |ctx, script| {
+                let world = world.upgrade().filter(|_| !wire.has_crashed()).ok_or("the process is dead")?;
+                job::round(ctx, script, &mut world.rng(), &Round { world, wire: &wire })
+            });
+        }
+        Arc::new(Node { queue, wire, is_running: false.into(), seen: 0.into() })
+    }
+
+    /// Runs what is due on the node, unless this is called from there.
+    fn run(&self, node: &Node) {
+        if node.is_running.swap(true, SeqCst) {
+            return;
+        }
+        // In place of the watcher: a node is told to look only if another may have committed.
+        if self.site.is_shared && self.site.common.mirror.lock().commits != node.seen.load(SeqCst) {
+            node.queue.set_time(self.now());
+        }
+        node.queue.run();
+        node.is_running.store(false, SeqCst);
+    }
+
+    /// Declares dead a node with a lease, as a peer's keeper would.
+    fn reap(&self, node: NodeId) {
+        self.site.write(|unit| {
+            let peer = nodes::all(unit)?.into_iter().find(|peer| peer.id == node);
+            peer.map_or(Ok(()), |peer| nodes::reap(unit, node, peer.beats).map(drop))
+        });
+    }
+
+    fn make_move(self: &Arc<Self>) {
+        let rng = &mut self.rng();
+        let node = rng.choice(self.nodes.lock().clone()).unwrap();
+        match rng.u8(..40) {
+            0..=5 => self.run(&node),
+            6..=8 => self.set_time(self.now().plus(job::span(rng))),
+            9 => self.set_time(self.now().minus(job::span(rng) * rng.u32(1..4))),
+            10..=12 if self.site.is_shared => {
+                let faults =
+                    [Fault::Refused, Fault::Midway(rng.u32(..12)), Fault::Lost, Fault::Unanswered, Fault::Crash];
+                node.wire.fail_after(rng.u64(..4), rng.choice(faults).unwrap());
+            }
+            // The node may be alive, and in the middle of a round.
+            13 if self.site.is_shared => {
+                let records = self.site.common.mirror.lock().records.clone();
+                rng.choice(Vec::from_iter(records.values().filter_map(|record| record.claim())))
+                    .into_iter()
+                    .for_each(|claim| self.reap(claim.node));
+            }
+            _ => operations::apply(self, &node, rng),
+        }
+    }
+
+    fn replace_crashed_nodes(self: &Arc<Self>) {
+        let nodes = self.nodes.lock().clone();
+        for (index, _) in nodes.iter().enumerate().filter(|(_, node)| node.wire.has_crashed()) {
+            let node = self.start_node();
+            self.nodes.lock()[index] = node;
+        }
+    }
+
+    fn check(&self) -> Vec<TaskRecord> {
+        let records = self.site.audit();
+        let mirror = self.site.common.mirror.lock();
+        for record in &records {
+            let (life, state) = (job::life(record), record.json(Field::State));
+            let made = state.map_or(0, |state| state.decode::<State>().unwrap().tokens);
+            let stored = mirror.tokens.range(Token { life, number: 0 }..Token { life: life + 1, number: 0 });
+            assert!(stored.map(|token| token.number).eq(1..=made), "state and work differ: {:?}", record.0);
+        }
+        records
+    }
+
+    /// With nothing in its way, a node leaves no work that it could do.
+    fn check_that_work_is_done(&self, node: &Node) {
+        node.wire.mend();
+        self.run(node);
+        let mirror = self.site.common.mirror.lock();
+        node.seen.store(mirror.commits, SeqCst);
+        // One that must run alone holds up those behind it.
+        if mirror.records.values().any(|record| record.more().crashes >= 3) {
+            return;
+        }
+        for record in mirror.records.values() {
+            let control = mirror.control(&record.kind);
+            let limits = Limits { concurrency_per_group: None, rate_per_group: None, ..control.limits };
+            let is_left = record.phase == Phase::Ready && !control.paused && limits == Limits::new();
+            let is_late = TaskRecord(record.clone()).due_at().is_some_and(|due| due <= self.now().into());
+            assert!(!is_left && !is_late, "a node went idle and left {record:?}");
+        }
+    }
+
+    /// Everything ends, under whatever limits are in force, and a purge leaves nothing.
+    fn wind_up(self: &Arc<Self>) {
+        self.calm.store(true, SeqCst);
+        self.nodes.lock().iter().for_each(|node| node.wire.mend());
+        self.loans.lock().clear();
+        let others = self.nodes.lock().split_off(1);
+        drop(others);
+        self.replace_crashed_nodes();
+        let node = self.nodes.lock()[0].clone();
+        let queue = &node.queue;
+        if self.site.is_shared {
+            queue.nodes().unwrap().iter().for_each(|peer| self.reap(peer.id));
+        }
+        queue.schedules().unwrap().iter().for_each(|info| assert!(queue.remove_schedule(&info.name).unwrap()));
+        queue.shared_map::<u64>(operations::MAP).clear().unwrap();
+        KINDS.into_iter().for_each(|kind| queue.resume(kind).unwrap());
+        for turn in 0.. {
+            self.set_time(self.now().plus(Duration::from_secs(1000)));
+            self.check_that_work_is_done(&node);
+            let live: Vec<_> = self.check().into_iter().filter(|record| !record.status().is_terminal()).collect();
+            if live.is_empty() {
+                break;
+            }
+            assert!(turn < 2000, "these never end: {:#?}", live.iter().map(|record| &record.0).collect::<Vec<_>>());
+            let listening = |record: &&TaskRecord| record.0.more().wait.is_some_and(|wait| wait.notified);
+            for record in live.iter().filter(|record| record.status() == Status::Suspended).filter(listening) {
+                queue.notify(record.id(), &operations::token(&mut self.rng())).unwrap();
+            }
+        }
+        let left = self.check().len() as u64;
+        let purged = queue.purge(&Filter::new()).unwrap();
+        assert!(purged == left || self.expires, "{purged} of {left} were purged");
+        self.run(&node);
+        assert_eq!(queue.shutdown(Duration::from_secs(60)).unwrap().unfinished, []);
+        self.site.assert_empty();
+    }
+}
+
+struct Round<'a> {
+    world: Arc<World>,
+    wire: &'a Wire,
+}
+
+impl Stage for Round<'_> {
+    fn interleave(&self) {
+        if !self.world.calm.load(SeqCst) && self.world.rng().bool() {
+            self.world.make_move();
+        }
+    }
+
+    fn note_step(&self, life: u64, result: u64) {
+        if !self.wire.has_crashed() {
+            let first = *self.world.steps.lock().entry(life).or_insert(result);
+            self.world.site.common.mirror.lock().require(first == result, "a step has one result", life);
+        }
+    }
+
+    fn require(&self, holds: bool, rule: &str, of: &TaskRecord) {
+        self.world.site.common.mirror.lock().require(holds, rule, &of.0);
+    }
+}
+
+fn play(backend: &Backend, rounds: u64) {
+    for seed in seeds(rounds) {
+        let _run = Run(format!("PROOF_SEED={seed} PROOF_ROUNDS=1"));
+        let world = Arc::new(World {
+            site: Site::new(backend),
+            rng: Mutex::new(Rng::with_seed(seed)),
+            nodes: Mutex::default(),
+            loans: Mutex::default(),
+            steps: Mutex::default(),
+            expires: seed % 4 == 3,
+            calm: false.into(),
+        });
+        world.set_time(START);
+        let nodes = (0..if world.site.is_shared { 2 } else { 1 }).map(|_| world.start_node()).collect();
+        *world.nodes.lock() = nodes;
+        for turn in 0..MOVES {
+            // Moves within rounds make more rounds, so there must be a bound on them.
+            world.calm.store(turn % 10 == 9, SeqCst);
+            if turn % 10 == 9 {
+                let node = world.nodes.lock()[0].clone();
+                world.check_that_work_is_done(&node);
+            } else {
+                world.make_move();
+            }
+            world.replace_crashed_nodes();
+            world.check();
+        }
+        world.wind_up();
+    }
+}
+
+#[test]
+fn any_sequence_keeps_the_contract_in_memory() {
+    play(&Backend::Memory, 4);
+}
+
+#[test]
+fn any_sequence_keeps_the_contract_among_nodes() {
+    play(&Backend::SharedMemory, 12);
+}
+
+#[test]
+fn any_sequence_keeps_the_contract_on_sqlite() {
+    play(&Backend::Sqlite, 2);
+}
+
+#[cfg(feature = "redis")]
+#[test]
+fn any_sequence_keeps_the_contract_on_redis() {
+    play(&Backend::redis(), 1);
+}

@@ -1,0 +1,186 @@
+//! One random call from outside, and what its answer says of the store.
+
+use super::{Node, World};
+use crate::proof::job::{self, KINDS, Token};
+use crate::task::record::Record;
+use crate::{Error, Filter, Limits, Missed, Result, Schedule, Status, TaskId};
+use fastrand::Rng;
+use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::SeqCst;
+
+pub const MAP: &str = "map";
+const STATUSES: [Status; 6] =
+    [Status::Queued, Status::Running, Status::Suspended, Status::Completed, Status::Failed, Status::Cancelled];
+
+type Records = BTreeMap<TaskId, Record>;
+
+/// A token that no round makes.
+pub fn token(rng: &mut Rng) -> Token {
+    Token { life: 0, number: rng.u64(..) }
+}
+
+pub fn apply(world: &World, node: &Node, rng: &mut Rng) {
+    let (faults, seed) = (node.wire.faults.load(SeqCst), rng.get_seed());
+    let answer = call(world, node, rng);
+    let disturbed = node.wire.faults.load(SeqCst) != faults;
+    let holds = match &answer {
+        _ if node.wire.has_crashed() => true,
+        Ok(Answer::Right) => true,
+        Ok(Answer::Wrong(_)) => false,
+        Ok(Answer::HalfDone(_)) => disturbed,
+        // A loan may be another node's.
+        Err(Error::Store(_) | Error::Batch { .. }) => true,
+        Err(error) => {
+            matches!(error, Error::NotFound(_) | Error::Forgotten | Error::Cancelled(_) | Error::LeaseLost(_))
+        }
+    };
+    let said = answer.map(|answer| match answer {
+        Answer::Right => "",
+        Answer::Wrong(what) | Answer::HalfDone(what) => what,
+    });
+    world.site.common.mirror.lock().require(holds, "a call tells the truth", (said, seed));
+}
+
+enum Answer {
+    Right,
+    Wrong(&'static str),
+    /// Which is right only if a store call failed, and so left chores to others.
+    HalfDone(&'static str),
+}
+
+fn answer(holds: bool, what: &'static str) -> Answer {
+    if holds { Answer::Right } else { Answer::Wrong(what) }
+}
+
+fn call(world: &World, node: &Node, rng: &mut Rng) -> Result<Answer> {
+    let (queue, kind) = (&node.queue, KINDS[rng.usize(..2)]);
+    let mirror = || world.site.common.mirror.lock();
+    let before = mirror().records.clone();
+    let live: Vec<_> = before.values().filter(|record| record.end().is_none()).collect();
+    let target = if rng.bool() { rng.choice(live) } else { rng.choice(before.values()) };
+    let id = target.map_or(TaskId(0), |record| record.id);
+    let mut filter = if rng.bool() { Filter::new().kind(kind) } else { Filter::new() };
+    if rng.bool() {
+        filter = filter.status(rng.choice(STATUSES).unwrap());
+    }
+    let (name, token) = (job::key(rng), token(rng));
+    match rng.u8(..36) {
+        0..=3 => {
+            let stored = queue.submit(job::task(rng, 2, Some(token)));
+            let is_there = mirror().tokens.contains(&token);
+            let in_doubt = stored.as_ref().is_err_and(Error::is_in_doubt);
+            return Ok(answer(in_doubt || stored.is_ok() == is_there, "submit"));
+        }
+        4..=6 => {
+            let handle = queue.submit(job::task(rng, 2, None).key(&name))?;
+            return Ok(answer(mirror().ever.contains(&handle.id()), "submit with a key"));
+        }
+        7 => _ = queue.submit_all((0..rng.u8(..12)).map(|_| job::task(rng, 1, None)).collect::<Vec<_>>())?,
+        8..=10 => {
+            queue.cancel(id)?;
+            let after = mirror().records.clone();
+            let escaped = |task: &Record| task.end().is_none() && !task.more().cancelling && is_under(&after, task, id);
+            return Ok(if after.values().any(escaped) { Answer::HalfDone("cancel") } else { Answer::Right });
+        }
+        11..=12 => _ = queue.requeue(id)?,
+        13..=14 => {
+            queue.notify(id, &token)?;
+            return Ok(answer(mirror().tokens.contains(&token) || world.expires, "notify"));
+        }
+        15..=17 => {
+            let limits = limits(rng);
+            queue.set_limits(kind, limits)?;
+            return Ok(answer(mirror().control(kind.name()).limits == limits, "set_limits"));
+        }
+        18 => queue.pause(kind)?,
+        19..=20 => queue.resume(kind)?,
+        21 => _ = queue.purge(&filter)?,
+        22 => _ = queue.purge(&filter.older_than(job::span(rng)))?,
+        23..=24 => _ = queue.requeue_all(&filter)?,
+        25 => _ = queue.cancel_all(&filter)?,
+        26 => {
+            let loans = queue.pop_many(KINDS[1], rng.usize(1..4))?;
+            world.loans.lock().extend(loans);
+        }
+        27..=28 => {
+            let loan = world.loans.lock().pop();
+            match (loan, rng.u8(..4)) {
+                (Some(loan), 0) => loan.finish(())?,
+                (Some(loan), 1) => loan.fail("bad luck")?,
+                (Some(loan), 2) => loan.put_back()?,
+                (Some(_), _) => {}
+                (None, _) => _ = queue.take(KINDS[1])?,
+            }
+        }
+        29 => queue.schedule(&name, schedule(rng), job::task(rng, 0, None))?,
+        30 => {
+            _ = match rng.u8(..3) {
+                0 => queue.pause_schedule(&name)?,
+                1 => queue.resume_schedule(&name)?,
+                _ => queue.remove_schedule(&name)?,
+            }
+        }
+        31 => {
+            let map = if rng.bool() { queue.tree_map(id) } else { queue.shared_map(MAP) };
+            map.put(&name, &token.number)?;
+            return Ok(answer(map.get(&name)? == Some(token.number), "put"));
+        }
+        32 => {
+            let (lock, second) = (queue.try_lock(&name, job::span(rng))?, queue.try_lock(&name, job::span(rng))?);
+            return Ok(answer(lock.is_none() || second.is_none(), "try_lock"));
+        }
+        33 => {
+            let (counts, of_kind) = (queue.counts(kind)?, before.values().filter(|task| task.kind == kind.name()));
+            let with = |status| of_kind.clone().filter(|task| Status::of(task.phase) == status).count() as u64;
+            let told =
+                [counts.queued, counts.running, counts.suspended, counts.completed, counts.failed, counts.cancelled];
+            // The memory store goes on counting the ended tasks that it has dropped.
+            let compared = if world.expires { 3 } else { 6 };
+            return Ok(answer(told[..compared] == STATUSES.map(with)[..compared], "counts"));
+        }
+        _ => {
+            let filter = if rng.bool() { filter.newest_first() } else { filter };
+            let (mut listed, mut after) = (Vec::new(), None);
+            while let page = queue.list(&filter, after.as_ref(), rng.usize(1..9))?
+                && {
+                    listed.extend(page.records.iter().map(|record| record.id()));
+                    page.next.is_some()
+                }
+            {
+                after = page.next;
+            }
+            listed.sort();
+            let selected = before.values().filter(|task| {
+                filter.kind.as_ref().is_none_or(|kind| *kind == task.kind)
+                    && filter.status.is_none_or(|status| status == Status::of(task.phase))
+            });
+            return Ok(answer(selected.map(|task| task.id).eq(listed), "list"));
+        }
+    }
+    Ok(Answer::Right)
+}
+
+fn is_under(records: &Records, task: &Record, ancestor: TaskId) -> bool {
+    let parent = |task: &&Record| records.get(&task.more().lineage?.parent);
+    std::iter::successors(Some(task), parent).any(|task| task.id == ancestor)
+}
+
+fn limits(rng: &mut Rng) -> Limits {
+    (0..rng.u8(..3)).fold(Limits::new(), |limits, _| match (rng.u8(..6), rng.u32(1..3)) {
+        (0, count) => limits.concurrency(count),
+        (1, count) => limits.concurrency_per_node(count),
+        (2 | 3, count) => limits.concurrency_per_group(count),
+        (4, count) => limits.rate(count * 3, job::span(rng)),
+        (_, count) => limits.rate_per_group(count, job::span(rng)),
+    })
+}
+
+fn schedule(rng: &mut Rng) -> Schedule {
+    let schedule = if rng.bool() { Schedule::every(job::span(rng)) } else { Schedule::cron("* * * * *", "UTC") };
+    match rng.u8(..4) {
+        0 => schedule.missed(Missed::Skip),
+        1 => schedule.missed(Missed::Backfill(3)),
+        2 => schedule.forbid_overlap(),
+        _ => schedule,
+    }
+}

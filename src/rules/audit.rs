@@ -1,0 +1,206 @@
+//! For tests: works out from the records what every index, count and cell should be, and compares.
+
+use super::chores::Chore;
+use super::keys::{self, Owned};
+use super::place::{PURGEABLE, Place, SCHEDULES, Shelf};
+use super::runs::{Run, RunCell};
+use super::schedules::{Entry, State};
+use super::wait::{WaitId, wait_id};
+use super::{Unit, control};
+use crate::store::{Key, Space, Tally, Walk};
+use crate::task::Name;
+use crate::task::record::{Phase, Record, WaitOn};
+use crate::{Result, TaskId, TaskRecord};
+use serde::de::DeserializeOwned;
+use std::collections::{BTreeMap, BTreeSet};
+
+type Records = BTreeMap<TaskId, Record>;
+
+/// Panics unless the store is in order. `ids` is every id that it has had. Returns its records.
+pub(crate) fn audit(unit: &mut Unit, ids: &[TaskId]) -> Result<Vec<TaskRecord>> {
+    unit.settle()?;
+    unit.fetch(ids.iter().copied())?;
+    let tasks: Vec<_> = ids.iter().filter_map(|&id| unit.find(id).transpose()).collect::<Result<_>>()?;
+    let records: Records = tasks.iter().map(|&task| (unit[task].id, unit[task].clone())).collect();
+    let chores: Vec<Chore> = all(unit, Space::Chore)?.into_iter().map(|(_, chore)| chore).collect();
+    indexes(unit, &records)?;
+    tallies(unit, &records)?;
+    groups(unit, &records, &chores)?;
+    belongings(unit, &records, &chores)?;
+    trees(&records, &chores);
+    waits(unit, &records, &chores)?;
+    unit.snapshots(&tasks)
+}
+
+/// The cells that are neither settings nor facts about the whole store, nor keys that a round has reserved.
+pub(crate) fn leftovers(unit: &mut Unit) -> Result<Vec<Key>> {
+    use Space::*;
+    let mut left = Vec::new();
+    let of_tasks = [Chore, Stop, Group, Children, Place, Listing, Text, Owned];
+    for space in of_tasks.into_iter().chain([Firing, Schedule, ScheduledTask, Shared, Node, Feed]) {
+        left.extend(all::<()>(unit, space)?.into_iter().map(|(key, ())| key));
+    }
+    Ok(left)
+}
+
+fn all<T: DeserializeOwned>(unit: &mut Unit, space: Space) -> Result<Vec<(Key, T)>> {
+    unit.cells.walk(Walk::under(Key::new(space), usize::MAX))
+}
+
+fn indexes(unit: &mut Unit, records: &Records) -> Result<()> {
+    let (mut stored, mut expected) = (Vec::new(), Vec::new());
+    for space in [Space::Children, Space::Place, Space::Listing] {
+        for run in all::<RunCell>(unit, space)?.into_iter().map(Run::from_cell) {
+            stored.extend(run.ids().zip(run.seq.0..).map(|(id, seq)| (run.prefix.clone(), seq, id)));
+        }
+    }
+    for record in records.values() {
+        let family = record.more().lineage.map(|lineage| keys::children(lineage.parent));
+        let prefixes = [Place::of(record).prefix(record), keys::listing(&record.kind)].into_iter().chain(family);
+        expected.extend(prefixes.map(|prefix| (prefix, record.seq.0, record.id)));
+    }
+    stored.sort();
+    expected.sort();
+    assert_eq!(stored, expected, "the indexes differ from the records");
+    Ok(())
+}
+
+fn tallies(unit: &mut Unit, records: &Records) -> Result<()> {
+    let mut expected = BTreeMap::<Name, Tally>::new();
+    for record in records.values() {
+        let (place, tally) = (Place::of(record), expected.entry(record.kind.clone()).or_default());
+        tally[place.shelf as usize] += 1;
+        tally[PURGEABLE] += place.purgeable as i64;
+    }
+    let mut entries = BTreeSet::new();
+    for (_, state) in all::<State>(unit, Space::Schedule)? {
+        expected.entry(state.kind).or_default()[SCHEDULES] += i64::from(state.next.is_some());
+        entries.extend(state.next.map(|next| (next, state.name)));
+    }
+    let firings: Vec<_> = all::<Entry>(unit, Space::Firing)?.into_iter().map(|(_, entry)| entry).collect();
+    assert!(firings.len() == entries.len() && firings.iter().all(|entry| entries.contains(entry)), "{firings:?}");
+    let mut stored = unit.tallies(None)?;
+    stored.values_mut().for_each(|tally| tally[PURGEABLE + 1..SCHEDULES].fill(0));
+    [&mut stored, &mut expected].into_iter().for_each(|all| all.retain(|_, tally| *tally != Tally::default()));
+    assert_eq!(stored, expected, "the tallies differ from the records");
+    Ok(())
+}
+
+fn groups(unit: &mut Unit, records: &Records, chores: &[Chore]) -> Result<()> {
+    // Held, with a slot, and with a slot but not running.
+    let mut counts = BTreeMap::<(Name, Name), [i64; 3]>::new();
+    for record in records.values() {
+        let Some(group) = &record.more().group else { continue };
+        let (shelf, slot) = (Place::of(record).shelf, record.more().slot.is_some());
+        let needs_slot = matches!(record.phase, Phase::Ready | Phase::Running(_) | Phase::Throttled(_));
+        assert!(slot == needs_slot || matches!(record.phase, Phase::Deferred(_)), "a wrong slot: {record:?}");
+        if slot || shelf == Shelf::Held {
+            let sums = counts.entry((record.kind.clone(), group.clone())).or_default();
+            sums.iter_mut().zip([!slot, slot, slot && shelf != Shelf::Running]).for_each(|(n, is)| *n += i64::from(is));
+        }
+    }
+    let cell = |(kind, group): &(Name, Name)| keys::groups(kind).bytes(group.as_bytes());
+    let expected: BTreeMap<_, _> = counts.iter().map(|(name, sums)| (cell(name), *sums)).collect();
+    assert_eq!(BTreeMap::from_iter(all(unit, Space::Group)?), expected, "the groups' counts differ from the records");
+    if !chores.iter().any(|chore| matches!(chore, Chore::Refile(..) | Chore::Regroup(..))) {
+        for (name, [held, slots, waiting]) in counts {
+            let full = control::get(unit, &name.0)?.limits.concurrency_per_group.is_some_and(|n| slots >= n.into());
+            assert!(held == 0 || waiting > 0 || full, "nothing will call the next task of {name:?}");
+        }
+    }
+    Ok(())
+}
+
+/// Every cell under a task's id or key has that task, and the other way round.
+fn belongings(unit: &mut Unit, records: &Records, chores: &[Chore]) -> Result<()> {
+    let (mut texts, mut stops, mut mail) = (Vec::new(), BTreeMap::new(), Vec::new());
+    let named = BTreeMap::<Key, TaskId>::from_iter(all(unit, Space::Key)?);
+    for (&id, record) in records {
+        let more = record.more();
+        texts.extend(record.texts().filter(|(_, text)| text.here().is_none()).map(|(field, _)| keys::text(id, field)));
+        mail.extend((more.mail.read..more.mail.sent).map(|number| keys::owned(id, Owned::Mail).number(number)));
+        if more.cancelling {
+            let claim = record.claim().expect("a cancel waits only for a claimed task");
+            stops.insert(keys::stops(claim.node).number(id.0), claim.number);
+        }
+        if let Some(key) = &more.key {
+            assert_eq!(named.get(&keys::task_key(&record.kind, key)), Some(&id), "a task has lost its key");
+        }
+        if let Some(claim) = record.claim() {
+            let recovering = chores.iter().any(|chore| matches!(chore, Chore::Recover(node, _) if *node == claim.node));
+            assert!(recovering || super::nodes::is_alive(unit, claim.node)?, "nobody holds {record:?}");
+        }
+    }
+    assert!(all::<()>(unit, Space::Text)?.into_iter().map(|(key, ())| key).eq(texts), "text is lost or left over");
+    assert_eq!(BTreeMap::from_iter(all(unit, Space::Stop)?), stops);
+    let mut stored_mail = Vec::new();
+    for (key, ()) in all(unit, Space::Owned)? {
+        let id = owner(&key);
+        match records.get(&id) {
+            Some(record) => assert!(record.more().owns_cells, "a purge would leave {key:?}"),
+            None => assert!(is_being_purged(chores, id), "{key:?} has no task"),
+        }
+        if records.contains_key(&id) && key.starts_with(&keys::owned(id, Owned::Mail)) {
+            stored_mail.push(key);
+        }
+    }
+    assert_eq!(stored_mail, mail, "mail is lost or left over");
+    Ok(())
+}
+
+fn trees(records: &Records, chores: &[Chore]) {
+    // Open children, descendants and open descendants.
+    let mut sums = BTreeMap::<TaskId, [u64; 3]>::new();
+    for record in records.values() {
+        let Some(lineage) = record.more().lineage else { continue };
+        let elder = |id| records.get(&id).filter(|elder| elder.seq < record.seq);
+        let (open, parent) = (u64::from(record.end().is_none()), elder(lineage.parent));
+        assert!(parent.is_some() || is_being_purged(chores, lineage.parent), "an orphan: {record:?}");
+        assert!(!is_being_purged(chores, lineage.parent) || open == 0, "a purge will take {record:?}");
+        if elder(lineage.root).is_none() {
+            assert_eq!(open, 0, "a live task has no root: {record:?}");
+            continue;
+        }
+        sums.entry(lineage.root).or_default()[1] += 1;
+        sums.entry(lineage.root).or_default()[2] += open;
+        if parent.is_some_and(|parent| parent.more().era < record.seq) {
+            sums.entry(lineage.parent).or_default()[0] += open;
+        }
+    }
+    for (id, record) in records {
+        let more = record.more();
+        let stored = [more.open_children, more.descendants, more.open_descendants];
+        assert_eq!(stored, sums.get(id).copied().unwrap_or_default(), "a tree is miscounted: {record:?}");
+    }
+}
+
+/// No task waits for what has happened.
+fn waits(unit: &mut Unit, records: &Records, chores: &[Chore]) -> Result<()> {
+    let mut watches = BTreeMap::<(TaskId, WaitId), u64>::new();
+    for (&id, record) in records.iter().filter(|(_, record)| record.more().watched) {
+        let telling = chores.iter().any(|chore| matches!(chore, Chore::TellWatchers(ended) if *ended == id));
+        for (key, wait) in unit.cells.walk(Walk::under(keys::owned(id, Owned::Watchers), usize::MAX))? {
+            assert!(record.end().is_none() || telling, "the watchers of {record:?} were not told");
+            *watches.entry((TaskId(key.last_number()), wait)).or_default() += 1;
+        }
+    }
+    for record in records.values().filter(|record| matches!(record.phase, Phase::Suspended(_))) {
+        let (more, wait) = (record.more(), record.more().wait.expect("a suspended task has a wait"));
+        let waits = match wait.on {
+            WaitOn::Children => more.open_children > 0,
+            WaitOn::Tasks { open } => watches.get(&(record.id, wait_id(record))) == Some(&open),
+            WaitOn::Mail | WaitOn::Time => true,
+        };
+        let has_mail = wait.notified && more.mail.sent > more.mail.read.max(more.mail.announced);
+        assert!(waits && !has_mail, "a task is stranded: {record:?}");
+    }
+    Ok(())
+}
+
+fn owner(key: &Key) -> TaskId {
+    TaskId(Key::from_bytes(&key[..keys::all_owned(TaskId(0)).len()]).last_number())
+}
+
+fn is_being_purged(chores: &[Chore], id: TaskId) -> bool {
+    chores.iter().any(|chore| matches!(chore, Chore::Purge(purged, _) if *purged == id))
+}
