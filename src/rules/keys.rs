@@ -12,7 +12,7 @@ pub(super) enum Mark {
     Forgotten = 0,
     /// The time of the latest heartbeat.
     Clock = 1,
-    /// A number that changes whenever the clock is found to have been set back.
+    /// When the clock was last found to have been set back.
     SetBack = 2,
     /// Who watches, and where the feed ends.
     Feed = 8,

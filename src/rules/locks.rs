@@ -15,7 +15,7 @@ struct Held {
     since: Time,
     lease: Duration,
     /// [`Mark::SetBack`] as it was at `since`.
-    set_back: Option<u64>,
+    set_back: Option<Time>,
 }
 
 /// Takes the lock unless it is held, and returns its fencing number.
@@ -50,6 +50,6 @@ pub(crate) fn release(unit: &mut Unit, name: &str, fence: u64) -> Result<()> {
     Ok(())
 }
 
-fn read(unit: &mut Unit, name: &str) -> Result<(Option<Held>, Option<u64>)> {
+fn read(unit: &mut Unit, name: &str) -> Result<(Option<Held>, Option<Time>)> {
     Ok((unit.cells.get(keys::lock(name))?, unit.cells.get(keys::mark(Mark::SetBack))?))
 }

@@ -13,6 +13,8 @@ use std::time::Duration;
 
 /// A clock that steps back by less than this delays timers by no more than that.
 pub(super) const JUMP: Duration = Duration::from_secs(1);
+/// Each node finds a jump for itself, by its next heartbeat at the latest, and so within this long of the first.
+const SAME_JUMP: Duration = Duration::from_secs(10);
 
 /// Makes due a step's worth of these kinds' tasks whose time has come, and notes when the next one's comes.
 pub(crate) fn fire(unit: &mut Unit, kinds: &[Name]) -> Result<()> {
@@ -49,8 +51,11 @@ pub(crate) fn check_clock(unit: &mut Unit, earlier: Time) -> Result<()> {
     if earlier.since(unit.now) <= JUMP {
         return Ok(());
     }
-    let number = unit.reserve(1)?;
-    unit.cells.put(keys::mark(Mark::SetBack), &number)?;
+    // A new mark ends every lock's lease, and those taken since this jump was first found must stand.
+    let found: Option<Time> = unit.cells.get(keys::mark(Mark::SetBack))?;
+    if found.is_none_or(|found| !(found..found.plus(SAME_JUMP)).contains(&unit.now)) {
+        unit.cells.put(keys::mark(Mark::SetBack), &unit.now)?;
+    }
     chores::add(unit, &Chore::Rewind(None))?;
     chores::add(unit, &Chore::Reschedule(Name::default()))
 }
