@@ -35,6 +35,8 @@ pub struct Mirror {
     pub breaches: Vec<String>,
     /// Pools hold more tasks than they run, so claims say nothing of a kind's concurrency.
     pub claims_ahead: bool,
+    /// Ended tasks go unasked, perhaps in the commit that cancels them.
+    pub expires: bool,
     controls: BTreeMap<Name, Control>,
     leases: BTreeSet<NodeId>,
     /// The claims since the kind's limits changed or the clock was set back.
@@ -73,7 +75,7 @@ impl Mirror {
         for id in removed {
             self.records.remove(&id);
             let waited = before.get(&id).filter(|old| old.end().is_none() && old.claim().is_none());
-            self.require(waited.is_none(), "a task goes only once it has ended", waited);
+            self.require(waited.is_none() || self.expires, "a task goes only once it has ended", waited);
         }
         for new in &records {
             let old = before.get(&new.id).filter(|old| old.seq == new.seq);

@@ -6,6 +6,7 @@ use crate::rules::{Unit, cancel, chores, mail, purge};
 use crate::testing::TestQueue;
 use crate::{Json, Kind, Queue, Status, TaskId};
 use std::sync::Arc;
+use std::time::Duration;
 
 const NOTE: Kind<String> = Kind::new("note");
 const ROUND: Kind<()> = Kind::new("round");
@@ -52,4 +53,20 @@ fn a_task_that_inherits_the_id_of_a_purged_one_is_left_whole() {
         purge_what_was_promised(&backend, true);
         purge_what_was_promised(&backend, false);
     }
+}
+
+#[test]
+fn a_node_that_is_late_to_find_the_clock_set_back_ends_no_lock_taken_since() {
+    const HOUR: Duration = Duration::from_secs(3600);
+    let site = Site::new(&Backend::SharedMemory);
+    let nodes = [(); 2].map(|()| TestQueue::over(Queue::builder(), site.tap(&Arc::default())).unwrap());
+    let earlier = nodes[0].now() - HOUR;
+    for node in &nodes {
+        node.register(ROUND, |_, ()| Ok(()));
+        node.run();
+    }
+    nodes[0].set_time(earlier);
+    let _held = nodes[0].try_lock("door", HOUR).unwrap().unwrap();
+    nodes[1].set_time(earlier + Duration::from_secs(1));
+    assert!(nodes[1].try_lock("door", HOUR).unwrap().is_none());
 }

@@ -230,6 +230,7 @@ fn play(backend: &Backend, rounds: u64) {
             expires: seed % 4 == 3,
             calm: false.into(),
         });
+        world.site.common.mirror.lock().expires = world.expires;
         world.set_time(START);
         let nodes = (0..if world.site.is_shared { 2 } else { 1 }).map(|_| world.start_node()).collect();
         *world.nodes.lock() = nodes;

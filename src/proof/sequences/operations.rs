@@ -126,6 +126,9 @@ fn call(world: &World, node: &Node, rng: &mut Rng) -> Result<Answer> {
             return Ok(answer(map.get(&name)? == Some(token.number), "put"));
         }
         32 => {
+            // In these commits the node learns of any jump of the clock, which ends leases.
+            drop(queue.try_lock("other", job::span(rng))?);
+            queue.pause_schedule("none")?;
             let (lock, second) = (queue.try_lock(&name, job::span(rng))?, queue.try_lock(&name, job::span(rng))?);
             return Ok(answer(lock.is_none() || second.is_none(), "try_lock"));
         }
