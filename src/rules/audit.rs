@@ -202,5 +202,5 @@ fn owner(key: &Key) -> TaskId {
 }
 
 fn is_being_purged(chores: &[Chore], id: TaskId) -> bool {
-    chores.iter().any(|chore| matches!(chore, Chore::Purge(purged, _) if *purged == id))
+    chores.iter().any(|chore| matches!(chore, Chore::Purge(purged, ..) if *purged == id))
 }
