@@ -142,6 +142,14 @@ fn assert_whole(backend: &Backend) {
     assert_intact(backend);
 }
 
+#[test]
+fn a_file_of_format_1_is_read_whole_and_runs_to_its_end() {
+    let backend = Backend::sqlite();
+    fs::write(backend.location(), include_bytes!("fixtures/format-1.sqlite")).unwrap();
+    assert_eq!(number(&connect(&backend), "SELECT count(*) FROM taskloom_formats WHERE version = 1"), 2);
+    assert_whole(&backend);
+}
+
 /// With `PROOF_SAVE_TO`, it keeps the file there as the fixture of a new format.
 #[test]
 fn a_backup_of_a_running_store_is_read_whole_and_runs_to_its_end() {
