@@ -94,7 +94,9 @@ fn assert_events(backend: &Backend) {
 }
 
 fn run_to_the_end(queue: &Queue) {
-    assert!(queue.try_lock("lock", DAY).unwrap().is_none());
+    // A clock that is behind the file's counts as set back, which ends the lease of a lock.
+    let is_set_back = std::time::SystemTime::now() < job(queue, "done").submitted_at();
+    assert_eq!(queue.try_lock("lock", DAY).unwrap().is_some(), is_set_back);
     assert!(!queue.submit(JOB.task(String::new()).key("done")).unwrap().is_new());
     queue.register_resumable(JOB, |ctx, input| {
         Ok(Outcome::Done(match input.as_str() {
