@@ -2,19 +2,46 @@
 
 use super::site::{Backend, Site};
 use crate::rules::round::{self, Changes, Finish, RoundEnd};
-use crate::rules::{Unit, cancel, chores, mail, purge};
+use crate::rules::{STEP, Unit, cancel, chores, control, firings, mail, nodes, purge, submit};
+use crate::task::record::Claim;
 use crate::testing::TestQueue;
-use crate::{Json, Kind, Queue, Status, TaskId};
+use crate::{Json, Kind, Leased, Limits, Queue, Result, Schedule, Status, TaskId, Until};
 use std::sync::Arc;
 use std::time::Duration;
 
 const NOTE: Kind<String> = Kind::new("note");
 const ROUND: Kind<()> = Kind::new("round");
+const HOUR: Duration = Duration::from_secs(3600);
+
+fn node(site: &Site) -> TestQueue {
+    TestQueue::over(Queue::builder(), site.tap(&Arc::default())).unwrap()
+}
+
+/// A node, and a task on it that is ready.
+fn stage() -> (Site, TestQueue, TaskId) {
+    let site = Site::new(&Backend::SharedMemory);
+    let queue = node(&site);
+    let id = queue.submit(ROUND.task(())).unwrap().id();
+    (site, queue, id)
+}
+
+fn claim(loan: &Leased<()>) -> Claim {
+    loan.record().0.claim().unwrap()
+}
+
+fn status(queue: &Queue, id: TaskId) -> Status {
+    queue.get(id).unwrap().unwrap().status()
+}
+
+fn do_chores(unit: &mut Unit) -> Result<()> {
+    while chores::step(unit, None)? {}
+    Ok(())
+}
 
 /// A round is given the id of the task with a key. That task is purged, and then the round commits.
 fn purge_what_was_promised(backend: &Backend, in_one_commit: bool) {
     let site = Site::new(backend);
-    let queue = TestQueue::over(Queue::builder(), site.tap(&Arc::default())).unwrap();
+    let queue = node(&site);
     let note = |text: &str| NOTE.task(text.repeat(30)).key("k");
     let id = queue.submit(note("the old and long input")).unwrap().id();
     queue.submit(ROUND.task(())).unwrap();
@@ -30,7 +57,7 @@ fn purge_what_was_promised(backend: &Backend, in_one_commit: bool) {
     };
     let commit = |unit: &mut Unit| {
         let (tasks, messages) = (vec![(id, note("new").encode()?)], vec![(id, Json::new("new")?)]);
-        let (claim, end) = (loan.record().0.claim().unwrap(), RoundEnd::Done(Json::new(&())?));
+        let (claim, end) = (claim(&loan), RoundEnd::Done(Json::new(&())?));
         let finish = Finish { claim, end, changes: Some(Box::new(Changes { tasks, messages, ..Changes::default() })) };
         round::finish(unit, [finish].iter()).map(|refused| assert_eq!(refused, [] as [TaskId; 0]))
     };
@@ -40,7 +67,7 @@ fn purge_what_was_promised(backend: &Backend, in_one_commit: bool) {
         site.write(purge);
         site.write(commit);
     }
-    site.write(|unit| chores::step(unit, None).map(drop));
+    site.write(do_chores);
     site.audit();
     let record = queue.get(id).unwrap().unwrap();
     assert_eq!((record.status(), record.input(NOTE).unwrap()), (Status::Queued, "new".repeat(30)));
@@ -57,9 +84,8 @@ fn a_task_that_inherits_the_id_of_a_purged_one_is_left_whole() {
 
 #[test]
 fn a_node_that_is_late_to_find_the_clock_set_back_ends_no_lock_taken_since() {
-    const HOUR: Duration = Duration::from_secs(3600);
     let site = Site::new(&Backend::SharedMemory);
-    let nodes = [(); 2].map(|()| TestQueue::over(Queue::builder(), site.tap(&Arc::default())).unwrap());
+    let nodes = [(); 2].map(|()| node(&site));
     let earlier = nodes[0].now() - HOUR;
     for node in &nodes {
         node.register(ROUND, |_, ()| Ok(()));
@@ -69,4 +95,97 @@ fn a_node_that_is_late_to_find_the_clock_set_back_ends_no_lock_taken_since() {
     let _held = nodes[0].try_lock("door", HOUR).unwrap().unwrap();
     nodes[1].set_time(earlier + Duration::from_secs(1));
     assert!(nodes[1].try_lock("door", HOUR).unwrap().is_none());
+}
+
+#[test]
+fn a_checkpoint_that_is_sent_again_commits_once() {
+    let (site, queue, id) = stage();
+    let loan = queue.pop(ROUND).unwrap().unwrap();
+    let changes = Changes { messages: vec![(id, Json::new(&1).unwrap())], ..Changes::default() };
+    (0..2).for_each(|_| site.write(|unit| round::checkpoint(unit, claim(&loan), 0, &changes)));
+    assert_eq!(queue.unread_messages::<u8>(id).unwrap(), [1]);
+}
+
+#[test]
+fn an_earlier_claim_by_the_same_node_cannot_write() {
+    let (site, queue, id) = stage();
+    let earlier = claim(&queue.pop(ROUND).unwrap().unwrap());
+    let _loan = queue.pop(ROUND).unwrap().unwrap();
+    site.write(|unit| {
+        let stored = round::checkpoint(unit, earlier, 0, &Changes::default());
+        assert!(matches!(stored, Err(crate::Error::LeaseLost(lost)) if lost == id));
+        Ok(())
+    });
+}
+
+#[test]
+fn the_end_of_a_task_from_an_earlier_wait_wakes_nobody() {
+    let (site, queue, id) = stage();
+    let awaited = [(); 2].map(|()| queue.submit(NOTE.task(String::new())).unwrap().id());
+    for until in [Until::tasks([awaited[0]]).or_notified(), Until::tasks([awaited[1]])] {
+        let loan = queue.pop(ROUND).unwrap().unwrap();
+        let end = [Finish::new(claim(&loan), RoundEnd::Suspend(until.into()))];
+        site.write(|unit| round::finish(unit, end.iter()).map(drop));
+        queue.notify(id, &()).unwrap();
+    }
+    queue.cancel(awaited[0]).unwrap();
+    assert_eq!(status(&queue, id), Status::Suspended);
+}
+
+#[test]
+fn a_dead_node_gives_back_more_tasks_than_one_step_takes() {
+    let (site, queue, _) = stage();
+    queue.submit_all((0..3 * STEP).map(|_| ROUND.task(()))).unwrap();
+    let loans = queue.pop_many(ROUND, usize::MAX).unwrap();
+    site.write(|unit| nodes::leave(unit, claim(&loans[0]).node).and_then(|()| do_chores(unit)));
+    assert_eq!(queue.counts(ROUND).unwrap().queued, 1 + 3 * STEP as u64);
+}
+
+#[test]
+fn a_firing_that_two_nodes_have_planned_is_made_once() {
+    let (site, queue, _) = stage();
+    queue.schedule("hourly", Schedule::every(HOUR), NOTE.task(String::new())).unwrap();
+    *site.common.clock.lock() = Some((queue.now() + HOUR).into());
+    let plans = site.read(|unit| firings::plan(unit, &[NOTE.name().into()]));
+    (0..2).for_each(|_| site.write(|unit| firings::fire(unit, &plans).map(drop)));
+    assert_eq!(queue.counts(NOTE).unwrap().queued, 1);
+}
+
+#[test]
+fn a_new_limit_holds_before_the_waiting_tasks_have_been_put_in_line() {
+    let (site, queue, _) = stage();
+    queue.submit_all((0..3).map(|_| NOTE.task(String::new()).group("g"))).unwrap();
+    site.write(|unit| control::set_limits(unit, &NOTE.name().into(), Limits::new().concurrency_per_group(1)));
+    assert_eq!(queue.pop_many(NOTE, 3).unwrap().len(), 1);
+}
+
+#[test]
+fn a_cancel_that_is_still_spreading_spares_the_children_of_a_later_run() {
+    let (site, queue, id) = stage();
+    let loan = queue.pop(ROUND).unwrap().unwrap();
+    let spawn = |unit: &mut Unit| {
+        let child = crate::Submission { parent: Some(id), ..NOTE.task(String::new()).encode()? };
+        submit::submit(unit, [(None, &child)].into_iter(), u64::MAX).map(drop)
+    };
+    site.write(spawn);
+    loan.put_back().unwrap();
+    site.write(|unit| {
+        let task = unit.named(id)?;
+        cancel::cancel(unit, &[task])?;
+        submit::requeue(unit, &[task])?;
+        spawn(unit).and_then(|()| do_chores(unit))
+    });
+    let counts = queue.counts(NOTE).unwrap();
+    assert_eq!((counts.cancelled, counts.queued), (1, 1));
+}
+
+#[test]
+fn more_delays_than_one_step_takes_begin_again_when_the_clock_is_set_back() {
+    let (_site, queue, _) = stage();
+    queue.register(ROUND, |_, ()| Ok(()));
+    queue.submit_all((0..3 * STEP).map(|_| ROUND.task(()).after(HOUR))).unwrap();
+    queue.run();
+    queue.set_time(queue.now() - HOUR * 24);
+    queue.advance(HOUR);
+    assert_eq!(queue.counts(ROUND).unwrap().completed, 1 + 3 * STEP as u64);
 }
