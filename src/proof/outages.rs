@@ -175,12 +175,13 @@ fn tell_the_story(backend: &Backend, wire: &Arc<Wire>) {
 }
 
 /// Threads make the order and number of calls vary a little. With at least as many rounds as there
-/// are calls, about 200, each is failed in each way; fewer rounds are spread over them.
+/// are calls, each is failed in each way; fewer rounds are spread over them.
 fn fail_each_call(backend: &Backend, rounds: u64) {
     let wire = Arc::<Wire>::default();
     tell_the_story(backend, &wire);
     let (calls, seeds) = (wire.calls.load(SeqCst), seeds(rounds));
     let stride = (calls / seeds.len().max(1) as u64).max(1);
+    println!("the story makes about {calls} calls");
     for (round, seed) in seeds.enumerate() {
         let call = seed.wrapping_add(round as u64 * (stride - 1)) % calls;
         let midway = Fault::Midway(fastrand::Rng::with_seed(seed).u32(..10));
