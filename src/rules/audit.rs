@@ -99,6 +99,13 @@ fn groups(unit: &mut Unit, records: &Records, chores: &[Chore]) -> Result<()> {
             sums.iter_mut().zip([!slot, slot, slot && shelf != Shelf::Running]).for_each(|(n, is)| *n += i64::from(is));
         }
     }
+    if !chores.iter().any(|chore| matches!(chore, Chore::Refile(..))) {
+        let rated = super::query::kinds(unit)?.into_iter().filter(|(_, (_, set))| set.limits.rate_per_group.is_some());
+        let rated: Vec<_> = rated.map(|(kind, _)| keys::windows(&kind)).collect();
+        for (key, ()) in all(unit, Space::Window)? {
+            assert!(rated.iter().any(|prefix| key.starts_with(prefix)), "{key:?} has outlived its rate");
+        }
+    }
     let cell = |(kind, group): &(Name, Name)| keys::groups(kind).bytes(group.as_bytes());
     let expected: BTreeMap<_, _> = counts.iter().map(|(name, sums)| (cell(name), *sums)).collect();
     assert_eq!(BTreeMap::from_iter(all(unit, Space::Group)?), expected, "the groups' counts differ from the records");

@@ -96,6 +96,15 @@ pub(super) fn fill_slots(unit: &mut Unit) -> Result<()> {
 /// Looks at up to `limit` of the kind's waiting tasks past `after`, and takes from each the rank, the slot or
 /// the wait for a rate that older limits gave it. Returns how many.
 pub(super) fn refile(unit: &mut Unit, kind: &Name, after: Option<&[u8]>, limit: usize) -> Result<usize> {
+    // Only claims under a rate sweep the windows, so without one they go here.
+    if after.is_none() && control::get(unit, kind)?.limits.rate_per_group.is_none() {
+        let windows = unit.cells.walk::<()>(Walk::under(keys::windows(kind), limit))?;
+        let more = windows.len() == limit;
+        windows.into_iter().for_each(|(key, ())| unit.cells.delete(key));
+        if more {
+            return chores::add(unit, &Chore::Refile(kind.clone(), None)).map(|()| limit);
+        }
+    }
     let waiting = [Shelf::Ready, Shelf::Held, Shelf::Deferred];
     let shelves = query::stocked(unit, Some(std::slice::from_ref(kind)), &waiting)?;
     let found = Merge::resume(unit, shelves, Direction::Forward, after)?.take(unit, limit)?;
