@@ -101,6 +101,28 @@ on_every_backend!(
         assert_eq!(heard.all(), ["on_submitted queued 1 0", "on_terminal cancelled 1 0", "on_requeued queued 1 0"]);
     }
 
+    fn a_slow_listener_holds_back_wakes_by_timer(backend: &Backend) {
+        let (gate, slow) = Gate::pair();
+        let queue = backend.open(builder(1).listener(listener_fn(move |_, task| {
+            if task.kind() == BULK.name() {
+                slow.pass();
+            }
+        })));
+        queue.register_resumable(JOB, |ctx, count| {
+            if ctx.is_resumed() {
+                return Ok(Outcome::Done(()));
+            }
+            (0..count).try_for_each(|n| ctx.submit(BULK.task(n)).map(drop))?;
+            Ok(Outcome::Suspend(Until::elapsed(std::time::Duration::ZERO)))
+        });
+        let task = queue.submit(JOB.task(17_000)).unwrap();
+        gate.await_arrivals(1);
+        assert!(matches!(task.wait_timeout(MOMENT), Err(Error::TimedOut)));
+        assert_eq!(record(&queue, task.id()).status(), Status::Suspended);
+        gate.open();
+        output(&task);
+    }
+
     fn a_slow_listener_pauses_claims_and_submits_but_no_commit_and_loses_nothing(backend: &Backend) {
         let (queue, gate) = swamp(backend, builder(1));
         assert!(matches!(queue.try_submit(JOB.task(1)), Err(TrySubmitError::Full(_))));

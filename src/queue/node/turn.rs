@@ -18,6 +18,8 @@ use std::time::{Duration, Instant};
 
 /// With a timer set, the node looks at the clock this often, in case it has jumped.
 const CLOCK_CHECK: Duration = Duration::from_secs(1);
+/// How often it looks whether listeners that held its timers and chores back have caught up.
+const LISTENER_CHECK: Duration = Duration::from_millis(20);
 
 /// What only the thread that leads a commit touches.
 #[derive(Default)]
@@ -68,6 +70,8 @@ pub(super) struct Turn<'a> {
     /// The node lets this commit go by.
     put_off: bool,
     owed: bool,
+    /// The listeners are too far behind to be told of wakes and cancels that can wait.
+    held_back: bool,
 }
 
 /// What one run of a turn came to.
@@ -99,7 +103,17 @@ impl<'a> Turn<'a> {
             leader.ledger.collect(&node.pool, requested(&node.requests.save_progress));
             appetite = leader.ledger.appetite(node);
         }
-        Self { node, leader, appetite, look, beat, began, put_off: put_off.is_some(), owed }
+        Self {
+            node,
+            leader,
+            appetite,
+            look,
+            beat,
+            began,
+            put_off: put_off.is_some(),
+            owed,
+            held_back: node.observers.is_behind(),
+        }
     }
 
     pub fn has_work(&self) -> bool {
@@ -179,7 +193,10 @@ impl<'a> Turn<'a> {
         }
         round::finish(unit, self.leader.doubtful.iter())?;
         timers::check_clock(unit, self.leader.last_now)?;
-        if taken.outlook.next_due <= unit.now || unit.now < self.leader.last_now {
+        if unit.now < self.leader.last_now {
+            taken.outlook.next_due = Time(0);
+        }
+        if taken.outlook.next_due <= unit.now && !self.held_back {
             taken.outlook.next_due = Time::NEVER;
             taken.outlook.dry.clear();
             timers::fire(unit, &self.node.kinds.names())?;
@@ -214,7 +231,7 @@ impl<'a> Turn<'a> {
         // In memory, no other node would ever do them.
         if (on_duty || node.store.shared().is_none()) && (unit.effects.chores || !taken.outlook.no_chores) {
             let asked_again = unit.effects.chores && node.store.shared().is_none();
-            taken.outlook.no_chores = !chores::step(unit, None)? && !asked_again;
+            taken.outlook.no_chores = !self.held_back && !chores::step(unit, None)? && !asked_again;
         }
         self.claim(unit, taken)
     }
@@ -275,7 +292,8 @@ impl<'a> Turn<'a> {
         let next_purge = node.settings.retention.map_or(Time::NEVER, |_| leader.next_purge);
         let next =
             if taken.again || !leader.outlook.no_chores { taken.now } else { leader.outlook.next_due.min(next_purge) };
-        let alarm = (next < Time::NEVER).then(|| now + next.since(taken.now).min(CLOCK_CHECK));
+        let soonest = if self.held_back { LISTENER_CHECK } else { Duration::ZERO };
+        let alarm = (next < Time::NEVER).then(|| now + next.since(taken.now).clamp(soonest, CLOCK_CHECK));
         leader.set_alarm(node, alarm);
         if !node.is_open() {
             node.threads.dispatcher.ring();
