@@ -12,7 +12,7 @@ use std::time::Duration;
 
 /// Past either of these, claims and outside submits pause. What is already claimed still adds to them.
 const MOST_WAITING: u64 = 16_384;
-const MOST_BYTES: usize = 64 << 20;
+const MOST_BYTES: usize = 32 << 20;
 /// After a smaller batch the thread pauses to let the next one gather. If it kept up with each notice, the
 /// workers would pay to wake it for each, and it would wake every blocked caller in turn.
 const FULL_BATCH: u64 = 1024;
