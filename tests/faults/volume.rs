@@ -38,7 +38,7 @@ fn large_tasks_are_stored_listed_run_and_purged() {
 #[test]
 #[ignore = "slow in a debug build"]
 fn large_tasks_are_cancelled_and_requeued_beside_a_slow_listener() {
-    // The listener may be 64 MiB behind.
+    // The listener may be 32 MiB behind.
     capped(CAP_MIB + 16, |backend| {
         backend.queue(1).submit_all((0..MANY).map(|_| TEXT.task(large()))).unwrap();
         let queue = backend.open(builder(1).listener(listener_fn(|_, _| std::thread::sleep(MOMENT / 4))));

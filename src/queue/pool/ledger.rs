@@ -14,7 +14,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
 const MOST_AHEAD: usize = 4096;
-const MOST_BYTES: usize = 16 << 20;
+const MOST_BYTES: usize = 4 << 20;
 /// How much work each worker has queued for it: enough to last through a few commits, and well short
 /// of the time after which it would go back.
 const HORIZON: [Duration; 2] = [Duration::from_millis(10), Duration::from_millis(30)];
