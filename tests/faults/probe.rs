@@ -55,7 +55,8 @@ pub fn in_a_child(backend: &Backend, part: impl FnOnce()) {
 /// Runs `part` in a child that aborts if its heap and stacks pass this many MiB.
 pub fn capped(mib: u64, part: impl FnOnce(&Backend)) {
     let backend = Backend::sqlite();
-    let mut child = backend.child(|| {
+    // Unless told this, glibc keeps each thread's peak of large blocks, and the total depends on which threads led commits.
+    let mut child = backend.child_under(&["env", "MALLOC_MMAP_THRESHOLD_=131072"], || {
         setrlimit(Resource::RLIMIT_DATA, mib << 20, mib << 20).unwrap();
         part(&backend);
         say(own_status("VmHWM") >> 10);
