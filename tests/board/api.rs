@@ -117,7 +117,8 @@ fn a_mistaken_request_is_refused_and_changes_nothing() {
 fn dropping_the_server_ends_its_streams_and_lets_go_of_the_queue() {
     let queue = memory();
     let (weak, board) = (queue.downgrade(), Client::serve(Board::new(&queue)));
-    let (stream, _silent) = (board.events("", None), board.connect());
+    let (mut stream, _silent) = (board.events("", None), board.connect());
+    stream.await_body();
     drop((board, queue));
     assert!(weak.upgrade().is_none());
     assert!(stream.text().starts_with("id: "));

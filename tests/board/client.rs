@@ -104,6 +104,11 @@ impl Reply {
         text
     }
 
+    /// Blocks until some of the body has come, and takes none of it.
+    pub fn await_body(&mut self) {
+        self.body.fill_buf().unwrap();
+    }
+
     /// The lines up to an empty one.
     pub fn block(&mut self) -> Vec<String> {
         let lines = self.body.by_ref().lines().map(Result::unwrap);
