@@ -30,30 +30,35 @@ fn message_of(payload: Box<dyn Any + Send>) -> String {
 }
 
 /// A user's value whose `Drop` may panic, on whichever thread lets go of it last.
-pub(crate) struct Shielded<T: ?Sized>(Option<Box<T>>);
+pub(crate) struct Guarded<T>(Option<T>);
 
-impl<T: ?Sized> Shielded<T> {
-    pub fn new(value: Box<T>) -> Self {
+/// A guarded trait object.
+pub(crate) type Shielded<T> = Guarded<Box<T>>;
+
+impl<T> Guarded<T> {
+    pub fn new(value: T) -> Self {
         Self(Some(value))
     }
 }
 
-impl<T: ?Sized> std::ops::Deref for Shielded<T> {
+impl<T> std::ops::Deref for Guarded<T> {
     type Target = T;
 
     fn deref(&self) -> &T {
-        self.0.as_deref().expect("the value is taken only by `drop`")
+        self.0.as_ref().expect("the value is taken only by `drop`")
     }
 }
 
-impl<T: ?Sized> std::ops::DerefMut for Shielded<T> {
+impl<T> std::ops::DerefMut for Guarded<T> {
     fn deref_mut(&mut self) -> &mut T {
-        self.0.as_deref_mut().expect("the value is taken only by `drop`")
+        self.0.as_mut().expect("the value is taken only by `drop`")
     }
 }
 
-impl<T: ?Sized> Drop for Shielded<T> {
+impl<T> Drop for Guarded<T> {
     fn drop(&mut self) {
-        shield("a destructor", || drop(self.0.take()));
+        if std::mem::needs_drop::<T>() {
+            shield("a destructor", || drop(self.0.take()));
+        }
     }
 }

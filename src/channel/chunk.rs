@@ -1,34 +1,8 @@
 //! Where values live: in append-only chunks that all subscribers share, safe from a panicking `Drop`.
 
-use crate::guard;
+use crate::guard::Guarded;
 use spin::Once;
-use std::ops::Deref;
 use std::sync::Arc;
-
-/// A user's value. Any thread may turn out to be its last owner, so a panic in its `Drop` stops here.
-pub(super) struct Guarded<T>(Option<T>);
-
-impl<T> Guarded<T> {
-    pub fn new(value: T) -> Self {
-        Self(Some(value))
-    }
-}
-
-impl<T> Deref for Guarded<T> {
-    type Target = T;
-
-    fn deref(&self) -> &T {
-        self.0.as_ref().expect("the value is taken only by drop")
-    }
-}
-
-impl<T> Drop for Guarded<T> {
-    fn drop(&mut self) {
-        if std::mem::needs_drop::<T>() {
-            guard::shield("the Drop of an event or filter", || drop(self.0.take()));
-        }
-    }
-}
 
 /// One event in a chunk.
 pub(super) enum Slot<E> {

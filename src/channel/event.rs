@@ -1,6 +1,7 @@
 //! An event as a subscriber sees it.
 
-use super::chunk::{Chunk, Guarded};
+use super::chunk::Chunk;
+use crate::guard::Guarded;
 use std::fmt;
 use std::sync::Arc;
 

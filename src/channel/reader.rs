@@ -1,7 +1,7 @@
 //! The two ways to read either kind of channel: a callback on its own thread, or a blocking iterator.
 
-use super::chunk::Guarded;
 use super::{Event, Subscription};
+use crate::guard::Guarded;
 use crate::{Error, Result, guard, time};
 use std::fmt;
 use std::sync::Arc;

@@ -7,9 +7,10 @@
 //! publish or a close pushes out is dropped after it is released.
 
 use crate::channel::bell::{Bell, Sleepers};
-use crate::channel::chunk::{Chunk, Guarded, Slot};
+use crate::channel::chunk::{Chunk, Slot};
 use crate::channel::reader::Filter;
 use crate::channel::{ChannelInfo, Span};
+use crate::guard::Guarded;
 use crate::{Limit, Result};
 use crossbeam_channel::{Receiver, Sender};
 use parking_lot::{Mutex, MutexGuard};

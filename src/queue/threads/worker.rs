@@ -64,7 +64,7 @@ impl Worker {
         }
 
         let mut ctx = Context::new(seat, record, claim, deadline);
-        let result = Chain { advisors: &node.advisors, handler: &***handler }.proceed(&mut ctx);
+        let result = Chain { advisors: &node.advisors, handler: &****handler }.proceed(&mut ctx);
         let ended = node.clock.instant();
         let (seat, record, changes) = ctx.into_parts();
 
