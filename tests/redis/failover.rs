@@ -3,7 +3,7 @@
 use crate::support::redis::Server;
 use crate::*;
 
-fn replica_of(primary: &Server) -> Server {
+pub fn replica_of(primary: &Server) -> Server {
     let replica = Server::start(&format!("replicaof 127.0.0.1 {}", primary.port));
     eventually(|| replica.run::<String>("INFO replication").contains("master_link_status:up"));
     replica

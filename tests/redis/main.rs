@@ -7,6 +7,7 @@ mod example;
 mod failover;
 mod faults;
 mod fitness;
+mod leaps;
 #[path = "../support/process.rs"]
 mod process;
 mod processes;

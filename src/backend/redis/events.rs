@@ -9,6 +9,8 @@ use crate::channel::{Append, ChannelStore, Retention, Span, Step, StoredEvent};
 use crate::{Durability, Result};
 use parking_lot::Mutex;
 use redis::FromRedisValue;
+use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
@@ -21,6 +23,7 @@ const LONGEST_WAIT: Duration = Duration::from_millis(20);
 static APPEND: LazyLock<Script> = script!("", "commit", "events", "events_append");
 static READ: LazyLock<Script> = script!("allow-oom", "events", "events_read");
 static SPANS: LazyLock<Script> = script!("allow-oom", "events", "events_spans");
+static LEAPS: LazyLock<Script> = script!("allow-oom", "events", "events_leaps");
 static PRUNE: LazyLock<Script> = script!("allow-oom", "commit", "events", "events_prune");
 static CURSOR: LazyLock<Script> = script!("allow-oom", "commit", "events_cursor");
 
@@ -51,12 +54,17 @@ impl RedisEvents {
         })
     }
 
-    /// One step of the events after `seq`, each with its seq, and the channel's last seq.
+    /// One step of the events after `seq`, each with its seq, and how many the channel has from the first on.
     fn step<T: FromRedisValue>(&self, channel: &str, seq: u64, step: Step, part: Part) -> Result<(Vec<(u64, T)>, u64)> {
         let mut call = self.server.keys.call(&READ);
         call.arg(channel).arg(seq).arg(step.events).arg(step.bytes).arg(part == Part::AgeInMicros);
-        let (after, last_seq, found): (u64, u64, Vec<T>) = self.server.with_link(|link| link.run(&call))?;
-        Ok(((after + 1..).zip(found).collect(), last_seq))
+        let (first, left, found): (u64, u64, Vec<T>) = self.server.with_link(|link| link.run(&call))?;
+        Ok(((first..).zip(found).collect(), left))
+    }
+
+    /// Remembers that a seq is in use, in case the server forgets all our keys.
+    fn note(&self, seq: u64) {
+        self.server.highest.fetch_max(seq, Relaxed);
     }
 }
 
@@ -68,6 +76,7 @@ impl ChannelStore for RedisEvents {
                 call.arg(&*batch.channel).list(batch.events.iter().map(|json| json.as_str()));
             }
         })
+        .inspect(|seqs| seqs.iter().for_each(|&seq| self.note(seq)))
     }
 
     fn read(&self, channel: &str, after_seq: u64, step: Step) -> Result<Vec<StoredEvent>> {
@@ -79,7 +88,14 @@ impl ChannelStore for RedisEvents {
         let mut call = self.server.keys.call(&SPANS);
         call.list(channels.iter());
         let spans: Vec<[u64; 2]> = self.server.with_link(|link| link.run(&call))?;
+        spans.iter().for_each(|&[_, last_seq]| self.note(last_seq));
         Ok(spans.into_iter().map(|[pruned, last_seq]| Span { pruned, last_seq }).collect())
+    }
+
+    fn leaps(&self, channel: &str) -> Result<Vec<Range<u64>>> {
+        let leaps: Vec<[u64; 2]> =
+            self.server.with_link(|link| link.run(self.server.keys.call(&LEAPS).arg(channel)))?;
+        Ok(leaps.into_iter().map(|[before, after]| before + 1..after).collect())
     }
 
     fn channels(&self, after: Option<&str>, limit: usize) -> Result<Vec<(String, Span)>> {
@@ -94,9 +110,9 @@ impl ChannelStore for RedisEvents {
 
     fn prune(&self, channel: &str, retention: Retention, step: Step) -> Result<u64> {
         let last_expired = |step| -> Result<Option<u64>> {
-            let (ages, last_seq) = self.step(channel, 0, step, Part::AgeInMicros)?;
-            let expires = |&(seq, age): &(u64, u64)| retention.expires(Duration::from_micros(age), last_seq - seq);
-            Ok(ages.into_iter().take_while(expires).last().map(|(seq, _)| seq))
+            let (ages, left) = self.step(channel, 0, step, Part::AgeInMicros)?;
+            let expires = |&((_, age), newer): &(_, _)| retention.expires(Duration::from_micros(age), newer);
+            Ok(ages.into_iter().zip((0..left).rev()).take_while(expires).last().map(|((seq, _), _)| seq))
         };
         // Most often nothing has expired, which the oldest event alone shows.
         let Some(first) = last_expired(Step { events: 1, ..step })? else { return Ok(0) };

@@ -12,6 +12,12 @@ const OLDEST_MAJOR: u32 = 7;
 pub(super) struct Fit {
     /// Differs after a restart or a failover.
     pub history: String,
+    /// The start of `history`, which differs only after a restart or on another server.
+    pub run: String,
+    /// It was a replica, and so may lack writes that its primary acknowledged.
+    pub promoted: bool,
+    /// It syncs each write before it replies, so a restart loses none.
+    pub synced: bool,
     pub clustered: bool,
 }
 
@@ -23,6 +29,9 @@ pub(super) fn check(link: &mut Link, durability: Durability) -> Tried<Fit> {
     }
     let (version, policy) = (field("redis_version"), field("maxmemory_policy"));
     let major = version.split('.').next().and_then(|major| major.parse::<u32>().ok());
+    let logged = field("aof_enabled") == "1";
+    let unsynced = if logged { unsynced(link)? } else { None };
+    let synced = logged && unsynced.is_none();
     let flaw = if major.is_some_and(|major| major < OLDEST_MAJOR) {
         Some(format!("it is version {version}, and taskloom needs {OLDEST_MAJOR}.0 or later"))
     } else if policy.starts_with("allkeys") {
@@ -30,19 +39,24 @@ pub(super) fn check(link: &mut Link, durability: Durability) -> Tried<Fit> {
         Some(format!("its maxmemory-policy is {policy}, which could delete tasks; set maxmemory-policy to noeviction"))
     } else if durability == Durability::AsConfigured {
         None
-    } else if field("aof_enabled") != "1" {
+    } else if !logged {
         let sync = if durability == Durability::PowerLoss { " and appendfsync to always" } else { "" };
         Some(format!("Durability::{durability:?} needs the append-only file; set appendonly to yes{sync}, {OR_AS_IS}"))
     } else if durability == Durability::PowerLoss {
-        unsynced(link)?
+        unsynced
     } else {
         None
     };
     match flaw {
         Some(flaw) => Err(link.peer.error(StoreFault::Unusable, flaw).into()),
-        None => {
-            Ok(Fit { history: field("run_id") + &field("master_replid"), clustered: field("cluster_enabled") == "1" })
-        }
+        None => Ok(Fit {
+            history: field("run_id") + &field("master_replid"),
+            run: field("run_id"),
+            // Only a server that never followed another says -1.
+            promoted: field("second_repl_offset") != "-1",
+            synced,
+            clustered: field("cluster_enabled") == "1",
+        }),
     }
 }
 

@@ -23,7 +23,7 @@ static GREET: LazyLock<Script> = script!("allow-oom", "greet");
 pub(super) struct Server {
     pub keys: Keys,
     pub address: Address,
-    /// The highest number that this process has had from the sequence.
+    /// The highest number that this process has had from the sequence, or as the seq of an event.
     pub highest: AtomicU64,
     durability: Durability,
     /// Those of the URL and those that a cluster has named, with the last to have answered first.
@@ -116,6 +116,7 @@ impl Server {
         let fit = fitness::check(&mut link, self.durability)?;
         let mut call = self.keys.call(&GREET);
         call.arg(&fit.history).arg(self.highest.load(Relaxed)).arg(&self.keys.channel);
+        call.arg(&fit.run).arg(fit.promoted).arg(fit.synced);
         if let Some(refusal) = link.run::<Option<String>>(&call)? {
             return Err(link.peer.error(StoreFault::Unusable, refusal).into());
         }

@@ -153,6 +153,26 @@ impl Core {
         span.ok_or_else(|| Error::store(StoreFault::Unusable, "the channel store returned no span"))
     }
 
+    /// Refuses a cursor that the channel cannot have given out, and returns the channel's span.
+    pub fn admit(&self, channel: &str, cursor: u64) -> Result<Span> {
+        let span = self.span(channel)?;
+        if let Err(future) = span.admit(cursor) {
+            self.ask(|store| store.leaps(channel))?.iter().find(|leap| leap.contains(&cursor)).ok_or(future)?;
+        }
+        Ok(span)
+    }
+
+    /// How many events the channel has had after one seq and up to another.
+    pub fn count(&self, channel: &str, after: u64, up_to: u64) -> Result<u64> {
+        if up_to <= after {
+            return Ok(0);
+        }
+        // A leap that goes on past `up_to` begins with events that the store has lost.
+        let leaps = self.ask(|store| store.leaps(channel))?.into_iter().filter(|leap| leap.end <= up_to + 1);
+        let unused: u64 = leaps.map(|leap| leap.end.saturating_sub(leap.start.max(after + 1))).sum();
+        Ok((up_to - after).saturating_sub(unused))
+    }
+
     pub fn info(&self, channel: &str, span: Span) -> ChannelInfo {
         let subscribers = self.readers.lock().topics.get(channel).map_or(0, |&(_, count)| count);
         ChannelInfo::new(channel, span, subscribers, 0)

@@ -246,8 +246,8 @@ impl<E> PersistentChannel<E> {
 
     /// Moves the cursor of a consumer that is not running, to replay or skip events. 0 forgets it.
     pub fn set_cursor(&self, consumer: &str, seq: u64) -> Result<()> {
-        Limit::Name.check(consumer.len())?;
-        self.span()?.admit(seq)?;
+        Limit::Name.check(self.name.len().max(consumer.len()))?;
+        self.hub.core.admit(&self.name, seq)?;
         self.hub.core.ask(|store| store.set_cursor(&self.name, consumer, seq))
     }
 

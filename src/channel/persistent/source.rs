@@ -71,8 +71,7 @@ impl<E: DeserializeOwned> Follower<E> {
             handled: position,
             event: None,
         };
-        let span = follower.hub.core.span(&follower.channel)?;
-        span.admit(position)?;
+        let span = follower.hub.core.admit(&follower.channel, position)?;
         follower.topic.advance(span.last_seq, &[]);
         Ok(follower)
     }
@@ -111,11 +110,10 @@ impl<E: DeserializeOwned> Follower<E> {
             }
             Ahead::Stored(head) => {
                 let events = self.hub.core.ask(|store| store.read(&self.channel, self.position, STEP))?;
-                // They were stored before this read began, so they have all been pruned.
-                if events.is_empty() {
-                    self.missed += head - self.position;
-                    self.position = head;
-                }
+                // All up to `head` were stored before this read began, so if it found none they are gone.
+                let gone = events.first().map_or(head, |first| first.seq.saturating_sub(1));
+                self.missed += self.hub.core.count(&self.channel, self.position, gone)?;
+                self.position = self.position.max(gone);
                 events
             }
         };

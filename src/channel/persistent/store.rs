@@ -3,25 +3,34 @@
 use crate::channel::Span;
 use crate::{Json, Result};
 use std::any::Any;
+use std::ops::Range;
 use std::time::Duration;
 
 /// A log of events by channel. Implement it to put your own behind
 /// [`PersistentChannels::with_store`](super::PersistentChannels::with_store).
 ///
-/// A channel's seqs count up from 1 with no gap and are never given out twice, even after all its
-/// events were pruned. An event becomes readable no sooner than those before it. Report failures as
-/// a [`StoreError`](crate::StoreError).
+/// A channel's seqs count up from 1 with no gap but its [`leaps`](Self::leaps), and are never given out
+/// twice, even after all its events were pruned. An event becomes readable no sooner than those before
+/// it. Report failures as a [`StoreError`](crate::StoreError).
 pub trait ChannelStore: Any + Send + Sync {
     /// Stores all the batches in order, or none, and returns the seq of the last event of each.
     /// A channel may have several. The store notes the time, by its own clock, for [`Retention::max_age`].
     fn append(&self, batches: &[Append]) -> Result<Vec<u64>>;
 
     /// The oldest events that are kept after `after_seq`, in order, for at most one `step`.
-    /// It returns at least one if there is any.
+    /// It returns at least one if there is any, and stops at a leap.
     fn read(&self, channel: &str, after_seq: u64, step: Step) -> Result<Vec<StoredEvent>>;
 
     /// The span of each of these channels, in the same order.
     fn spans(&self, channels: &[&str]) -> Result<Vec<Span>>;
+
+    /// The seqs that the channel has passed over, or will with its next event. By default there are none.
+    ///
+    /// A store that may have lost its last writes cannot tell which seqs readers hold, so it leaps past all
+    /// that they might. A cursor within a leap is good, and a leap does not count as missed events.
+    fn leaps(&self, _channel: &str) -> Result<Vec<Range<u64>>> {
+        Ok(Vec::new())
+    }
 
     /// Up to `limit` channels that were ever appended to, in byte order of name, starting after `after`.
     fn channels(&self, after: Option<&str>, limit: usize) -> Result<Vec<(String, Span)>>;

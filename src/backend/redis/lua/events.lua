@@ -1,15 +1,40 @@
--- The keys that the event scripts share. An event's field is its channel's number and its seq,
--- and its value is its time and its JSON.
+-- The keys that the event scripts share. An event's field is its channel's number and its place, which
+-- counts from 1 with no gap, and its value is its time and its JSON.
+--
+-- A seq is the same as a place until the channel leaps. Each leap is a place, and the seq that the event
+-- after that place counts on from.
 
 local spans, names, events = KEYS[3], KEYS[4], KEYS[5]
 
--- The channel's number, if it was ever appended to, the last seq that was pruned, and its last seq.
+-- The channel's number, if it was ever appended to, the last place that was pruned, its last place, and its leaps.
 local function span_of(name)
   local span = redis.call('HGET', spans, name)
   if span then return cmsgpack.unpack(span) end
-  return false, 0, 0
+  return false, 0, 0, {}
 end
 
-local function field(id, seq)
-  return struct.pack('>I4d', id, seq)
+local function seq_at(place, leaps)
+  for i = #leaps, 1, -1 do
+    if place > leaps[i][1] then return leaps[i][2] + place - leaps[i][1] end
+  end
+  return place
+end
+
+-- The last place whose seq is at most this one.
+local function place_of(seq, last, leaps)
+  for i = #leaps, 1, -1 do
+    if seq >= leaps[i][2] then return math.min(leaps[i][1] + seq - leaps[i][2], last) end
+    last = leaps[i][1]
+  end
+  return math.min(seq, last)
+end
+
+-- Adds the leap that the channel takes with its next event, if it is below the floor that `greet.lua` sets.
+local function add_due_leap(last, leaps)
+  local floor = tonumber(redis.call('HGET', meta, 'floor')) or 0
+  if seq_at(last, leaps) < floor then leaps[#leaps + 1] = {last, floor} end
+end
+
+local function field(id, place)
+  return struct.pack('>I4d', id, place)
 end

@@ -1,11 +1,15 @@
 -- Reads one step of a channel's events after a seq: their JSON, or their ages in microseconds.
--- Returns the seq before the first of them, the channel's last seq, and them.
+-- Returns the seq of the first of them, how many the channel has from there on, and them. A leap ends the step.
 
 local reopen = changed_format()
 if reopen then return reopen end
 
-local id, pruned, last = span_of(take())
-local after, count, bytes, wants_ages = math.max(take_number(), pruned), take_number(), take_number(), take() == '1'
+local id, pruned, last, leaps = span_of(take())
+local after = math.max(place_of(take_number(), last, leaps), pruned)
+local count, bytes, wants_ages = take_number(), take_number(), take() == '1'
+for _, leap in ipairs(leaps) do
+  if leap[1] > after then count = math.min(count, leap[1] - after) end
+end
 local found = {}
 for i = 1, math.min(math.max(count, 1), last - after) do
   local event = redis.call('HGET', events, field(id, after + i))
@@ -13,4 +17,4 @@ for i = 1, math.min(math.max(count, 1), last - after) do
   bytes = bytes - (#event - 8)
   if bytes <= 0 then break end
 end
-return {math.min(after, last), last, found}
+return {seq_at(after + 1, leaps), last - after, found}

@@ -5,7 +5,7 @@ if reopen then return reopen end
 
 local found = {}
 for i = 1, take_number() do
-  local _, pruned, last = span_of(take())
-  found[i] = {pruned, last}
+  local _, pruned, last, leaps = span_of(take())
+  found[i] = {seq_at(pruned + 1, leaps) - 1, seq_at(last, leaps)}
 end
 return found
