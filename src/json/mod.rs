@@ -30,7 +30,7 @@ impl Json {
     pub(crate) fn encode<T: Serialize + ?Sized>(value: &T, limit: Limit) -> Result<Self> {
         let refuse = |why: &dyn fmt::Display| Error::Encode(why.to_string().into());
         let mut buffer = Bounded { bytes: SmallVec::new(), max: limit.max() };
-        let mut encoder = serde_json::Serializer::with_formatter(&mut buffer, depth::Depth::default());
+        let mut encoder = serde_json::Serializer::with_formatter(&mut buffer, depth::Depth::new(limit));
         value.serialize(&mut encoder).map_err(|error| match error.io_error_kind() {
             Some(io::ErrorKind::FileTooLarge) => Error::TooLarge(limit),
             _ => refuse(&error),

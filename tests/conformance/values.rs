@@ -67,6 +67,22 @@ on_every_backend!(
         assert_eq!(output(&queue.submit(DEEPEN.task(wide)).unwrap()).0[0].0.len(), 3);
     }
 
+    fn raw_text_that_is_nested_too_deeply_is_refused_like_any_value(backend: &Backend) {
+        const ANY: Kind<serde_json::Value> = Kind::new("any");
+        let queue = backend.queue(1);
+        queue.register(ANY, |_, _| Ok(()));
+        // Brackets in a string are no nesting, whatever is escaped around them.
+        let text = |depth| format!(r#"{}"\"[{{\\"{}"#, "[".repeat(depth), "]".repeat(depth));
+        let raw = |depth| serde_json::from_str::<Json>(&text(depth)).unwrap();
+        output(&queue.submit(NewTask::untyped("any", raw(127))).unwrap());
+
+        let usual = queue.submit(Kind::<Nest>::new("any").task(nest(128))).unwrap_err().to_string();
+        assert_eq!(queue.submit(NewTask::untyped("any", raw(128))).unwrap_err().to_string(), usual);
+        let wrapped = [serde_json::value::RawValue::from_string(text(127)).unwrap()];
+        assert_eq!(queue.submit(Kind::<_>::new("any").task(wrapped)).unwrap_err().to_string(), usual);
+        assert_eq!(idle(&queue).total(), 1);
+    }
+
     fn a_payload_that_no_longer_decodes_fails_only_its_own_task(backend: &Backend) {
         let queue = backend.queue(1);
         let old = queue.submit(NewTask::untyped("note", Json::new("seven").unwrap()).max_attempts(3)).unwrap();
