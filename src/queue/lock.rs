@@ -64,6 +64,7 @@ impl Lock {
     }
 
     /// Begins the lease again. Returns `false` if it had run out and someone else has taken the lock since.
+    /// It may also do so once the lease has been over for a minute.
     pub fn renew(&self) -> Result<bool> {
         let (name, fence) = (self.name.clone(), self.fence);
         self.access.write(move |unit| locks::renew(unit, &name, fence))

@@ -16,6 +16,8 @@ pub(super) enum Mark {
     SetBack = 2,
     /// Who watches, and where the feed ends.
     Feed = 8,
+    /// The key of the lock after which the next sweep begins.
+    SweptLock = 9,
 }
 
 /// What a task owns besides its record.

@@ -3,9 +3,17 @@
 use super::keys::{self, Mark};
 use super::{Unit, timers};
 use crate::Result;
+use crate::store::{Key, Space, Walk};
 use crate::time::Time;
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
+
+/// How long after its lease a lock that nobody else takes can still be renewed.
+const GRACE: Duration = Duration::from_secs(60);
+/// One in this many new holders sweeps.
+const SWEEP_EVERY: u64 = 16;
+/// How many locks a sweep looks at. That is several for each new one, so sweeps keep up.
+const SWEPT: usize = 64;
 
 #[derive(Serialize, Deserialize)]
 struct Held {
@@ -18,25 +26,52 @@ struct Held {
     set_back: Option<Time>,
 }
 
+impl Held {
+    /// Whether its lease, made longer by `extra`, still runs.
+    fn runs(&self, now: Time, set_back: Option<Time>, extra: Duration) -> bool {
+        // There is no telling how much of a lease is left once the clock has been set back, so it ends.
+        self.set_back == set_back
+            && self.since.since(now) <= timers::JUMP
+            && now < self.since.plus(self.lease).plus(extra)
+    }
+}
+
 /// Takes the lock unless it is held, and returns its fencing number.
 pub(crate) fn acquire(unit: &mut Unit, name: &str, call: u64, lease: Duration) -> Result<Option<u64>> {
     let (held, set_back) = read(unit, name)?;
-    // There is no telling how much of a lease is left once the clock has been set back, so it ends.
-    let runs = |held: &Held| {
-        held.set_back == set_back
-            && held.since.since(unit.now) <= timers::JUMP
-            && unit.now < held.since.plus(held.lease)
-    };
     let fence = match held {
         Some(held) if held.call == call => held.fence,
-        Some(held) if runs(&held) => return Ok(None),
+        Some(held) if held.runs(unit.now, set_back, Duration::ZERO) => return Ok(None),
         _ => unit.reserve(1)?,
     };
     unit.cells.put(keys::lock(name), &Held { call, fence, since: unit.now, lease, set_back })?;
+    // Tasks draw on the same sequence, so fences may rise in any stride. Scrambled, they fall evenly.
+    if fastrand::Rng::with_seed(fence).u64(..SWEEP_EVERY) == 0 {
+        sweep(unit, set_back)?;
+    }
     Ok(Some(fence))
 }
 
-/// Begins the lease again, unless someone else has had the lock since. Says whether it did.
+/// Deletes the abandoned among the next few locks. Sweeps go round them all, so long leases hide none.
+fn sweep(unit: &mut Unit, set_back: Option<Time>) -> Result<()> {
+    let (mark, all) = (keys::mark(Mark::SweptLock), Walk::under(Key::new(Space::Lock), SWEPT));
+    let last = unit.cells.get::<Vec<u8>>(mark.clone())?;
+    let from = last.as_ref().map_or(all.from, |last| Key::from_bytes(last).successor());
+    let locks = unit.cells.walk::<Held>(Walk { from, ..all })?;
+    match locks.get(SWEPT - 1) {
+        Some((key, _)) => unit.cells.put(mark, &**key)?,
+        None if last.is_some() => unit.cells.delete(mark),
+        None => {}
+    }
+    for (key, held) in locks {
+        if !held.runs(unit.now, set_back, GRACE) {
+            unit.cells.delete(key);
+        }
+    }
+    Ok(())
+}
+
+/// Begins the lease again, unless someone else has had the lock since, or it was swept. Says whether it did.
 pub(crate) fn renew(unit: &mut Unit, name: &str, fence: u64) -> Result<bool> {
     let (held, set_back) = read(unit, name)?;
     let Some(held) = held.filter(|held| held.fence == fence) else { return Ok(false) };

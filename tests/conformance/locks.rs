@@ -35,6 +35,22 @@ fn a_lease_lasts_its_length_from_the_last_renewal() {
 }
 
 #[test]
+fn abandoned_locks_are_deleted_as_others_are_taken() {
+    let queue = TestQueue::new();
+    let take = |name: &str, count, lease| -> Vec<_> {
+        (0..count).map(|n| queue.try_lock(&format!("{name}{n}"), lease).unwrap().unwrap()).collect()
+    };
+    // The abandoned ones lie behind more live ones than one sweep looks at.
+    let (live, abandoned) = (take("a", 200, HOUR * 9), take("b", 200, HOUR / 2));
+    let late = take("c", 1, HOUR);
+    queue.advance(HOUR + Duration::from_secs(1));
+    (0..1000).for_each(|_| drop(lock(&queue).unwrap()));
+    assert!(abandoned.iter().all(|lock| !lock.renew().unwrap()));
+    assert!(live.iter().chain(&late).all(|lock| lock.renew().unwrap()));
+    assert!(take("b", 1, HOUR)[0].fence() > late[0].fence());
+}
+
+#[test]
 fn setting_the_clock_back_does_not_stretch_a_lease() {
     for back in [HOUR / 4, HOUR * 24] {
         let queue = TestQueue::new();
