@@ -17,7 +17,7 @@ impl Time {
 
     /// Rounds up, so that nothing falls due early.
     pub fn plus(self, span: Duration) -> Self {
-        let micros = u64::try_from(span.as_nanos().div_ceil(1000)).unwrap_or(u64::MAX);
+        let micros = span.as_secs().saturating_mul(1_000_000).saturating_add(span.subsec_nanos().div_ceil(1000).into());
         Self(self.0.saturating_add(micros)).min(Self::NEVER)
     }
 

@@ -43,7 +43,7 @@ impl Json {
         Ok(Self(text.into()))
     }
 
-    /// Takes text back from a store, which only ever holds what `encode` made.
+    /// Takes text that is known to be JSON, such as that from a store, which only ever holds what `encode` made.
     pub(crate) fn stored(text: impl Into<SmolStr>) -> Self {
         Self(text.into())
     }

@@ -36,6 +36,7 @@ pub struct Bridge {
 enum Target {
     Channel(Channel<TaskEvent>),
     Registry(ChannelRegistry<TaskEvent>, Route),
+    StoredChannel(Outbox, String),
     Store(Outbox, Route),
 }
 
@@ -61,8 +62,7 @@ impl Bridge {
     /// channels' store is down the bridge waits for it, which in the end pauses the queue as any slow
     /// listener does. A commit that was in doubt is repeated, and may then be stored twice.
     pub fn persistent(channels: &PersistentChannels<TaskEvent>, name: impl Into<String>) -> Self {
-        let name = name.into();
-        Self::persistent_routed(channels, move |_| Some(name.clone()))
+        Self::to(Target::StoredChannel(Outbox::new(channels), name.into()))
     }
 
     /// Like [`persistent`](Self::persistent), on the channel that `route` names for each task, if any.
@@ -96,12 +96,13 @@ impl Listener for Bridge {
         match &self.target {
             Target::Channel(channel) => _ = channel.publish(event()),
             Target::Registry(registry, route) => _ = route(task).map(|name| registry.channel(name).publish(event())),
-            Target::Store(outbox, route) => _ = route(task).map(|name| outbox.add(name, event())),
+            Target::StoredChannel(outbox, name) => outbox.add(name, transition, task),
+            Target::Store(outbox, route) => _ = route(task).map(|name| outbox.add(&name, transition, task)),
         }
     }
 
     fn on_batch_end(&self) {
-        if let Target::Store(outbox, _) = &self.target {
+        if let Target::StoredChannel(outbox, _) | Target::Store(outbox, _) = &self.target {
             outbox.flush();
         }
     }

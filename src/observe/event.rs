@@ -1,6 +1,6 @@
 //! A transition as a value.
 
-use crate::{Json, TaskRecord, Transition};
+use crate::{Error, Json, Limit, Result, TaskRecord, Transition};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -40,15 +40,29 @@ impl TaskEvent {
         self.abridged
     }
 
-    pub(super) fn abridge(&mut self) -> serde_json::Result<()> {
-        let mut fields: BTreeMap<String, Json> = serde_json::from_str(&serde_json::to_string(&self.task)?)?;
+    /// The JSON of the event of this transition, abridged if it must be. It is put together in `buffer`.
+    pub(super) fn encode(transition: Transition, task: &TaskRecord, buffer: &mut Vec<u8>) -> Result<Json> {
+        let refuse = |why: &dyn std::fmt::Display| Error::Encode(why.to_string().into());
+        buffer.clear();
+        buffer.extend_from_slice(br#"{"transition":"#);
+        serde_json::to_writer(&mut *buffer, &transition).map_err(|error| refuse(&error))?;
+        buffer.extend_from_slice(br#","task":"#);
+        task.write_json(buffer).map_err(|error| refuse(&error))?;
+        buffer.push(b'}');
+        if buffer.len() > Limit::Event.max() {
+            return Json::encode(&Self::abridged(transition, task).map_err(|error| refuse(&error))?, Limit::Event);
+        }
+        str::from_utf8(buffer).map(Json::stored).map_err(|error| refuse(&error))
+    }
+
+    fn abridged(transition: Transition, task: &TaskRecord) -> serde_json::Result<Self> {
+        let mut fields: BTreeMap<String, Json> = serde_json::from_str(&serde_json::to_string(task)?)?;
         for (name, json) in &mut fields {
             let bytes = json.as_str().len();
             if bytes > LARGEST_KEPT && ["input", "output", "state"].contains(&name.as_str()) {
                 *json = serde_json::from_str(&format!(r#"{{"omitted_bytes":{bytes}}}"#))?;
             }
         }
-        (self.task, self.abridged) = (serde_json::from_str(&serde_json::to_string(&fields)?)?, true);
-        Ok(())
+        Ok(Self { transition, task: serde_json::from_str(&serde_json::to_string(&fields)?)?, abridged: true })
     }
 }

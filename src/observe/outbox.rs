@@ -1,14 +1,16 @@
 //! Gathers a bridge's events for persistent channels, and sees them into the store.
 
 use super::TaskEvent;
-use crate::channel::PersistentChannels;
-use crate::{Error, Limit, StoreFault};
+use crate::channel::{Append, PersistentChannels, Step};
+use crate::{Error, Json, Limit, StoreFault, TaskId, TaskRecord, Transition};
 use parking_lot::Mutex;
-use std::collections::VecDeque;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-/// Keeps the outbox small under a wrapper that does not pass on the end of a batch.
-const MOST_HELD: usize = 2048;
+/// The most that is held, and so the largest commit.
+const MOST_HELD: Step = Step { events: 4096, bytes: 2 << 20 };
+/// The room that is kept for encoding between batches.
+const BUFFER_KEPT: usize = 64 << 10;
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
@@ -18,72 +20,80 @@ pub(super) struct Outbox {
     held: Mutex<Held>,
 }
 
-type Held = VecDeque<(String, TaskEvent)>;
+struct Held {
+    by_channel: BTreeMap<String, Vec<Json>>,
+    /// The task of the oldest event, if there is any.
+    first: Option<TaskId>,
+    room: Step,
+    buffer: Vec<u8>,
+}
 
 impl Outbox {
     pub fn new(channels: &PersistentChannels<TaskEvent>) -> Self {
-        Self { channels: channels.clone(), held: Mutex::default() }
+        let held = Held { by_channel: BTreeMap::new(), first: None, room: MOST_HELD, buffer: Vec::new() };
+        Self { channels: channels.clone(), held: Mutex::new(held) }
     }
 
-    pub fn add(&self, channel: String, event: TaskEvent) {
+    pub fn add(&self, channel: &str, transition: Transition, task: &TaskRecord) {
         let mut held = self.held.lock();
-        held.push_back((channel, event));
-        if held.len() >= MOST_HELD {
-            drop(held);
+        let encoded =
+            Limit::Name.check(channel.len()).and_then(|()| TaskEvent::encode(transition, task, &mut held.buffer));
+        let json = match encoded {
+            Ok(json) => json,
+            Err(error) => return warn_dropped(1, task.id(), &error),
+        };
+        let is_full = !held.room.spend(json.len());
+        held.first.get_or_insert(task.id());
+        match held.by_channel.get_mut(channel) {
+            Some(events) => events.push(json),
+            None => _ = held.by_channel.insert(channel.into(), vec![json]),
+        }
+        drop(held);
+        if is_full {
             self.flush();
         }
     }
 
     /// Returns once each event is stored, or is known never to be and has been warned of.
     pub fn flush(&self) {
-        let (mut held, mut pause) = (self.held.lock(), FIRST_PAUSE);
-        while let Err(error) = self.send(&mut held) {
-            match &error {
-                Error::Store(store) if store.fault() != StoreFault::Unusable => {
-                    if pause == FIRST_PAUSE {
-                        log::warn!(target: "taskloom", "the bridge is waiting for its store: {:?}", error.to_string());
-                    }
-                    std::thread::sleep(pause);
-                    pause = LONGEST_PAUSE.min(pause * 2);
+        let mut pause = FIRST_PAUSE;
+        self.send(|error| {
+            let may_pass = matches!(error, Error::Store(store) if store.fault() != StoreFault::Unusable);
+            if may_pass {
+                if pause == FIRST_PAUSE {
+                    log::warn!(target: "taskloom", "the bridge is waiting for its store: {:?}", error.to_string());
                 }
-                Error::Store(_) => give_up(&mut held, usize::MAX, &error),
-                Error::TooLarge(Limit::Event) if held.front_mut().is_some_and(|(_, event)| shrink(event)) => {}
-                _ => give_up(&mut held, 1, &error),
+                std::thread::sleep(pause);
+                pause = LONGEST_PAUSE.min(pause * 2);
+            }
+            may_pass
+        });
+    }
+
+    /// Stores all that is held in one commit, or drops it after an error that `try_again` gives up on.
+    fn send(&self, mut try_again: impl FnMut(&Error) -> bool) {
+        let mut held = self.held.lock();
+        let Some(first) = held.first.take() else { return };
+        let batches = Append::each(std::mem::take(&mut held.by_channel));
+        held.room = MOST_HELD;
+        held.buffer.clear();
+        held.buffer.shrink_to(BUFFER_KEPT);
+        while let Err(error) = self.channels.append_all(&batches) {
+            if !try_again(&error) {
+                return warn_dropped(batches.iter().map(|batch| batch.events.len()).sum(), first, &error);
             }
         }
     }
-
-    /// Leaves in `held` what was not stored. An error that is not the store's is about the first of those.
-    fn send(&self, held: &mut Held) -> Result<(), Error> {
-        let sent = self.channels.typed().publish_each(held.iter().map(|(channel, event)| (channel, event)));
-        let (stored, verdict) = match sent {
-            Ok(()) => (held.len(), Ok(())),
-            Err(Error::Batch { stored, source }) => (stored as usize, Err(Error::clone(&source))),
-            Err(error) => (0, Err(error)),
-        };
-        held.drain(..stored);
-        verdict
-    }
 }
 
-fn shrink(event: &mut TaskEvent) -> bool {
-    !event.is_abridged() && event.abridge().is_ok()
-}
-
-fn give_up(held: &mut Held, most: usize, error: &Error) {
-    let count = held.len().min(most);
-    if let Some((_, first)) = held.drain(..count).next() {
-        let (id, why) = (first.task().id(), error.to_string());
-        log::warn!(target: "taskloom", "the bridge dropped {count} of its events, beginning with one of task {id}: {why:?}");
-    }
+fn warn_dropped(count: usize, first: TaskId, error: &Error) {
+    let why = error.to_string();
+    log::warn!(target: "taskloom", "the bridge dropped {count} of its events, beginning with one of task {first}: {why:?}");
 }
 
 /// Something is left only if a wrapper never passed on the end of a batch. A drop must not wait out an outage.
 impl Drop for Outbox {
     fn drop(&mut self) {
-        let mut held = std::mem::take(self.held.get_mut());
-        if let Err(error) = self.send(&mut held) {
-            give_up(&mut held, usize::MAX, &error);
-        }
+        self.send(|_| false);
     }
 }

@@ -9,7 +9,7 @@ use taskloom::channel::{
     Append, ChannelRegistry, ChannelStore, Events, PersistentChannels, Retention, Span, Step, StoredEvent,
 };
 use taskloom::observe::{Bridge, TaskEvent};
-use taskloom::{Kind, Listener, Queue, Result, Status, StoreError, StoreFault, listener_fn};
+use taskloom::{Json, Kind, Listener, NewTask, Queue, Result, Status, StoreError, StoreFault, listener_fn};
 
 const NUMBER: Kind<u32> = Kind::new("number");
 const LIFE: [Transition; 9] =
@@ -58,6 +58,23 @@ fn a_persistent_bridge_shares_the_queues_file_and_is_read_after_a_restart() {
     let events = stored(&PersistentChannels::open(&path).unwrap(), "all");
     assert_eq!(transitions(&events), LIFE);
     assert_eq!((events[8].task().id(), events[8].task().output_json().unwrap().as_str()), (id, r#""secret output""#));
+}
+
+#[test]
+fn the_text_that_the_bridge_stores_is_the_events_own_json() {
+    let (registry, channels) = (ChannelRegistry::new(), PersistentChannels::in_memory());
+    let builder = Queue::builder().listener(Bridge::ephemeral(&registry, "all"));
+    let queue = builder.listener(Bridge::persistent(&channels, "all")).in_memory().unwrap();
+    // No payload is nested more deeply than this one, and its event is deeper still.
+    let deepest: Json = serde_json::from_str(&("[".repeat(127) + &"]".repeat(127))).unwrap();
+    queue.submit(NewTask::untyped("\"é\n", deepest).key("\0").group("\\").priority(-1).after(PATIENCE)).unwrap();
+    run_full_life(&queue, "life");
+
+    let mut texts = channels.typed::<Json>().channel("all").events(0).unwrap();
+    for event in take(registry.channel("all").events(0), 1 + LIFE.len() as u64) {
+        assert_eq!(texts.next_timeout(PATIENCE).unwrap().value().as_str(), serde_json::to_string(&event).unwrap());
+        channels.channel("by hand").publish(event).unwrap();
+    }
 }
 
 #[test]

@@ -95,3 +95,11 @@ fn the_last_day_of_the_year_9999_round_trips() {
     assert!(serde_json::to_string(&task).unwrap().contains(r#""due_at":"9999-12-31T23:59:58.000000Z""#));
     assert_round_trips(&task);
 }
+
+#[test]
+fn times_read_and_write_back_unchanged_on_the_edges_of_days_and_years() {
+    for time in ["1970-01-01T00:00:00.000000", "2000-02-29T23:59:59.999999", "2100-03-01T12:34:56.078900"] {
+        let text = STORED.replace("2030-01-01T00:00:01.000001", time);
+        assert_eq!(serde_json::to_string(&serde_json::from_str::<TaskEvent>(&text).unwrap()).unwrap(), text);
+    }
+}

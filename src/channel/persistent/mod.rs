@@ -73,6 +73,11 @@ impl<E> PersistentChannels<E> {
     pub fn set_retention(&self, retention: Retention, interval: Duration) -> Result<()> {
         self.hub.set_retention(retention, interval)
     }
+
+    /// Stores batches whose names and events are within their limits, all or none.
+    pub(crate) fn append_all(&self, batches: &[Append]) -> Result<()> {
+        self.hub.core.append_all(batches)
+    }
 }
 
 impl<E: Serialize> PersistentChannels<E> {
@@ -90,9 +95,7 @@ impl<E: Serialize> PersistentChannels<E> {
             for (name, json) in &step {
                 batches.entry(name.as_ref()).or_default().push(json.clone());
             }
-            let batches: Vec<_> =
-                batches.into_iter().map(|(name, events)| Append { channel: name.into(), events }).collect();
-            self.hub.core.append_all(&batches)
+            self.append_all(&Append::each(batches))
         })
     }
 }
