@@ -76,7 +76,7 @@ fn a_failed_publish_leaves_nothing_in_the_transaction() {
 fn damaged_rows_are_reported_and_skipped() {
     let (_dir, path) = file();
     let channel = PersistentChannels::<u64>::open(&path).unwrap().channel("test");
-    channel.publish_all(1..=4).unwrap();
+    (1..=4).for_each(|n| _ = channel.publish(n).unwrap());
     let damage = "UPDATE taskloom_events SET json = CASE json WHEN '1' THEN '{' WHEN '2' THEN x'ff' ELSE '' END WHERE json < '4'";
     Connection::open(&path).unwrap().execute(damage, []).unwrap();
     let mut events = channel.events(0).unwrap();
@@ -84,6 +84,34 @@ fn damaged_rows_are_reported_and_skipped() {
         assert!(matches!(events.next(), Some(Err(Error::Undecodable { seq, .. })) if seq == damaged));
     }
     assert_eq!(drain(&mut events), [(4, 4, 3)]);
+}
+
+#[test]
+fn the_events_of_a_damaged_pack_are_reported_and_counted_as_missed() {
+    let (_dir, path) = file();
+    let channel = PersistentChannels::<u64>::open(&path).unwrap().channel("test");
+    channel.publish_all(1..=3).unwrap();
+    Connection::open(&path).unwrap().execute("UPDATE taskloom_events SET json = substr(json, 1, 7)", []).unwrap();
+    channel.publish_all(4..=5).unwrap();
+    let mut events = channel.events(0).unwrap();
+    assert!(matches!(events.next(), Some(Err(Error::Undecodable { seq: 3, .. }))));
+    assert_eq!(drain(&mut events), [(4, 4, 3), (5, 5, 0)]);
+}
+
+#[test]
+fn a_batch_shares_rows_and_is_still_read_and_pruned_event_by_event() {
+    const LAST: u64 = 10_000;
+    let (_dir, path) = file();
+    let channel = PersistentChannels::<u64>::open(&path).unwrap().channel("test");
+    channel.publish_all(1..=LAST).unwrap();
+    assert!(number(&Connection::open(&path).unwrap(), "SELECT count(*) FROM taskloom_events") < 10);
+    let mut pruned = 0;
+    for seq in [1, 2, 2047, 2048, 2049, 7000, LAST - 1] {
+        assert_eq!(drain(&mut channel.events(seq).unwrap()), unbroken(seq + 1..=LAST));
+        assert_eq!(channel.prune(Retention::count(LAST - seq)).unwrap(), seq - pruned);
+        assert_eq!(drain(&mut channel.events(0).unwrap())[0], (seq + 1, seq + 1, seq));
+        pruned = seq;
+    }
 }
 
 #[test]
@@ -111,8 +139,9 @@ fn pruning_lets_the_space_be_reused() {
     let (_dir, path) = file();
     let channel = PersistentChannels::open(&path).unwrap().channel("test");
     let connection = Connection::open(&path).unwrap();
+    let mut rng = fastrand::Rng::with_seed(1);
     let pages = [(); 4].map(|()| {
-        channel.publish_all((0..1000).map(|n| "x".repeat(n * 4))).unwrap();
+        channel.publish_all((0..1000).map(|n| String::from_iter((0..n * 4).map(|_| rng.alphanumeric())))).unwrap();
         assert_eq!(channel.prune(Retention::count(0)).unwrap(), 1000);
         number(&connection, "PRAGMA page_count")
     });

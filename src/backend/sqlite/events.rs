@@ -3,12 +3,15 @@
 //! A publish touches one b-tree. Events have integer keys, which are the cheapest to append to, and
 //! a channel's last seq is that of its newest event. A channel takes keys a *segment* at a time:
 //! the event of seq `base + n` has the key `(id << 32) + n`. Few channels ever need a second one.
+//! A row with several events has the key of the last.
 
 use super::changes::Changes;
 use super::database::{Database, Schema};
+use super::event_rows::{EventRow, pack, unpack};
 use crate::channel::{Append, ChannelStore, Retention, Span, Step, StoredEvent};
 use crate::time::Time;
 use crate::{Durability, Result};
+use rusqlite::types::ValueRef;
 use rusqlite::{Connection, OptionalExtension, Row, Transaction};
 use std::path::Path;
 use std::time::Duration;
@@ -59,7 +62,8 @@ impl SqliteEvents {
     /// Appends inside the user's transaction, whole or not at all, and returns the last seq.
     pub fn append_in(&self, transaction: &Transaction<'_>, batch: &Append) -> Result<u64> {
         self.database.write_in(transaction, |connection| {
-            append(connection, batch, Time::now()).map_err(|error| self.database.error(error))
+            append(connection, &batch.channel, &EventRow::all(&batch.events), Time::now())
+                .map_err(|error| self.database.error(error))
         })
     }
 
@@ -74,25 +78,30 @@ impl SqliteEvents {
 
 impl ChannelStore for SqliteEvents {
     fn append(&self, batches: &[Append]) -> Result<Vec<u64>> {
+        // They are packed before the write lock is taken.
+        let rows: Vec<_> = batches.iter().map(|batch| (&batch.channel, EventRow::all(&batch.events))).collect();
         self.writing(|connection| {
             let now = Time::now();
-            batches.iter().map(|batch| append(connection, batch, now)).collect()
+            rows.iter().map(|(channel, rows)| append(connection, channel, rows, now)).collect()
         })
     }
 
     fn read(&self, channel: &str, after_seq: u64, mut step: Step) -> Result<Vec<StoredEvent>> {
         self.reading(|connection| {
-            let mut events = Vec::new();
+            let mut events = Vec::<StoredEvent>::new();
             let Some(segment) = Segment::holding_next(connection, channel, after_seq)? else { return Ok(events) };
             let mut select = connection
                 .prepare_cached("SELECT key, json FROM taskloom_events WHERE key > ?1 AND key <= ?2 ORDER BY key")?;
             let mut rows = select.query(segment.keys(after_seq, segment.last_seq))?;
             while let Some(row) = rows.next()? {
-                // Whatever else a damaged row holds, it is one event that does not decode.
-                let json = row.get_ref(1)?.as_bytes().unwrap_or_default();
-                events.push(StoredEvent { seq: segment.seq(row.get(0)?), json: json.into() });
-                if !step.spend(json.len()) {
-                    break;
+                let last = segment.seq(row.get(0)?);
+                let found = unpack(row.get_ref(1)?, last - events.last().map_or(after_seq, |event| event.seq));
+                for (seq, json) in (last + 1 - found.len() as u64..).zip(found) {
+                    let has_room = step.spend(json.len());
+                    events.push(StoredEvent { seq, json });
+                    if !has_room {
+                        return Ok(events);
+                    }
                 }
             }
             Ok(events)
@@ -123,14 +132,7 @@ impl ChannelStore for SqliteEvents {
         let Some((segment, seq)) = self.reading(|connection| expired(connection, channel, retention, step))? else {
             return Ok(0);
         };
-        self.writing(|connection| {
-            let run = |sql, values: [i64; 2]| connection.prepare_cached(sql)?.execute(values);
-            run(
-                "UPDATE taskloom_segments SET pruned = max(pruned, ?2) WHERE id = ?1",
-                [segment.id, seq.cast_signed()],
-            )?;
-            run("DELETE FROM taskloom_events WHERE key > ?1 AND key <= ?2", segment.keys(0, seq)).map(|n| n as u64)
-        })
+        self.writing(|connection| delete(connection, segment, seq))
     }
 
     fn cursor(&self, channel: &str, consumer: &str) -> Result<u64> {
@@ -159,17 +161,20 @@ impl ChannelStore for SqliteEvents {
     }
 }
 
-/// The keys of one channel's seqs from `base + 1` to `base + SEGMENT`. Segments are never deleted.
+/// The keys of one channel's seqs from `base + 1` to at most `base + SEGMENT`. Segments are never deleted.
 #[derive(Clone, Copy)]
 struct Segment {
     id: i64,
     base: u64,
+    /// The seq before its oldest event.
+    pruned: u64,
     last_seq: u64,
 }
 
 impl Segment {
     fn of(row: &Row<'_>) -> rusqlite::Result<Self> {
-        Ok(Self { id: row.get(0)?, base: unsigned(row, 1)?, last_seq: unsigned(row, 3)? })
+        let base = unsigned(row, 1)?;
+        Ok(Self { id: row.get(0)?, base, pruned: unsigned(row, 2)?.max(base), last_seq: unsigned(row, 3)? })
     }
 
     fn newest(connection: &Connection, channel: &str) -> rusqlite::Result<Option<Self>> {
@@ -215,18 +220,49 @@ fn add_segment(connection: &Connection, channel: &str, base: u64) -> rusqlite::R
 }
 
 /// Returns the last seq. The connection holds the write lock.
-fn append(connection: &Connection, batch: &Append, now: Time) -> rusqlite::Result<u64> {
-    let start = |base| add_segment(connection, &batch.channel, base).map(|id| Segment { id, base, last_seq: base });
-    let mut segment = Segment::newest(connection, &batch.channel)?.map_or_else(|| start(0), Ok)?;
+fn append(connection: &Connection, channel: &str, rows: &[EventRow], now: Time) -> rusqlite::Result<u64> {
+    let start =
+        |base| add_segment(connection, channel, base).map(|id| Segment { id, base, pruned: base, last_seq: base });
+    let mut segment = Segment::newest(connection, channel)?.map_or_else(|| start(0), Ok)?;
     let mut insert = connection.prepare_cached("INSERT INTO taskloom_events VALUES (?1, ?2, ?3)")?;
-    for json in &batch.events {
-        if segment.last_seq == segment.base + SEGMENT {
+    for row in rows {
+        if segment.last_seq + row.count() > segment.base + SEGMENT {
             segment = start(segment.last_seq)?;
         }
-        segment.last_seq += 1;
-        insert.execute((segment.key(segment.last_seq), now.0.cast_signed(), json.as_str()))?;
+        segment.last_seq += row.count();
+        let (key, at) = (segment.key(segment.last_seq), now.0.cast_signed());
+        match row {
+            EventRow::One(json) => insert.execute((key, at, json.as_str()))?,
+            EventRow::Pack { block, .. } => insert.execute((key, at, block))?,
+        };
     }
     Ok(segment.last_seq)
+}
+
+/// Deletes a segment's events up to `seq`, and returns how many. The connection holds the write lock.
+fn delete(connection: &Connection, segment: Segment, seq: u64) -> rusqlite::Result<u64> {
+    // Another process may have pruned since the segment was read.
+    let mut select = connection.prepare_cached("SELECT max(pruned, base) FROM taskloom_segments WHERE id = ?1")?;
+    let count = seq.saturating_sub(select.query_row([segment.id], |row| unsigned(row, 0))?);
+    if count == 0 {
+        return Ok(0);
+    }
+    let run = |sql, values: [i64; 2]| connection.prepare_cached(sql)?.execute(values);
+    run("UPDATE taskloom_segments SET pruned = ?2 WHERE id = ?1", [segment.id, seq.cast_signed()])?;
+    run("DELETE FROM taskloom_events WHERE key > ?1 AND key <= ?2", segment.keys(0, seq))?;
+
+    // The next row may be a pack that begins with some of them.
+    let mut select = connection.prepare_cached(
+        "SELECT key, CASE typeof(json) WHEN 'blob' THEN json END FROM taskloom_events
+         WHERE key > ?1 AND key <= ?2 ORDER BY key",
+    )?;
+    let next = select.query_row(segment.keys(seq, segment.last_seq), |row| Ok((row.get(0)?, row.get(1)?)));
+    if let Some((key, Some::<Vec<u8>>(block))) = next.optional()? {
+        let kept = unpack(ValueRef::Blob(&block), segment.seq(key) - seq);
+        let mut update = connection.prepare_cached("UPDATE taskloom_events SET json = ?2 WHERE key = ?1")?;
+        update.execute((key, pack(kept.iter().map(Vec::as_slice))))?;
+    }
+    Ok(count)
 }
 
 /// Where one step of the channel's expired events ends, if it has any.
@@ -241,16 +277,19 @@ fn expired(
     let mut select = connection.prepare_cached(
         "SELECT key, at, octet_length(json) FROM taskloom_events WHERE key > ?1 AND key <= ?2 ORDER BY key",
     )?;
-    let (mut rows, now, mut end) = (select.query(oldest.keys(0, oldest.last_seq))?, Time::now(), None);
-    while let Some(row) = rows.next()? {
-        let seq = oldest.seq(row.get(0)?);
-        if !retention.expires(now.since(Time(unsigned(row, 1)?)), newest.last_seq - seq) {
-            break;
-        }
-        end = Some((oldest, seq));
-        if !step.spend(unsigned(row, 2)? as usize) {
-            break;
+    let (mut rows, now, mut end) = (select.query(oldest.keys(0, oldest.last_seq))?, Time::now(), oldest.pruned);
+    'rows: while let Some(row) = rows.next()? {
+        let (last, age) = (oldest.seq(row.get(0)?), now.since(Time(unsigned(row, 1)?)));
+        let mut bytes = unsigned(row, 2)? as usize;
+        for seq in end + 1..=last {
+            if !retention.expires(age, newest.last_seq - seq) {
+                break 'rows;
+            }
+            end = seq;
+            if !step.spend(std::mem::take(&mut bytes)) {
+                break 'rows;
+            }
         }
     }
-    Ok(end)
+    Ok((end > oldest.pruned).then_some((oldest, end)))
 }

@@ -3,6 +3,7 @@
 mod changes;
 mod database;
 mod doorbell;
+mod event_rows;
 pub(crate) mod events;
 mod presence;
 mod records;
