@@ -74,7 +74,11 @@ impl Outbox {
     fn send(&self, mut try_again: impl FnMut(&Error) -> bool) {
         let mut held = self.held.lock();
         let Some(first) = held.first.take() else { return };
-        let batches = Append::each(std::mem::take(&mut held.by_channel));
+        let batches = Vec::from_iter(
+            std::mem::take(&mut held.by_channel)
+                .into_iter()
+                .map(|(name, events)| Append { channel: name.into(), events }),
+        );
         held.room = MOST_HELD;
         held.buffer.clear();
         held.buffer.shrink_to(BUFFER_KEPT);

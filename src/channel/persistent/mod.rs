@@ -13,7 +13,6 @@ use hub::{Hub, STEP};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use source::{Follower, Start};
-use std::collections::BTreeMap;
 use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -80,26 +79,6 @@ impl<E> PersistentChannels<E> {
     }
 }
 
-impl<E: Serialize> PersistentChannels<E> {
-    /// Stores each event in the channel that is named beside it, in order. Like
-    /// [`PersistentChannel::publish_all`] it commits many at a time, however many channels they are for.
-    ///
-    /// After an error, [`Error::Batch`] says how many were stored.
-    pub fn publish_each(&self, events: impl IntoIterator<Item = (impl AsRef<str>, E)>) -> Result<()> {
-        let events = events.into_iter().map(|(name, value)| {
-            Limit::Name.check(name.as_ref().len())?;
-            Ok((name, Json::encode(&value, Limit::Event)?))
-        });
-        in_steps(events, |step| {
-            let mut batches = BTreeMap::<&str, Vec<Json>>::new();
-            for (name, json) in &step {
-                batches.entry(name.as_ref()).or_default().push(json.clone());
-            }
-            self.append_all(&Append::each(batches))
-        })
-    }
-}
-
 impl<E> Clone for PersistentChannels<E> {
     fn clone(&self) -> Self {
         self.typed()
@@ -136,8 +115,7 @@ impl<E: Serialize> PersistentChannel<E> {
     pub fn publish_all(&self, values: impl IntoIterator<Item = E>) -> Result<u64> {
         Limit::Name.check(self.name.len())?;
         let mut last_seq = None;
-        in_steps(values.into_iter().map(|value| Ok(((), Json::encode(&value, Limit::Event)?))), |step| {
-            let events = step.into_iter().map(|((), json)| json).collect();
+        in_steps(values.into_iter().map(|value| Json::encode(&value, Limit::Event)), |events| {
             last_seq = Some(self.hub.core.append(Append { channel: self.name.clone(), events })?);
             Ok(())
         })?;
@@ -151,16 +129,13 @@ impl<E: Serialize> PersistentChannel<E> {
 }
 
 /// Commits events a step at a time, up to the first that was refused.
-fn in_steps<T>(
-    events: impl Iterator<Item = Result<(T, Json)>>,
-    mut commit: impl FnMut(Vec<(T, Json)>) -> Result<()>,
-) -> Result<()> {
+fn in_steps(events: impl Iterator<Item = Result<Json>>, mut commit: impl FnMut(Vec<Json>) -> Result<()>) -> Result<()> {
     let (mut events, mut stored) = (events.fuse(), 0);
     let stopped = |stored, error| Error::Batch { stored, source: Arc::new(error) };
     loop {
         let (mut step, mut room, mut refused) = (Vec::new(), STEP, Ok(()));
         for event in events.by_ref().map_while(|event| event.map_err(|error| refused = Err(error)).ok()) {
-            let is_last = !room.spend(event.1.len());
+            let is_last = !room.spend(event.len());
             step.push(event);
             if is_last {
                 break;

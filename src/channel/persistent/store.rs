@@ -69,13 +69,6 @@ pub struct Append {
     pub events: Vec<Json>,
 }
 
-impl Append {
-    /// A batch for each channel.
-    pub(crate) fn each(channels: impl IntoIterator<Item = (impl AsRef<str>, Vec<Json>)>) -> Vec<Self> {
-        channels.into_iter().map(|(name, events)| Self { channel: name.as_ref().into(), events }).collect()
-    }
-}
-
 /// An event as a store returns it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct StoredEvent {
