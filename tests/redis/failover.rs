@@ -96,7 +96,10 @@ fn a_queue_on_a_cluster_follows_its_slot_to_another_node() {
         server.run::<()>(&format!("CLUSTER SETSLOT {slot} NODE {}", id(&second)));
     }
     assert_runs_tasks(&producer);
-    assert_eq!((news.publish("after".into()).unwrap(), idle(&node).completed), (2, 2));
+    let (seq, mut events) = (news.publish("after".into()).unwrap(), news.events(0).unwrap());
+    let read = [(); 2].map(|()| events.next_timeout(PATIENCE).map(|event| (event.seq(), event.missed())).unwrap());
+    assert_eq!((read, idle(&node).completed), ([(1, 0), (seq, 0)], 2));
+    drop(events);
 
     // A queue that was opened through a node outlives it.
     second.run::<()>("CONFIG SET cluster-require-full-coverage no cluster-node-timeout 600000");
