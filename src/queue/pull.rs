@@ -276,7 +276,7 @@ impl Node {
             self.take_turn()?;
         }
         let appetite = Appetite {
-            kinds: vec![Wanted { kind: kind.into(), cost: None, pulled: true }],
+            kinds: vec![Wanted { kind: kind.into(), cost: None, runners: None }],
             free: most.min(MOST_TASKS),
             ahead: 0,
             time: Duration::ZERO,

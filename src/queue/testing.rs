@@ -99,8 +99,10 @@ pub(super) fn run_due(node: &Arc<Node>) -> bool {
             let _ = node.take_turn();
             node.deliver();
             let _ = node.fire_schedules();
-            if let Ok(job) = node.pool.jobs.try_recv() {
-                worker.work(node, job, node.clock.instant());
+            if let Ok(pass) = node.pool.passes.try_recv() {
+                while let Some((job, _)) = pass.next() {
+                    worker.work(node, job, node.clock.instant());
+                }
             } else if node.pulse.count() == seen && node.alarm().is_none_or(|alarm| alarm > node.clock.instant()) {
                 return seen != before;
             }

@@ -32,8 +32,9 @@ pub(crate) struct Wanted {
     pub kind: Name,
     /// How long its rounds take. Until that is known, none is claimed ahead.
     pub cost: Option<Duration>,
-    /// Callers on this node pull it by hand, so the node may run more of it than it has workers.
-    pub pulled: bool,
+    /// The most rounds of it that the pool runs at once with what it holds now. `None` if callers on this
+    /// node pull it by hand, since they may run all that they hold.
+    pub runners: Option<usize>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,8 +49,8 @@ pub(crate) enum Claimant {
 pub(crate) struct Claimed {
     /// Each with the index of its kind in the appetite.
     pub tasks: Vec<(usize, TaskRecord)>,
-    /// The size of their text.
-    pub bytes: usize,
+    /// The indexes of the kinds that have more tasks here than free slots, with how many may run at once.
+    pub slots: Vec<(usize, usize)>,
     /// The one task must have the node to itself.
     pub alone: bool,
     /// The indexes of the kinds that have nothing more to give until they are stirred or a timer is due.
@@ -69,8 +70,34 @@ struct Meter {
 struct Allowance {
     /// How many of the kind may be claimed now.
     tasks: u64,
+    /// How many of those may run at once.
+    slots: usize,
     limits: Limits,
     meter: Option<Meter>,
+}
+
+/// Counts down the tasks of a claim that would start at once.
+struct Seats {
+    free: usize,
+    /// By the index of the kind.
+    slots: Vec<usize>,
+}
+
+impl Seats {
+    fn new(appetite: &Appetite, allowances: &[Allowance]) -> Self {
+        Self { free: appetite.free, slots: allowances.iter().map(|allowance| allowance.slots).collect() }
+    }
+
+    fn open_to(&self, kind: usize) -> usize {
+        self.free.min(self.slots[kind])
+    }
+
+    /// Returns how many of these tasks get one.
+    fn take(&mut self, kind: usize, tasks: usize) -> usize {
+        let seated = tasks.min(self.open_to(kind));
+        (self.free, self.slots[kind]) = (self.free - seated, self.slots[kind] - seated);
+        seated
+    }
 }
 
 pub(crate) fn claim(unit: &mut Unit, node: NodeId, appetite: &Appetite) -> Result<Claimed> {
@@ -81,17 +108,20 @@ pub(crate) fn claim(unit: &mut Unit, node: NodeId, appetite: &Appetite) -> Resul
     let mut claimed = Claimed { dry, ..Claimed::default() };
     let mut gate = Gate::open(unit, &candidates)?;
     let (mut kinds, mut taken) = (Vec::with_capacity(picked.len()), Vec::with_capacity(picked.len()));
+    let (mut seats, mut counts, mut bytes) = (Seats::new(appetite, &allowances), vec![0; allowances.len()], 0);
     for (&(kind, _), task) in picked.iter().zip(candidates) {
-        let (crashes, ahead) = (unit[task].more().crashes, taken.len() >= appetite.free);
+        let (crashes, ahead) = (unit[task].more().crashes, seats.open_to(kind) == 0);
         let isolated = crashes >= CRASHES_TO_ISOLATE;
-        let bytes = claimed.bytes + unit[task].weight();
+        let weight = unit[task].weight();
         // What cannot be taken stays first in line, so nothing behind it is taken either.
         if claimed.alone
             || (ahead && crashes > 0)
-            || (bytes > appetite.bytes && (ahead || (appetite.claimant == Claimant::Caller && !taken.is_empty())))
+            || (bytes + weight > appetite.bytes && (ahead || (appetite.claimant == Claimant::Caller && !taken.is_empty())))
             || (isolated && !(taken.is_empty() && has_node_to_itself(unit, node, appetite)?))
         {
             claimed.dry.clear();
+            // Its kind has no slot left, so another claim passes it by.
+            claimed.again |= ahead && seats.free > 0;
             break;
         }
         if !gate.admits(unit, task)? {
@@ -103,15 +133,18 @@ pub(crate) fn claim(unit: &mut Unit, node: NodeId, appetite: &Appetite) -> Resul
         let now = unit.now;
         let record = &mut unit[task];
         (record.phase, record.claims, record.claimed_at) = (Phase::Running(node), record.claims.saturating_add(1), now);
-        (claimed.alone, claimed.bytes) = (isolated, bytes);
+        (claimed.alone, bytes, counts[kind]) = (isolated, bytes + weight, counts[kind] + 1);
+        seats.take(kind, 1);
         unit.relay(Transition::Started, task);
         kinds.push(kind);
         taken.push(task);
     }
     let windows = gate.close(unit)?;
-    for (index, allowance) in allowances.iter_mut().enumerate().filter(|(_, allowance)| allowance.meter.is_some()) {
-        let count = kinds.iter().filter(|&&kind| kind == index).count();
+    for (index, (allowance, count)) in allowances.iter_mut().zip(counts).enumerate() {
         meter(unit, &appetite.kinds[index].kind, allowance, count as u32, windows)?;
+        if count > allowance.slots {
+            claimed.slots.push((index, allowance.slots));
+        }
     }
     let records = unit.snapshots(&taken)?;
     unit.effects.claimed.extend(records.iter().filter_map(|record| record.0.claim()));
@@ -130,27 +163,30 @@ fn pick(unit: &mut Unit, appetite: &Appetite, allowances: &[Allowance]) -> Resul
     let shelves = appetite.kinds.iter().map(|wanted| keys::shelf(&wanted.kind, Shelf::Ready));
     let mut ready = Merge::open(unit, shelves.collect())?;
     let mut left: Vec<_> = allowances.iter().map(|allowance| allowance.tasks).collect();
-    let (mut picked, mut time) = (Vec::new(), appetite.time);
-    let mut unsated = None;
+    let (mut seats, mut time, mut ahead) = (Seats::new(appetite, allowances), appetite.time, appetite.ahead);
+    let (mut picked, mut unsated) = (Vec::new(), None);
     while unsated.is_none()
         && let Some((kind, run)) = ready.next(unit)?
     {
-        let cost = appetite.kinds[kind].cost.map(|cost| cost.as_nanos().max(1));
-        let free = appetite.free.saturating_sub(picked.len());
-        let in_time = cost.map_or(0, |cost| usize::try_from(time.as_nanos() / cost).unwrap_or(usize::MAX));
-        let room = free + in_time.min(appetite.ahead - picked.len().saturating_sub(appetite.free));
+        let cost = appetite.kinds[kind].cost;
         let allowed = run.len.min(left[kind]) as usize;
-        let count = allowed.min(room);
-        picked.extend(run.ids().take(count).map(|id| (kind, id)));
-        time -= Duration::from_nanos((cost.unwrap_or(0) * count.saturating_sub(free) as u128) as u64);
-        left[kind] -= count as u64;
-        if left[kind] == 0 {
+        let seated = seats.take(kind, allowed);
+        let queued = (allowed - seated).min(ahead).min(rounds_in(time, cost));
+        picked.extend(run.ids().take(seated + queued).map(|id| (kind, id)));
+        (ahead, time) = (ahead - queued, time.saturating_sub(cost.unwrap_or_default() * queued as u32));
+        left[kind] -= (seated + queued) as u64;
+        if seated + queued < allowed && seats.free == 0 {
+            unsated = Some(kind);
+        } else if seated + queued < allowed || left[kind] == 0 {
             ready.close(kind);
         }
-        unsated = (count < allowed).then_some(kind);
     }
     let dry = (0..left.len()).filter(|&kind| Some(kind) != unsated && !ready.has_more(kind)).collect();
     Ok(Picks { picked, dry })
+}
+
+fn rounds_in(time: Duration, cost: Option<Duration>) -> usize {
+    cost.map_or(0, |cost| usize::try_from(time.as_nanos() / cost.as_nanos().max(1)).unwrap_or(usize::MAX))
 }
 
 fn allowances(unit: &mut Unit, node: NodeId, appetite: &Appetite) -> Result<Vec<Allowance>> {
@@ -164,21 +200,27 @@ fn allowance(unit: &mut Unit, node: NodeId, appetite: &Appetite, wanted: &Wanted
     let control = control::get(unit, kind)?;
     let limits = control.limits;
     if control.paused {
-        return Ok(Allowance { tasks: 0, limits, meter: None });
+        return Ok(Allowance { tasks: 0, slots: 0, limits, meter: None });
     }
-    let mut tasks = u64::MAX;
+    let (mut tasks, mut slots) = (u64::MAX, usize::MAX);
     if limits.concurrency.is_some() || limits.concurrency_per_node.is_some() {
         let here = nodes::holding(unit, node, std::slice::from_ref(kind))?;
-        let mut slots = limits.concurrency_per_node.map_or(u64::MAX, u64::from);
+        let mut ours = limits.concurrency_per_node.map_or(u64::MAX, u64::from);
         if let Some(limit) = limits.concurrency {
             let tallies = unit.tallies(Some(std::slice::from_ref(kind)))?;
             let everywhere = tallies.get(kind).map_or(0, |tally| place::shelved(tally, &[Shelf::Running]));
-            slots = slots.min(u64::from(limit).saturating_sub(everywhere.saturating_sub(here)));
+            ours = ours.min(u64::from(limit).saturating_sub(everywhere.saturating_sub(here)));
         }
-        // A pool with a slot for each worker cannot break the limit, and so may claim ahead. Others
-        // then count all that it holds, which is never less than it runs.
-        if wanted.pulled || !matches!(appetite.claimant, Claimant::Pool { workers } if slots >= workers as u64) {
-            tasks = slots.saturating_sub(here);
+        // A pool may hold more than it has slots for, since it keeps to them. Others then count all that
+        // it holds, which is never less than it runs.
+        match (appetite.claimant, wanted.runners) {
+            (Claimant::Pool { workers }, Some(_)) if ours >= workers as u64 => {}
+            (Claimant::Pool { workers }, Some(runners)) => {
+                slots = ours.saturating_sub(here.min(runners as u64)) as usize;
+                let behind_each = rounds_in(appetite.time / workers as u32, wanted.cost);
+                tasks = slots.saturating_mul(behind_each.saturating_add(1)) as u64;
+            }
+            _ => tasks = ours.saturating_sub(here),
         }
     }
     let mut meter = None;
@@ -186,7 +228,7 @@ fn allowance(unit: &mut Unit, node: NodeId, appetite: &Appetite, wanted: &Wanted
         let meter = meter.insert(unit.cells.get::<Meter>(keys::meter(kind))?.unwrap_or_default());
         tasks = limits.rate.map_or(tasks, |rate| tasks.min(meter.window.room(rate, unit.now).into()));
     }
-    Ok(Allowance { tasks, limits, meter })
+    Ok(Allowance { tasks, slots, limits, meter })
 }
 
 /// Counts `claims` against the kind's rate, after a claim that wrote this many windows of groups.

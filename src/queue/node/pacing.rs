@@ -23,7 +23,7 @@ impl Pacing {
         let back_to_back =
             (callers > 1 || self.last_call.is_some_and(|last| now - last < BACK_TO_BACK)) && !node.clock.is_manual();
         // A caller whose every task has started before its next call may be waiting for each.
-        let in_a_stream = back_to_back && !hurried && (requests.turn_owed.load(SeqCst) || !node.pool.jobs.is_empty());
+        let in_a_stream = back_to_back && !hurried && (requests.turn_owed.load(SeqCst) || node.pool.queued() > 0);
         self.last_turn.map(|last| last + TURN_SPACING).filter(|&next| in_a_stream && now < next)
     }
 }

@@ -249,7 +249,9 @@ impl<'a> Turn<'a> {
         let appetite = Appetite { kinds, ..*appetite };
         taken.claimed = claim::claim(unit, lease.info.id, &appetite)?;
         dry.extend(taken.claimed.dry.iter().map(|&kind| appetite.kinds[kind].kind.clone()));
-        taken.claimed.tasks.iter_mut().for_each(|(kind, _)| *kind = indexes[*kind]);
+        let Claimed { tasks, slots, .. } = &mut taken.claimed;
+        let kinds = tasks.iter_mut().map(|(kind, _)| kind).chain(slots.iter_mut().map(|(kind, _)| kind));
+        kinds.for_each(|kind| *kind = indexes[*kind]);
         taken.again = taken.claimed.again;
         Ok(())
     }

@@ -5,11 +5,13 @@
 
 use super::{Job, Pool};
 use crate::Json;
+use crate::queue::handlers::Known;
 use crate::queue::node::Node;
 use crate::rules::claim::{Appetite, Claimant, Claimed, Wanted};
 use crate::rules::round::Finish;
 use crate::task::record::Claim;
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
@@ -94,32 +96,39 @@ impl Ledger {
     /// What the pool can take now, with the index of each kind that it wants.
     pub fn appetite(&self, node: &Node) -> Option<(Appetite, Vec<usize>)> {
         let (pool, workers) = (&node.pool, node.threads.workers());
-        let free = workers.saturating_sub(self.busy);
+        let (mut queued, mut bytes, mut passes) = (0, 0, 0);
+        let mut runners = vec![0; node.kinds.with(<[_]>::len)];
+        for batch in pool.batches().iter() {
+            let (waiting, out) = (batch.queued(), batch.passes());
+            (queued, passes) = (queued + waiting, passes + out);
+            bytes += if waiting > 0 { batch.bytes } else { 0 };
+            batch.kinds.iter().for_each(|&kind| runners[kind] += out);
+        }
+        let free = workers.saturating_sub(self.busy.min(passes));
         // Workers that have finished nothing lately may be in long rounds, and get nothing queued for them.
         let flowing = workers.min(free + self.ran) as u32;
         if flowing == 0 || self.alone || !node.is_open() || node.observers.is_behind() {
             return None;
         }
-        let queued = pool.jobs.len();
         let horizon = (self.commit_time * 3).clamp(HORIZON[0], HORIZON[1]);
         let (kinds, indexes) = node.kinds.with(|kinds| {
             let awake = kinds
                 .iter()
                 .enumerate()
                 .filter(|(_, known)| known.handler.is_some() && known.rest.until(node).is_none());
-            let cost = |index: usize| self.costs.get(index).copied().flatten();
-            awake
-                .map(|(index, known)| {
-                    (Wanted { kind: known.name.clone(), cost: cost(index), pulled: known.pulled }, index)
-                })
-                .unzip()
+            let wanted = |index: usize, known: &Known| Wanted {
+                kind: known.name.clone(),
+                cost: self.costs.get(index).copied().flatten(),
+                runners: (!known.pulled).then(|| runners.get(index).map_or(0, |&passes| workers.min(passes))),
+            };
+            awake.map(|(index, known)| (wanted(index, known), index)).unzip()
         });
         let appetite = Appetite {
             kinds,
             free,
             ahead: if node.clock.is_manual() { 0 } else { MOST_AHEAD.saturating_sub(queued) },
             time: (horizon * flowing).saturating_sub(self.queued_cost * queued as u32),
-            bytes: MOST_BYTES.saturating_sub(pool.queued_batches().iter().map(|batch| batch.bytes).sum()),
+            bytes: MOST_BYTES.saturating_sub(bytes),
             claimant: Claimant::Pool { workers },
         };
         Some((appetite, indexes))
@@ -135,11 +144,9 @@ impl Ledger {
             self.queued_cost =
                 claimed.tasks.iter().map(|(kind, _)| cost(*kind)).sum::<Duration>() / claimed.tasks.len() as u32;
             self.alone = claimed.alone;
-            let jobs = claimed.tasks.into_iter().map(|(kind, record)| {
-                let claim = record.0.claim().expect("a claimed record is running");
-                Job { record, claim, kind }
-            });
-            pool.send(jobs, claimed.bytes);
+            for (jobs, slots) in batches(claimed) {
+                pool.send(jobs, slots);
+            }
             if was_idle {
                 node.threads.rouse_minder();
             }
@@ -152,4 +159,20 @@ impl Ledger {
         self.progress.clear();
         (self.ran, self.commit_time) = (0, (self.commit_time * 3 + (now - began).min(HORIZON[1])) / 4);
     }
+}
+
+/// One batch for each kind that has fewer slots than tasks, and one for all the rest, each with its slots.
+fn batches(Claimed { tasks, slots, .. }: Claimed) -> impl Iterator<Item = (Vec<Job>, usize)> {
+    let mut batches = SmallVec::<[(Option<usize>, Vec<Job>); 1]>::new();
+    let room = tasks.len() / (slots.len() + 1);
+    for (kind, record) in tasks {
+        let limited = slots.iter().position(|&(limited, _)| limited == kind);
+        let at = batches.iter().position(|(of, _)| *of == limited).unwrap_or_else(|| {
+            batches.push((limited, Vec::with_capacity(room)));
+            batches.len() - 1
+        });
+        let claim = record.0.claim().expect("a claimed record is running");
+        batches[at].1.push(Job { record, claim, kind });
+    }
+    batches.into_iter().map(move |(limited, jobs)| (jobs, limited.map_or(usize::MAX, |at| slots[at].1)))
 }

@@ -1,43 +1,36 @@
 //! The pool: the crossbeam queue of claimed tasks, and the desks of the workers that pull from it.
 
+mod batch;
 mod desk;
 mod ledger;
 
+pub(super) use batch::{Job, Pass};
 pub(super) use desk::{Current, Desk, Stop};
 pub(super) use ledger::Ledger;
 
 use crate::rules::round::{Finish, RoundEnd};
 use crate::task::record::Claim;
-use crate::{TaskId, TaskRecord};
+use crate::TaskId;
+use batch::Batch;
 use crossbeam_channel::{Receiver, Sender};
 use parking_lot::{Mutex, RwLock};
 use rustc_hash::FxHashSet;
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 /// A claimed task that has not started by now goes back. The minder looks every 10 ms, which makes 50.
 const PATIENCE: Duration = Duration::from_millis(40);
 
-pub(super) struct Job {
-    pub record: TaskRecord,
-    pub claim: Claim,
-    /// The index of its kind.
-    pub kind: usize,
-}
-
 pub(super) struct Pool {
     pub desks: Box<[Arc<Desk>]>,
-    pub jobs: Receiver<Job>,
+    pub passes: Receiver<Pass>,
     /// Dropping it ends the workers.
-    sender: RwLock<Option<Sender<Job>>>,
-    /// When the queue is down to this length, it is time to claim more.
-    pub low_water: AtomicUsize,
+    sender: RwLock<Option<Sender<Pass>>>,
     /// How many jobs are queued or running, or have ended since the last commit began.
     pub outstanding: AtomicUsize,
-    /// The time and size of each batch that may still have jobs in the queue, oldest first.
-    batches: Mutex<VecDeque<Batch>>,
+    /// The batches that may still have passes out.
+    batches: Mutex<Vec<Arc<Batch>>>,
     /// Jobs that were taken back from the queue.
     returned: Mutex<Vec<Finish>>,
     loans: Mutex<Loans>,
@@ -46,12 +39,6 @@ pub(super) struct Pool {
     /// The claims that a cancel is waiting for.
     doomed: Mutex<FxHashSet<Claim>>,
     any_doomed: AtomicBool,
-}
-
-struct Batch {
-    sent_at: Instant,
-    jobs: usize,
-    bytes: usize,
 }
 
 /// The tasks that callers have pulled by hand.
@@ -64,12 +51,11 @@ struct Loans {
 
 impl Pool {
     pub fn new(workers: usize) -> Self {
-        let (sender, jobs) = crossbeam_channel::unbounded();
+        let (sender, passes) = crossbeam_channel::unbounded();
         Self {
             desks: (0..workers).map(|_| Arc::default()).collect(),
-            jobs,
+            passes,
             sender: RwLock::new(Some(sender)),
-            low_water: AtomicUsize::new(0),
             outstanding: AtomicUsize::new(0),
             batches: Mutex::default(),
             returned: Mutex::default(),
@@ -82,10 +68,9 @@ impl Pool {
 
     /// Takes back the jobs that have waited too long for a worker, or all of them. Says whether there were any.
     pub fn take_back(&self, all: bool) -> bool {
-        let batches = self.queued_batches();
-        let fresh = batches.iter().filter(|batch| !all && batch.sent_at.elapsed() < PATIENCE).map(|batch| batch.jobs);
-        let fresh = fresh.sum();
-        let stale = std::iter::from_fn(|| (self.jobs.len() > fresh).then(|| self.jobs.try_recv().ok()).flatten());
+        let batches = self.batches();
+        let stale = batches.iter().filter(|batch| all || batch.sent_at.elapsed() >= PATIENCE);
+        let stale = stale.flat_map(|batch| batch.take_all());
         let stale: Vec<_> = stale.map(|job| Finish::new(job.claim, RoundEnd::Unstarted)).collect();
         drop(batches);
         let any = !stale.is_empty();
@@ -160,25 +145,27 @@ impl Pool {
         self.sender.write().take();
     }
 
-    fn send(&self, jobs: impl ExactSizeIterator<Item = Job>, bytes: usize) {
-        // Held throughout, so that `take_back` never counts jobs of a batch that it cannot see.
-        let mut batches = self.queued_batches();
-        batches.push_back(Batch { sent_at: Instant::now(), jobs: jobs.len(), bytes });
-        self.low_water.store((self.jobs.len() + jobs.len()) / 2, SeqCst);
+    /// How many jobs no worker has taken.
+    pub fn queued(&self) -> usize {
+        self.batches().iter().map(|batch| batch.queued()).sum()
+    }
+
+    /// Queues jobs of which no more than `slots` may run at once.
+    fn send(&self, jobs: Vec<Job>, slots: usize) {
+        let (workers, ahead) = (self.desks.len(), self.queued() + jobs.len());
+        // The next claim is made while there is still work to go on with. Under a limit it needs a pass back.
+        let low_water = if slots >= workers && ahead > workers { jobs.len().min(ahead / 2) } else { 0 };
+        let (batch, passes) = Batch::issue(jobs, workers.min(slots), low_water);
+        self.batches.lock().push(batch);
         if let Some(sender) = &*self.sender.read() {
             // The pool keeps a receiver, so this cannot fail.
-            jobs.for_each(|job| _ = sender.send(job));
+            passes.for_each(|pass| _ = sender.send(pass));
         }
     }
 
-    /// The batches, without those that have left the queue.
-    fn queued_batches(&self) -> parking_lot::MutexGuard<'_, VecDeque<Batch>> {
+    fn batches(&self) -> parking_lot::MutexGuard<'_, Vec<Arc<Batch>>> {
         let mut batches = self.batches.lock();
-        let mut left = batches.iter().map(|batch| batch.jobs).sum::<usize>().saturating_sub(self.jobs.len());
-        while let Some(oldest) = batches.front().filter(|oldest| oldest.jobs <= left) {
-            left -= oldest.jobs;
-            batches.pop_front();
-        }
+        batches.retain(|batch| batch.passes() > 0);
         batches
     }
 

@@ -12,23 +12,24 @@ use crate::task::{Retry, RunPolicy};
 use crate::time::FOREVER;
 use crate::{Failure, Json, Outcome, TaskRecord, Transition};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 pub(super) fn run(node: &Arc<Node>, index: usize) {
     let pool = &node.pool;
     let mut worker = Worker::new(node, index);
-    while let Ok(job) = pool.jobs.recv() {
-        let mut now = worker.work(node, job, Instant::now());
-        while let Ok(job) = pool.jobs.try_recv() {
-            // The next claim is made while there is still work to go on with.
-            let low_water = pool.low_water.load(Relaxed);
-            if low_water > 0 && pool.jobs.len() < low_water && pool.low_water.swap(0, Relaxed) > 0 {
-                node.threads.dispatcher.ring();
+    while let Ok(first) = pool.passes.recv() {
+        let (mut now, mut ran_any) = (Instant::now(), false);
+        for pass in std::iter::once(first).chain(pool.passes.try_iter()) {
+            while let Some((job, runs_low)) = pass.next() {
+                if runs_low {
+                    node.threads.dispatcher.ring();
+                }
+                (now, ran_any) = (worker.work(node, job, now), true);
             }
-            now = worker.work(node, job, now);
         }
-        node.take_turn_or_ring();
+        if ran_any {
+            node.take_turn_or_ring();
+        }
     }
     handlers::drop_worker_states();
 }
