@@ -9,6 +9,7 @@ mod new_task;
 mod outcome;
 pub(crate) mod record;
 mod schedule;
+mod sparse;
 mod task_record;
 mod timing;
 mod wire;

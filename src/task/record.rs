@@ -1,5 +1,6 @@
 //! A task as it is stored. The order of fields and variants is part of the storage format.
 
+use super::sparse::sparse;
 use super::{Name, Wake};
 use crate::time::Time;
 use crate::{Json, NodeId, TaskId};
@@ -119,7 +120,7 @@ impl Timer {
 }
 
 /// What most tasks never need, kept apart so that they do not pay for it.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct More {
     pub key: Option<Name>,
     pub group: Option<Name>,
@@ -160,7 +161,11 @@ pub(crate) struct More {
     pub awaited: Option<Text>,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+sparse!(More: key, group, slot, lineage, commits, wait, woken, has_children, open_children, descendants,
+    open_descendants, attempts, failures, timeout, scheduled_for, crashes, cancelling, era, mail, watched, owns_cells,
+    state, progress, awaited);
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Lineage {
     pub parent: TaskId,
     pub root: TaskId,
@@ -168,7 +173,7 @@ pub(crate) struct Lineage {
 }
 
 /// The current wait of a suspended task, or the last one of a woken task.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Wait {
     pub on: WaitOn,
     pub notified: bool,
@@ -185,7 +190,7 @@ pub(crate) enum WaitOn {
 }
 
 /// Messages are numbered from 0. Each field is the number of the first that it does not cover.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Mail {
     pub sent: u64,
     pub read: u64,
@@ -194,7 +199,7 @@ pub(crate) struct Mail {
 }
 
 /// JSON text on a record. Long text is stored in a cell of its own, so that records stay small.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Text {
     Here(Json),
     Apart { len: usize },
