@@ -9,7 +9,7 @@ use taskloom::channel::PersistentChannels;
 use taskloom::{Limits, TaskRecord};
 
 /// The first byte of the key of every sort of cell.
-const SPACES: [u8; 21] = [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 64, 65, 66, 67, 68, 69, 70, 72, 255];
+const SPACES: [u8; 22] = [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 64, 65, 66, 67, 68, 69, 70, 72, 255];
 
 fn job(queue: &Queue, name: &str) -> TaskRecord {
     queue.records(JOB).map(Result::unwrap).find(|task| task.key() == Some(name)).unwrap()
@@ -17,9 +17,19 @@ fn job(queue: &Queue, name: &str) -> TaskRecord {
 
 fn assert_holds_every_sort_of_cell(backend: &Backend) {
     let file = connect(backend);
-    let mut keys = file.prepare("SELECT key FROM taskloom_cells UNION ALL SELECT key FROM taskloom_bulk").unwrap();
-    let spaces = keys.query_map([], |row| Ok(row.get::<_, Vec<u8>>(0)?[0])).unwrap().map(Result::unwrap);
-    assert_eq!(spaces.collect::<BTreeSet<_>>(), SPACES.into());
+    let blobs = |sql| -> Vec<Vec<u8>> {
+        file.prepare(sql).unwrap().query_map([], |row| row.get(0)).unwrap().map(Result::unwrap).collect()
+    };
+    let mut spaces = BTreeSet::from_iter(blobs("SELECT key FROM taskloom_bulk").iter().map(|key| key[0]));
+    for leaf in blobs("SELECT cells FROM taskloom_cells") {
+        let mut rest = &leaf[..];
+        // A cell has a value, and the frame that ends the leaf has none.
+        while let [key, value @ 1..] = [0, 2].map(|at| usize::from(u16::from_le_bytes([rest[at], rest[at + 1]]))) {
+            spaces.insert(rest[4]);
+            rest = &rest[4 + key + value..];
+        }
+    }
+    assert_eq!(spaces, SPACES.into());
     assert!(number(&file, "SELECT length(records) FROM taskloom_inbox") > 0);
 }
 
@@ -111,7 +121,7 @@ fn run_to_the_end(queue: &Queue) {
     let ended = |name| result(&queue.handle(JOB, job(queue, name).id()).unwrap());
     assert_eq!(ended("running").unwrap(), r#"stored, Some("committed"), 2 messages"#);
     assert!(matches!(ended("cancelling"), Err(Error::Cancelled(_))));
-    assert_eq!(lined_up.await_len(3), [0, 1, 2]);
+    assert_eq!(lined_up.await_len(LINE as usize), Vec::from_iter(0..LINE));
     assert_eq!((paused.all(), rated.all()), (vec![], vec![]));
     queue.resume(PAUSED).unwrap();
     queue.set_limits(RATED, Limits::new()).unwrap();

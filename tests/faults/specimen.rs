@@ -10,6 +10,8 @@ pub const PAUSED: Kind<u32> = Kind::new("paused");
 pub const LINED_UP: Kind<u32> = Kind::new("lined up");
 pub const RATED: Kind<u32> = Kind::new("rated");
 pub const LEAF: Kind<()> = Kind::new("leaf");
+/// Long enough that part of the line is filed in cells of its own.
+pub const LINE: u32 = 100;
 const TICK: Kind<u32> = Kind::new("tick");
 
 /// A few more than one step of a chore takes.
@@ -110,7 +112,7 @@ fn add_controls(queue: &Queue) {
     queue.pause(PAUSED).unwrap();
     queue.submit_all((0..3).map(|n| PAUSED.task(n).priority(n.cast_signed()))).unwrap();
     queue.set_limits(LINED_UP, line_limits()).unwrap();
-    queue.submit_all((0..3).map(|n| LINED_UP.task(n).group("group"))).unwrap();
+    queue.submit_all((0..LINE).map(|n| LINED_UP.task(n).group("group"))).unwrap();
     queue.set_limits(RATED, rate_limits()).unwrap();
     queue.submit_all((0..2).map(|n| RATED.task(n).group("group"))).unwrap();
     assert_eq!([(); 2].map(|()| queue.take(RATED).unwrap()), [Some(0), None]);
@@ -142,10 +144,12 @@ fn back_up(backend: &Backend) -> Backend {
 /// Adds what a node with handlers would not leave alone: half a chore, a due timer and a task in the inbox.
 fn add_loose_ends(backend: &Backend, wide: TaskId) {
     let (client, file) = (backend.queue(1), connect(backend));
-    file.execute_batch(
-        "CREATE TRIGGER interrupt BEFORE DELETE ON taskloom_cells WHEN substr(old.key, 1, 1) = x'02'
+    // It refuses the second step, which changes the leaf that has the first step's chore.
+    let chore = format!("x'0200{:016x}'", wide.to_string().parse::<u64>().unwrap());
+    file.execute_batch(&format!(
+        "CREATE TRIGGER interrupt BEFORE UPDATE ON taskloom_cells WHEN instr(old.cells, {chore})
          BEGIN SELECT raise(FAIL, 'interrupted'); END",
-    )
+    ))
     .unwrap();
     _ = client.cancel(wide);
     file.execute_batch("DROP TRIGGER interrupt").unwrap();

@@ -1,10 +1,12 @@
 //! Tasks and events in one SQLite file, in WAL mode.
 
+mod cells;
 mod changes;
 mod database;
 mod doorbell;
 mod event_rows;
 pub(crate) mod events;
+mod leaf;
 mod presence;
 mod records;
 mod tables;

@@ -1,32 +1,24 @@
 //! The task tables within one transaction.
 
+use super::cells::Leaves;
 use super::database::{self, Database};
+use super::leaf::LAST;
 use crate::store::{self, InboxChange, Key, Source, Tally, Value, Walk, Writes};
 use crate::task::record::Record;
 use crate::task::{Direction, Name};
 use crate::{Result, TaskId};
-use rusqlite::{CachedStatement, Connection, OptionalExtension, Params};
+use rusqlite::{CachedStatement, Connection, Params};
 
 /// The inbox fits on one page.
 const INBOX_BYTES: usize = 4096 - 128;
-/// The tallies are cells above every space, where they share a page with the newest entries of the last index.
+/// The tallies are cells above every space, where they share a leaf with the newest entries of the last index.
 const TALLIES: &[u8] = &[0xFF];
-
-/// The statement for the table that `$key` belongs in.
-macro_rules! on_cells {
-    ($key:expr, $before:literal, $after:literal) => {
-        if $key.is_bulky() {
-            concat!($before, " taskloom_bulk ", $after)
-        } else {
-            concat!($before, " taskloom_cells ", $after)
-        }
-    };
-}
 
 pub(super) struct Tables<'a> {
     database: &'a Database,
     connection: &'a Connection,
     inbox: Option<Inbox>,
+    pub leaves: Leaves,
 }
 
 /// The one row that a single submit writes.
@@ -39,7 +31,7 @@ struct Inbox {
 
 impl<'a> Tables<'a> {
     pub fn new(database: &'a Database, connection: &'a Connection) -> Self {
-        Self { database, connection, inbox: None }
+        Self { database, connection, inbox: None, leaves: Leaves::default() }
     }
 
     pub fn apply(mut self, mut writes: Writes) -> Result<()> {
@@ -58,22 +50,17 @@ impl<'a> Tables<'a> {
                 (inbox.sequence as i64, &inbox.records),
             )?;
         }
-        for (key, value) in &writes.cells {
-            match value {
-                Some(value) => {
-                    let put = on_cells!(key, "INSERT INTO", "VALUES (?1, ?2) ON CONFLICT DO UPDATE SET value = ?2");
-                    self.execute(put, (&key[..], &value[..]))?;
-                }
-                None => self.execute(on_cells!(key, "DELETE FROM", "WHERE key = ?1"), [&key[..]])?,
-            }
-        }
         for (kind, delta) in &writes.tallies {
-            let key = tally_key(kind);
-            let mut tally: Tally = self.own(&key)?.unwrap_or_default();
+            let (mut tally, mut value) = (self.tally(kind)?.unwrap_or_default(), Value::with_capacity(64));
             store::add_tally(&mut tally, delta);
-            self.put_own(&key, &tally)?;
+            store::encode_into(&tally, &mut value)?;
+            writes.cells.insert(tally_key(kind), Some(value));
         }
-        Ok(())
+        self.write_cells(&writes.cells)
+    }
+
+    fn tally(&mut self, kind: &str) -> Result<Option<Tally>> {
+        self.read_cell(&tally_key(kind))?.as_deref().map(store::decode).transpose()
     }
 
     fn inbox_row(&mut self) -> Result<&mut Inbox> {
@@ -86,26 +73,6 @@ impl<'a> Tables<'a> {
             }
         };
         Ok(self.inbox.insert(inbox))
-    }
-
-    fn cell(&self, statement: &str, key: &[u8]) -> Result<Option<Value>> {
-        self.checked(self.prepare(statement)?.query_row([key], |row| blob(row, 0).map(Value::from_slice)).optional())
-    }
-
-    fn range(&self, statement: &str, from: &[u8], to: &[u8], limit: usize) -> Result<Vec<(Key, Value)>> {
-        let mut statement = self.prepare(statement)?;
-        let cell = |row: &rusqlite::Row<'_>| Ok((Key::from_bytes(blob(row, 0)?), Value::from_slice(blob(row, 1)?)));
-        self.checked(statement.query_map([from, to], cell).and_then(|cells| cells.take(limit).collect()))
-    }
-
-    fn own<T: serde::de::DeserializeOwned>(&self, key: &[u8]) -> Result<Option<T>> {
-        self.cell("SELECT value FROM taskloom_cells WHERE key = ?1", key)?.as_deref().map(store::decode).transpose()
-    }
-
-    fn put_own(&self, key: &[u8], value: &impl serde::Serialize) -> Result<()> {
-        let mut bytes = Vec::with_capacity(64);
-        store::encode_into(value, &mut bytes)?;
-        self.execute("INSERT INTO taskloom_cells VALUES (?1, ?2) ON CONFLICT DO UPDATE SET value = ?2", (key, &bytes))
     }
 
     pub fn execute(&self, statement: &str, params: impl Params) -> Result<()> {
@@ -133,13 +100,7 @@ impl Source for Tables<'_> {
     }
 
     fn inbox(&mut self) -> Result<Vec<Record>> {
-        let (mut records, mut rest) = (Vec::new(), &self.inbox_row()?.records[..]);
-        while !rest.is_empty() {
-            let (record, after) = postcard::take_from_bytes(rest).map_err(store::damaged)?;
-            records.push(record);
-            rest = after;
-        }
-        Ok(records)
+        store::decode_all(&self.inbox_row()?.records)
     }
 
     fn inbox_room(&mut self) -> Result<usize> {
@@ -151,32 +112,21 @@ impl Source for Tables<'_> {
     }
 
     fn cells(&mut self, keys: &[Key]) -> Result<Vec<Option<Value>>> {
-        keys.iter().map(|key| self.cell(on_cells!(key, "SELECT value FROM", "WHERE key = ?1"), key)).collect()
+        keys.iter().map(|key| self.read_cell(key)).collect()
     }
 
     fn walk(&mut self, walks: &[Walk]) -> Result<Vec<Vec<(Key, Value)>>> {
-        let each = walks.iter().map(|Walk { from, to, direction, limit }| {
-            let statement = match direction {
-                Direction::Forward => {
-                    on_cells!(from, "SELECT key, value FROM", "WHERE key >= ?1 AND key < ?2 ORDER BY key")
-                }
-                Direction::Backward => {
-                    on_cells!(from, "SELECT key, value FROM", "WHERE key >= ?1 AND key < ?2 ORDER BY key DESC")
-                }
-            };
-            self.range(statement, from, to, *limit)
-        });
-        each.collect()
+        walks.iter().map(|walk| self.walk_cells(walk)).collect()
     }
 
     fn tallies(&mut self, kinds: Option<&[Name]>) -> Result<Vec<(Name, Tally)>> {
         if let Some(kinds) = kinds {
-            let each = kinds.iter().map(|kind| Ok(self.own(&tally_key(kind))?.map(|tally| (kind.clone(), tally))));
+            let each = kinds.iter().map(|kind| Ok(self.tally(kind)?.map(|tally| (kind.clone(), tally))));
             return each.filter_map(Result::transpose).collect();
         }
         // No UTF-8 text begins with the byte 0xFF.
-        let all = "SELECT key, value FROM taskloom_cells WHERE key >= ?1 AND key < ?2 ORDER BY key";
-        let cells = self.range(all, TALLIES, &[0xFF, 0xFF], usize::MAX)?.into_iter();
+        let (from, to) = (Key::from_bytes(TALLIES), Key::from_bytes(LAST));
+        let cells = self.walk_cells(&Walk { from, to, direction: Direction::Forward, limit: usize::MAX })?.into_iter();
         cells.map(|(key, value)| Ok((String::from_utf8_lossy(&key[1..]).into(), store::decode(&value)?))).collect()
     }
 }

@@ -10,8 +10,8 @@ use rusqlite::{Connection, Transaction};
 use std::path::Path;
 use std::time::Duration;
 
-/// SQLite reads the whole of a large row to compare its key in a table without row ids, so large
-/// values have a table of their own.
+/// SQLite reads the whole of a large row to compare its key in a table without row ids, so every table
+/// has them. The first leaf of cells is empty, and reaches to the end.
 const SCHEMA: Schema = Schema {
     name: "tasks",
     page_size: 4096,
@@ -19,7 +19,8 @@ const SCHEMA: Schema = Schema {
               CREATE TABLE taskloom_updates (bundle INTEGER PRIMARY KEY, records BLOB NOT NULL);
               CREATE TABLE taskloom_inbox (sequence INTEGER NOT NULL, records BLOB NOT NULL);
               INSERT INTO taskloom_inbox VALUES (0, x'');
-              CREATE TABLE taskloom_cells (key BLOB PRIMARY KEY, value BLOB NOT NULL) WITHOUT ROWID;
+              CREATE TABLE taskloom_cells (id INTEGER PRIMARY KEY, first BLOB NOT NULL UNIQUE, cells BLOB NOT NULL);
+              INSERT INTO taskloom_cells VALUES (1, x'', x'02000000ffff');
               CREATE TABLE taskloom_bulk (key BLOB NOT NULL UNIQUE, value BLOB NOT NULL);"],
 };
 

@@ -1,0 +1,158 @@
+//! Cells in two tables: the small ones in leaves, and each that may be large in a row of its own.
+
+use super::leaf::{Cells, LAST};
+use super::tables::{Tables, blob};
+use crate::Result;
+use crate::store::{self, Key, Value, Walk};
+use crate::task::Direction;
+use rusqlite::OptionalExtension;
+use std::collections::BTreeMap;
+use std::ops::Bound;
+
+/// The leaves that a transaction has read.
+#[derive(Default)]
+pub(super) struct Leaves {
+    all: Vec<Leaf>,
+    by_first: BTreeMap<Key, usize>,
+    /// A batch of reads mostly stays in one leaf for a while.
+    recent: usize,
+}
+
+struct Leaf {
+    row: i64,
+    first: Key,
+    end: Key,
+    cells: Cells,
+}
+
+/// Names a leaf by a key.
+#[derive(Clone, Copy)]
+enum Seek<'a> {
+    At(&'a Key),
+    JustBelow(&'a Key),
+}
+
+impl Leaf {
+    fn answers(&self, seek: Seek) -> bool {
+        match seek {
+            Seek::At(key) => self.first <= *key && *key < self.end,
+            Seek::JustBelow(key) => self.first < *key && *key <= self.end,
+        }
+    }
+}
+
+impl Tables<'_> {
+    pub(super) fn read_cell(&mut self, key: &Key) -> Result<Option<Value>> {
+        if !key.is_bulky() {
+            return Ok(self.leaf(Seek::At(key))?.cells.get(key).map(Value::from_slice));
+        }
+        let mut select = self.prepare("SELECT value FROM taskloom_bulk WHERE key = ?1")?;
+        self.checked(select.query_row([&key[..]], |row| blob(row, 0).map(Value::from_slice)).optional())
+    }
+
+    pub(super) fn walk_cells(&mut self, walk: &Walk) -> Result<Vec<(Key, Value)>> {
+        if walk.from.is_bulky() {
+            return self.walk_bulk(walk);
+        }
+        let (mut found, mut rest) = (Vec::new(), walk.clone());
+        while found.len() < walk.limit && rest.from < rest.to {
+            let forward = walk.direction == Direction::Forward;
+            let leaf = self.leaf(if forward { Seek::At(&rest.from) } else { Seek::JustBelow(&rest.to) })?;
+            let (within, room) = (leaf.cells.rank(&rest.from)..leaf.cells.rank(&rest.to), walk.limit - found.len());
+            let cell = |index| {
+                let (key, value) = leaf.cells.at(index);
+                (Key::from_bytes(key), Value::from_slice(value))
+            };
+            if forward {
+                found.extend(within.take(room).map(cell));
+                rest.from = leaf.end.clone();
+            } else {
+                found.extend(within.rev().take(room).map(cell));
+                rest.to = leaf.first.clone();
+            }
+        }
+        Ok(found)
+    }
+
+    /// Nothing may be read afterwards.
+    pub(super) fn write_cells(&mut self, writes: &BTreeMap<Key, Option<Value>>) -> Result<()> {
+        for (key, value) in writes.iter().filter(|(key, _)| key.is_bulky()) {
+            match value {
+                Some(value) => self.execute(
+                    "INSERT INTO taskloom_bulk VALUES (?1, ?2) ON CONFLICT DO UPDATE SET value = ?2",
+                    (&key[..], &value[..]),
+                )?,
+                None => self.execute("DELETE FROM taskloom_bulk WHERE key = ?1", [&key[..]])?,
+            }
+        }
+        let (mut writes, mut cells) = (writes.iter().filter(|(key, _)| !key.is_bulky()).peekable(), Cells::default());
+        while let Some(&(key, _)) = writes.peek() {
+            let mut merge = |leaf: &Leaf, cells: &mut Cells| {
+                let within = std::iter::from_fn(|| writes.next_if(|(key, _)| **key < leaf.end));
+                cells.merge(&leaf.cells, within.map(|(key, value)| (&key[..], value.as_deref())))
+            };
+            cells.clear();
+            let leaf = self.leaf(Seek::At(key))?;
+            if !merge(leaf, &mut cells)? {
+                continue;
+            }
+            let (mut row, first, mut end) = (Some(leaf.row), leaf.first.clone(), leaf.end.clone());
+            while cells.is_sparse() && *end != *LAST {
+                let next = self.leaf(Seek::At(&end))?;
+                merge(next, &mut cells)?;
+                let joined;
+                (joined, end) = (next.row, next.end.clone());
+                self.execute("DELETE FROM taskloom_cells WHERE id = ?1", [joined])?;
+            }
+            cells.split(&first, &end, |first, stored| match row.take() {
+                Some(row) => self.execute("UPDATE taskloom_cells SET cells = ?2 WHERE id = ?1", (row, stored)),
+                None => self.execute("INSERT INTO taskloom_cells (first, cells) VALUES (?1, ?2)", (first, stored)),
+            })?;
+        }
+        Ok(())
+    }
+
+    fn leaf(&mut self, seek: Seek) -> Result<&Leaf> {
+        let Leaves { all, by_first, recent } = &self.leaves;
+        if !all.get(*recent).is_some_and(|leaf| leaf.answers(seek)) {
+            let upper = match seek {
+                Seek::At(key) => Bound::Included(key),
+                Seek::JustBelow(key) => Bound::Excluded(key),
+            };
+            let nearest = by_first.range::<Key, _>((Bound::Unbounded, upper)).next_back();
+            self.leaves.recent = match nearest.filter(|&(_, &index)| all[index].answers(seek)) {
+                Some((_, &index)) => index,
+                None => {
+                    let (leaf, index) = (self.read_leaf(seek)?, all.len());
+                    self.leaves.by_first.insert(leaf.first.clone(), index);
+                    self.leaves.all.push(leaf);
+                    index
+                }
+            };
+        }
+        Ok(&self.leaves.all[self.leaves.recent])
+    }
+
+    fn read_leaf(&self, seek: Seek) -> Result<Leaf> {
+        let (select, key) = match seek {
+            Seek::At(key) => ("SELECT * FROM taskloom_cells WHERE first <= ?1 ORDER BY first DESC", key),
+            Seek::JustBelow(key) => ("SELECT * FROM taskloom_cells WHERE first < ?1 ORDER BY first DESC", key),
+        };
+        let mut select = self.prepare(select)?;
+        let read =
+            |row: &rusqlite::Row<'_>| Ok((row.get(0)?, Key::from_bytes(blob(row, 1)?), Cells::parse(blob(row, 2)?)));
+        let missing = || store::damaged("a leaf of cells is missing");
+        let (row, first, parsed) = self.checked(select.query_row([&key[..]], read).optional())?.ok_or_else(missing)?;
+        let (cells, end) = parsed?;
+        Some(Leaf { row, first, end, cells }).filter(|leaf| leaf.answers(seek)).ok_or_else(missing)
+    }
+
+    fn walk_bulk(&self, Walk { from, to, direction, limit }: &Walk) -> Result<Vec<(Key, Value)>> {
+        let mut select = self.prepare(match direction {
+            Direction::Forward => "SELECT * FROM taskloom_bulk WHERE key >= ?1 AND key < ?2 ORDER BY key",
+            Direction::Backward => "SELECT * FROM taskloom_bulk WHERE key >= ?1 AND key < ?2 ORDER BY key DESC",
+        })?;
+        let cell = |row: &rusqlite::Row<'_>| Ok((Key::from_bytes(blob(row, 0)?), Value::from_slice(blob(row, 1)?)));
+        self.checked(select.query_map([&from[..], &to[..]], cell).and_then(|cells| cells.take(*limit).collect()))
+    }
+}
