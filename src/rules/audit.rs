@@ -6,7 +6,7 @@ use super::place::{PURGEABLE, Place, SCHEDULES, Shelf};
 use super::runs::{Run, RunCell};
 use super::schedules::{Entry, State};
 use super::wait::{WaitId, wait_id};
-use super::{Unit, control};
+use super::{Unit, control, groups, line};
 use crate::store::{Key, Space, Tally, Walk};
 use crate::task::Name;
 use crate::task::record::{Phase, Record, WaitOn};
@@ -36,7 +36,7 @@ pub(crate) fn audit(unit: &mut Unit, ids: &[TaskId]) -> Result<Vec<TaskRecord>> 
 pub(crate) fn leftovers(unit: &mut Unit) -> Result<Vec<Key>> {
     use Space::*;
     let mut left = Vec::new();
-    let of_tasks = [Chore, Stop, Group, Children, Place, Listing, Text, Owned];
+    let of_tasks = [Chore, Stop, Group, Line, Children, Place, Listing, Text, Owned];
     for space in of_tasks.into_iter().chain([Firing, Schedule, ScheduledTask, Shared, Node, Feed]) {
         left.extend(all::<()>(unit, space)?.into_iter().map(|(key, ())| key));
     }
@@ -89,6 +89,7 @@ fn tallies(unit: &mut Unit, records: &Records) -> Result<()> {
 fn groups(unit: &mut Unit, records: &Records, chores: &[Chore]) -> Result<()> {
     // Held, with a slot, and with a slot but not running.
     let mut counts = BTreeMap::<(Name, Name), [i64; 3]>::new();
+    let mut lines = BTreeMap::<Key, BTreeSet<line::Entry>>::new();
     for record in records.values() {
         let Some(group) = &record.more().group else { continue };
         let (shelf, slot) = (Place::of(record).shelf, record.more().slot.is_some());
@@ -96,6 +97,12 @@ fn groups(unit: &mut Unit, records: &Records, chores: &[Chore]) -> Result<()> {
         assert!(slot == needs_slot || matches!(record.phase, Phase::Deferred(_)), "a wrong slot: {record:?}");
         if slot || shelf == Shelf::Held {
             let sums = counts.entry((record.kind.clone(), group.clone())).or_default();
+            if !slot {
+                lines
+                    .entry(keys::line(&record.kind, group))
+                    .or_default()
+                    .insert(line::Entry::of(record, Place::of(record)));
+            }
             sums.iter_mut().zip([!slot, slot, slot && shelf != Shelf::Running]).for_each(|(n, is)| *n += i64::from(is));
         }
     }
@@ -106,9 +113,17 @@ fn groups(unit: &mut Unit, records: &Records, chores: &[Chore]) -> Result<()> {
             assert!(rated.iter().any(|prefix| key.starts_with(prefix)), "{key:?} has outlived its rate");
         }
     }
-    let cell = |(kind, group): &(Name, Name)| keys::groups(kind).bytes(group.as_bytes());
-    let expected: BTreeMap<_, _> = counts.iter().map(|(name, sums)| (cell(name), *sums)).collect();
-    assert_eq!(BTreeMap::from_iter(all(unit, Space::Group)?), expected, "the groups' counts differ from the records");
+    let mut stored = BTreeMap::<Key, groups::State>::from_iter(all(unit, Space::Group)?);
+    let mut chunks = 0;
+    for ((kind, group), sums) in &counts {
+        let state = stored.remove(&keys::group(kind, group)).expect("a group has lost its cell");
+        assert_eq!([state.held, state.slots, state.waiting], *sums, "a group's counts differ from the records");
+        let filed = unit.cells.walk(Walk::under(keys::line(kind, group), usize::MAX))?;
+        chunks += filed.len();
+        let expected = Vec::from_iter(lines.remove(&keys::line(kind, group)).unwrap_or_default());
+        assert_eq!(state.line.entries(filed)?, expected, "a group's line differs from the records");
+    }
+    assert!(stored.is_empty() && all::<()>(unit, Space::Line)?.len() == chunks, "a group has outlived its tasks");
     if !chores.iter().any(|chore| matches!(chore, Chore::Refile(..) | Chore::Regroup(..))) {
         for (name, [held, slots, waiting]) in counts {
             let full = control::get(unit, &name.0)?.limits.concurrency_per_group.is_some_and(|n| slots >= n.into());

@@ -1,10 +1,10 @@
 //! Claiming: take the first ready tasks of these kinds, as far as their limits allow.
 
-use super::groups::{self, Gate};
+use super::gate::{self, Gate};
 use super::merge::Merge;
 use super::place::{self, Shelf};
 use super::window::Window;
-use super::{Transition, Unit, control, keys, nodes};
+use super::{Transition, Unit, control, groups, keys, nodes};
 use crate::task::record::Phase;
 use crate::task::{Limits, Name};
 use crate::{NodeId, Result, TaskId, TaskRecord};
@@ -116,7 +116,8 @@ pub(crate) fn claim(unit: &mut Unit, node: NodeId, appetite: &Appetite) -> Resul
         // What cannot be taken stays first in line, so nothing behind it is taken either.
         if claimed.alone
             || (ahead && crashes > 0)
-            || (bytes + weight > appetite.bytes && (ahead || (appetite.claimant == Claimant::Caller && !taken.is_empty())))
+            || (bytes + weight > appetite.bytes
+                && (ahead || (appetite.claimant == Claimant::Caller && !taken.is_empty())))
             || (isolated && !(taken.is_empty() && has_node_to_itself(unit, node, appetite)?))
         {
             claimed.dry.clear();
@@ -242,7 +243,7 @@ fn meter(unit: &mut Unit, kind: &Name, allowance: &mut Allowance, claims: u32, w
         }
     }
     if let Some(rate) = allowance.limits.rate_per_group.filter(|_| claims > 0) {
-        meter.swept_to = groups::sweep_windows(unit, kind, rate, &meter.swept_to, 2 * windows + 2)?;
+        meter.swept_to = gate::sweep_windows(unit, kind, rate, &meter.swept_to, 2 * windows + 2)?;
     }
     if changed { unit.cells.put(keys::meter(kind), meter) } else { Ok(()) }
 }

@@ -31,6 +31,9 @@ pub(crate) fn set_limits(unit: &mut Unit, kind: &Name, limits: Limits) -> Result
 }
 
 pub(crate) fn get(unit: &mut Unit, kind: &Name) -> Result<Control> {
+    if let Some(control) = unit.controls.get(kind) {
+        return Ok(*control);
+    }
     fetch(unit, std::slice::from_ref(kind))?;
     Ok(unit.controls.get(kind).copied().unwrap_or_default())
 }

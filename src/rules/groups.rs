@@ -5,92 +5,193 @@
 //! so a slot is freed however its holder goes.
 
 use super::chores::{self, Chore};
+use super::line::{Entry, Line, Move, Moves, Taken};
 use super::merge::Merge;
+use super::overlay::Overlay;
 use super::place::{Place, Shelf};
-use super::runs::{Run, RunCell};
-use super::unit::Task;
 use super::window::Window;
 use super::{STEP, Unit, control, keys, life, query};
-use crate::Result;
-use crate::store::{Key, Walk};
-use crate::task::record::{Phase, Timer};
-use crate::task::{Direction, Name, Rate};
+use crate::store::Walk;
+use crate::task::record::{Phase, Record};
+use crate::task::{Direction, Name};
+use crate::{Result, TaskId};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-/// A group's counts in its cell, or what a unit adds to them.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct GroupCounts {
-    held: i64,
-    slots: i64,
-    /// The holders of slots that are not running.
-    waiting: i64,
+/// The groups whose tasks a unit has moved. Each is read once and written once.
+#[derive(Default)]
+pub(super) struct Groups {
+    all: Vec<Group>,
+    by_name: FxHashMap<(Name, Name), usize>,
+    /// How many, from the first, have been read. The counts of the others are what the unit adds.
+    read: usize,
+    /// Those with moves since their slots were last filled.
+    stirred: Vec<usize>,
 }
 
-impl GroupCounts {
-    pub fn count(&mut self, place: Place, sign: i64) {
-        self.held += sign * i64::from(place.shelf == Shelf::Held);
-        self.slots += sign * i64::from(place.slot);
-        self.waiting += sign * i64::from(place.slot && place.shelf != Shelf::Running);
+pub(super) struct Group {
+    kind: Name,
+    name: Name,
+    state: State,
+    /// Those that its line does not show yet.
+    moves: Moves,
+    is_stirred: bool,
+}
+
+/// A group's cell.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct State {
+    pub held: i64,
+    pub slots: i64,
+    /// The holders of slots that are not running.
+    pub waiting: i64,
+    pub line: Line,
+}
+
+impl Groups {
+    pub fn stir(&mut self, kind: &Name, name: &Name) -> &mut Group {
+        let index = *self.by_name.entry((kind.clone(), name.clone())).or_insert(self.all.len());
+        if index == self.all.len() {
+            let (kind, name) = (kind.clone(), name.clone());
+            self.all.push(Group { kind, name, state: State::default(), moves: Moves::new(), is_stirred: false });
+        }
+        if !std::mem::replace(&mut self.all[index].is_stirred, true) {
+            self.stirred.push(index);
+        }
+        &mut self.all[index]
     }
 
-    fn plus(self, other: Self) -> Self {
-        Self { held: self.held + other.held, slots: self.slots + other.slots, waiting: self.waiting + other.waiting }
+    fn take_stirred(&mut self) -> Vec<usize> {
+        self.stirred.iter().for_each(|&index| self.all[index].is_stirred = false);
+        std::mem::take(&mut self.stirred)
+    }
+
+    fn read_new(&mut self, cells: &mut Overlay) -> Result<()> {
+        let new = &mut self.all[self.read..];
+        let keys: Vec<_> = new.iter().map(|group| keys::group(&group.kind, &group.name)).collect();
+        for (Group { state, .. }, stored) in new.iter_mut().zip(cells.get_all::<State>(&keys)?) {
+            if let Some(State { held, slots, waiting, line }) = stored {
+                *state = State {
+                    held: held + state.held,
+                    slots: slots + state.slots,
+                    waiting: waiting + state.waiting,
+                    line,
+                };
+            }
+        }
+        self.read = self.all.len();
+        Ok(())
+    }
+
+    fn update_lines(&mut self, cells: &mut Overlay, stirred: &[usize]) -> Result<()> {
+        let mut walks = Vec::new();
+        for &index in stirred {
+            let Group { kind, name, state, moves, .. } = &mut self.all[index];
+            Line::tidy(moves);
+            walks.extend(state.line.reads(|| keys::line(kind, name), moves));
+        }
+        let mut found = cells.walk_all(walks)?.into_iter();
+        for &index in stirred {
+            let Group { kind, name, state, moves, .. } = &mut self.all[index];
+            if !moves.is_empty() {
+                state.line.change(cells, || keys::line(kind, name), moves, &mut found)?;
+                moves.clear();
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes from the line of each of these groups as many tasks as it has room for.
+    fn call(&mut self, cells: &mut Overlay, mut rooms: Vec<(usize, usize)>) -> Result<Vec<TaskId>> {
+        let mut ids = Vec::with_capacity(rooms.len());
+        while !rooms.is_empty() {
+            let (mut short, mut walks) = (Vec::new(), Vec::new());
+            for (index, mut room) in rooms {
+                let Group { kind, name, state, .. } = &mut self.all[index];
+                if let Taken::NeedsChunks(chunks) = state.line.take(&mut room, &mut ids)? {
+                    short.push((index, room));
+                    walks.push(Walk::under(keys::line(kind, name), chunks));
+                }
+            }
+            for ((index, room), found) in short.iter_mut().zip(cells.walk_all(walks)?) {
+                self.all[*index].state.line.refill(cells, found, room, &mut ids)?;
+            }
+            rooms = short;
+        }
+        Ok(ids)
+    }
+}
+
+impl Group {
+    /// Notes that a task of the group has come to a place, or has left it.
+    pub fn note(&mut self, record: &Record, place: Place, how: Move) {
+        let sign = if how == Move::Join { 1 } else { -1 };
+        self.state.slots += sign * i64::from(place.slot);
+        self.state.waiting += sign * i64::from(place.slot && place.shelf != Shelf::Running);
+        if place.shelf == Shelf::Held {
+            self.state.held += sign;
+            self.moves.push((Entry::of(record, place), how));
+        }
     }
 }
 
 /// Settles the unit, and gives the free slots of each group whose tasks have moved to those next in line.
 pub(super) fn fill_slots(unit: &mut Unit) -> Result<()> {
     unit.settle()?;
-    if unit.groups.is_empty() {
+    let stirred = unit.groups.take_stirred();
+    if stirred.is_empty() {
         return Ok(());
     }
-    let stirred = std::mem::take(&mut unit.groups);
-    let cells: Vec<_> = stirred.keys().map(|(kind, group)| keys::groups(kind).bytes(group.as_bytes())).collect();
-    let stored = unit.cells.get_all::<GroupCounts>(&cells)?;
-    let mut lines = Vec::new();
-    for (((kind, group), change), stored) in stirred.iter().zip(&stored) {
-        let counts = stored.unwrap_or_default().plus(*change);
-        let limits = control::get(unit, kind)?.limits;
-        let free = limits.concurrency_per_group.map_or(i64::MAX, |slots| i64::from(slots) - counts.slots);
-        // Each claim makes way for the next, so a long line need not move all at once.
-        let room = free.min(counts.held).min(STEP as i64 - counts.waiting);
-        if room > 0 {
-            lines.push((kind, group, limits.rate_per_group, counts.waiting, room));
-        }
-    }
-    let rated = lines.iter().filter(|line| line.2.is_some());
-    let windows: Vec<_> = rated.map(|(kind, group, ..)| window_key(kind, group)).collect();
-    let mut windows = unit.cells.get_all::<Window>(&windows)?.into_iter();
-    let mut walks = Vec::with_capacity(lines.len());
-    for (kind, group, rate, waiting, mut room) in lines {
-        if let Some(rate) = rate {
-            // One goes ahead even when the rate is spent: it waits on a timer, and its claim calls the next.
-            let allowed = windows.next().flatten().unwrap_or_default().room(rate, unit.now).max(1);
-            room = room.min(i64::from(allowed) - waiting);
-        }
-        if room > 0 {
-            walks.push(Walk::under(keys::shelf(kind, Shelf::Held).name(group), room as usize));
-        }
-    }
-    let rooms: Vec<_> = walks.iter().map(|walk| walk.limit).collect();
-    let next = unit.cells.walk_all::<RunCell>(walks)?.into_iter().zip(rooms);
-    let next = next.flat_map(|(cells, room)| cells.into_iter().flat_map(|cell| Run::from_cell(cell).ids()).take(room));
+    unit.groups.read_new(&mut unit.cells)?;
+    unit.groups.update_lines(&mut unit.cells, &stirred)?;
+    let rooms = rooms(unit, &stirred)?;
+    let next = unit.groups.call(&mut unit.cells, rooms)?;
     for task in unit.indexed(next)? {
         unit[task].more_mut().slot = Some(control::of(unit, task)?.revision);
         unit[task].phase = Phase::Ready;
     }
     unit.settle()?;
-    let admitted = std::mem::take(&mut unit.groups);
-    for (((name, change), stored), cell) in stirred.into_iter().zip(stored).zip(cells) {
-        let counts = stored.unwrap_or_default().plus(change).plus(admitted.get(&name).copied().unwrap_or_default());
-        if counts == GroupCounts::default() {
-            unit.cells.delete(cell);
-        } else if Some(counts) != stored {
-            unit.cells.put(cell, &counts)?;
+    // The lines are without these tasks already.
+    unit.groups.take_stirred().into_iter().for_each(|index| unit.groups.all[index].moves.clear());
+    Ok(())
+}
+
+/// Fills the slots, and writes the groups' cells.
+pub(super) fn store(unit: &mut Unit) -> Result<()> {
+    fill_slots(unit)?;
+    for Group { kind, name, state, .. } in std::mem::take(&mut unit.groups).all {
+        match state {
+            State { held: 0, slots: 0, .. } => unit.cells.delete(keys::group(&kind, &name)),
+            state => unit.cells.put(keys::group(&kind, &name), &state)?,
         }
     }
     Ok(())
+}
+
+/// Those of these groups that may let tasks out of their lines, each with how many.
+fn rooms(unit: &mut Unit, groups: &[usize]) -> Result<Vec<(usize, usize)>> {
+    let (mut rooms, mut rated, mut windows) = (Vec::new(), Vec::new(), Vec::new());
+    for &index in groups {
+        let limits = control::get(unit, &unit.groups.all[index].kind.clone())?.limits;
+        let Group { kind, name, state, .. } = &unit.groups.all[index];
+        let free = limits.concurrency_per_group.map_or(i64::MAX, |slots| i64::from(slots) - state.slots);
+        // Each claim makes way for the next, so a long line need not move all at once.
+        let room = free.min(state.held).min(STEP as i64 - state.waiting);
+        match limits.rate_per_group {
+            _ if room <= 0 => {}
+            None => rooms.push((index, room as usize)),
+            Some(rate) => {
+                rated.push((index, room, rate, state.waiting));
+                windows.push(keys::window(kind, name));
+            }
+        }
+    }
+    for ((index, room, rate, waiting), window) in rated.into_iter().zip(unit.cells.get_all::<Window>(&windows)?) {
+        // One goes ahead even when the rate is spent: it waits on a timer, and its claim calls the next.
+        let allowed = window.unwrap_or_default().room(rate, unit.now).max(1);
+        rooms.push((index, room.min(i64::from(allowed) - waiting).max(0) as usize));
+    }
+    Ok(rooms)
 }
 
 /// Looks at up to `limit` of the kind's waiting tasks past `after`, and takes from each the rank, the slot or
@@ -127,88 +228,18 @@ pub(super) fn refile(unit: &mut Unit, kind: &Name, after: Option<&[u8]>, limit: 
 /// Stirs some of the kind's groups, and leaves a chore for the rest. Returns the work that this may cost.
 pub(super) fn regroup(unit: &mut Unit, kind: &Name, from: &Name) -> Result<usize> {
     const GROUPS: usize = 64;
+    store(unit)?;
     let prefix = keys::groups(kind);
     let walk = Walk { from: prefix.clone().bytes(from.as_bytes()), ..Walk::under(prefix.clone(), GROUPS + 1) };
-    let cells = unit.cells.walk::<GroupCounts>(walk)?;
+    let cells = unit.cells.walk::<State>(walk)?;
     let mut cost = 0;
     for (index, (key, counts)) in cells.iter().enumerate() {
         let group = Name::new(String::from_utf8_lossy(&key[prefix.len()..]));
         if index == GROUPS || cost >= STEP {
             return chores::add(unit, &Chore::Regroup(kind.clone(), group)).map(|()| cost);
         }
-        unit.groups.entry((kind.clone(), group)).or_default();
+        unit.groups.stir(kind, &group);
         cost += 1 + counts.held.clamp(0, STEP as i64) as usize;
     }
     Ok(cost)
-}
-
-/// Decides, for one claim, which ready tasks their groups let through.
-#[derive(Default)]
-pub(super) struct Gate {
-    windows: FxHashMap<Key, Window>,
-}
-
-impl Gate {
-    /// Reads what deciding on these tasks needs.
-    pub fn open(unit: &mut Unit, tasks: &[Task]) -> Result<Self> {
-        let mut keys = Vec::new();
-        for &task in tasks {
-            keys.extend(rated(unit, task)?.map(|(key, _)| key));
-        }
-        keys.sort();
-        keys.dedup();
-        let found = unit.cells.get_all(&keys)?.into_iter().map(Option::unwrap_or_default);
-        Ok(Self { windows: keys.into_iter().zip(found).collect() })
-    }
-
-    /// Whether the task may be claimed. If not, it has left the ready index.
-    #[inline]
-    pub fn admits(&mut self, unit: &mut Unit, task: Task) -> Result<bool> {
-        let Some(revision) = unit[task].more().slot else { return Ok(true) };
-        if revision != control::of(unit, task)?.revision {
-            life::free_slot(unit, task);
-            return life::enqueue(unit, task).map(|()| false);
-        }
-        let Some((key, rate)) = rated(unit, task)? else { return Ok(true) };
-        let (window, now) = (self.windows.entry(key).or_default(), unit.now);
-        if window.room(rate, now) == 0 {
-            unit[task].phase = Phase::Throttled(Timer { due: window.opens_at(rate), since: now });
-            return Ok(false);
-        }
-        window.add(rate, now, 1);
-        Ok(true)
-    }
-
-    /// Stores the windows. Returns how many there are.
-    pub fn close(self, unit: &mut Unit) -> Result<usize> {
-        let count = self.windows.len();
-        self.windows.into_iter().try_for_each(|(key, window)| unit.cells.put(key, &window)).map(|()| count)
-    }
-}
-
-/// Looks at up to `limit` of the kind's windows from `from` on, and deletes those that no longer count.
-/// Returns where to go on. A claim that sweeps more than it wrote keeps idle groups from piling up.
-pub(super) fn sweep_windows(unit: &mut Unit, kind: &str, rate: Rate, from: &[u8], limit: usize) -> Result<Vec<u8>> {
-    let prefix = keys::windows(kind);
-    let walk = Walk { from: prefix.clone().bytes(from), ..Walk::under(prefix.clone(), limit) };
-    let cells = unit.cells.walk::<Window>(walk)?;
-    let next = cells.last().filter(|_| cells.len() == limit).map(|(key, _)| key[prefix.len()..].to_vec());
-    for (key, mut window) in cells {
-        window.room(rate, unit.now);
-        if window.is_empty() {
-            unit.cells.delete(key);
-        }
-    }
-    Ok(next.unwrap_or_default())
-}
-
-#[inline]
-fn rated(unit: &mut Unit, task: Task) -> Result<Option<(Key, Rate)>> {
-    let Some(group) = unit[task].more().group.clone() else { return Ok(None) };
-    let rate = control::of(unit, task)?.limits.rate_per_group;
-    Ok(rate.map(|rate| (window_key(&unit[task].kind, &group), rate)))
-}
-
-fn window_key(kind: &str, group: &str) -> Key {
-    keys::windows(kind).bytes(group.as_bytes())
 }

@@ -55,9 +55,22 @@ pub(super) fn groups(kind: &str) -> Key {
     Key::new(Space::Group).name(kind)
 }
 
+pub(super) fn group(kind: &str, group: &str) -> Key {
+    groups(kind).bytes(group.as_bytes())
+}
+
+/// Followed by a position in the line.
+pub(super) fn line(kind: &str, group: &str) -> Key {
+    Key::new(Space::Line).name(kind).name(group)
+}
+
 /// Followed by the bytes of a group's name.
 pub(super) fn windows(kind: &str) -> Key {
     Key::new(Space::Window).name(kind)
+}
+
+pub(super) fn window(kind: &str, group: &str) -> Key {
+    windows(kind).bytes(group.as_bytes())
 }
 
 pub(super) fn task_key(kind: &str, key: &str) -> Key {

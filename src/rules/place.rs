@@ -14,7 +14,7 @@ pub(super) enum Shelf {
     Ready = 0,
     /// By node.
     Running = 1,
-    /// By group, then priority.
+    /// By priority. Each is in the line of its group too.
     Held = 2,
     // By the time that they are due.
     Scheduled = 3,
@@ -115,11 +115,7 @@ impl Place {
 
     /// The key of its index entry, without the seq.
     pub fn prefix(&self, record: &Record) -> Key {
-        let shelf = keys::shelf(&record.kind, self.shelf);
-        match (self.shelf, &record.more().group) {
-            (Shelf::Held, Some(group)) => shelf.name(group).number(self.order),
-            _ => shelf.number(self.order),
-        }
+        keys::shelf(&record.kind, self.shelf).number(self.order)
     }
 
     pub fn due(&self) -> Option<Time> {

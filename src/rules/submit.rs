@@ -51,7 +51,7 @@ pub(crate) fn submit<'a>(
         };
         let seq = Seq(std::mem::replace(next, *next + 1));
         let task = match existing {
-            Some(task) if life::revive(unit, task)? => start_afresh(unit, task, seq, submission),
+            Some(task) if life::revive(unit, task)? => start_afresh(unit, task, seq, submission)?,
             None if key.is_some() && owner.is_none() && promised.is_some() => {
                 inherit(unit, promised.unwrap_or(TaskId(seq.0)), seq, submission)?
             }
@@ -214,7 +214,11 @@ fn more_for(submission: &Submission) -> Option<Box<More>> {
 
 /// The input is new, so the state, children and steps of the old one no longer count. The task
 /// keeps its place in its tree, its mail and its history.
-fn start_afresh(unit: &mut Unit, task: Task, era: Seq, submission: &Submission) -> Task {
+fn start_afresh(unit: &mut Unit, task: Task, era: Seq, submission: &Submission) -> Result<Task> {
+    if unit[task].more().group != submission.options.group {
+        // It may have ended in this very unit, and must leave its old group first.
+        unit.settle()?;
+    }
     let (record, options) = (&mut unit[task], &submission.options);
     record.priority = submission.priority();
     record.max_attempts = options.max_attempts;
@@ -224,5 +228,5 @@ fn start_afresh(unit: &mut Unit, task: Task, era: Seq, submission: &Submission) 
     (more.state, more.progress, more.awaited) = (None, None, None);
     (more.era, more.open_children, more.wait, more.woken) = (era, 0, None, None);
     more.mail.announced = more.mail.read;
-    task
+    Ok(task)
 }

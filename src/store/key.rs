@@ -18,6 +18,7 @@ pub(crate) enum Space {
     Listing = 10,
     Firing = 11,
     Lock = 12,
+    Line = 13,
     // From here on, values may be large.
     Node = 64,
     Meter = 65,
@@ -41,9 +42,9 @@ impl Key {
         Self(SmallVec::from_slice(bytes))
     }
 
-    /// Whether its value may be large: up to 16 MiB, rather than a few dozen bytes.
+    /// Whether its value may be large: up to 16 MiB, rather than a few hundred bytes.
     pub fn is_bulky(&self) -> bool {
-        self.0.first().is_some_and(|&space| space >= Space::Node as u8)
+        self.0.first().is_some_and(|space| (Space::Node as u8..u8::MAX).contains(space))
     }
 
     pub fn byte(mut self, byte: u8) -> Self {

@@ -183,6 +183,21 @@ pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     postcard::from_bytes(bytes).map_err(damaged)
 }
 
+/// The first of several values, and the bytes after it.
+pub(crate) fn decode_first<T: DeserializeOwned>(bytes: &[u8]) -> Result<(T, &[u8])> {
+    postcard::take_from_bytes(bytes).map_err(damaged)
+}
+
+pub(crate) fn decode_all<T: DeserializeOwned>(mut bytes: &[u8]) -> Result<Vec<T>> {
+    let mut values = Vec::new();
+    while !bytes.is_empty() {
+        let (value, rest) = decode_first(bytes)?;
+        values.push(value);
+        bytes = rest;
+    }
+    Ok(values)
+}
+
 pub(crate) fn damaged(what: impl std::fmt::Display) -> Error {
     Error::store(StoreFault::Unusable, format_args!("the stored tasks are damaged: {what}"))
 }

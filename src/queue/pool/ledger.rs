@@ -119,7 +119,7 @@ impl Ledger {
             let wanted = |index: usize, known: &Known| Wanted {
                 kind: known.name.clone(),
                 cost: self.costs.get(index).copied().flatten(),
-                runners: (!known.pulled).then(|| runners.get(index).map_or(0, |&passes| workers.min(passes))),
+                runners: (!known.pulled).then(|| runners.get(index).map_or(0, |&passes| pool.desks.len().min(passes))),
             };
             awake.map(|(index, known)| (wanted(index, known), index)).unzip()
         });
@@ -129,7 +129,7 @@ impl Ledger {
             ahead: if node.clock.is_manual() { 0 } else { MOST_AHEAD.saturating_sub(queued) },
             time: (horizon * flowing).saturating_sub(self.queued_cost * queued as u32),
             bytes: MOST_BYTES.saturating_sub(bytes),
-            claimant: Claimant::Pool { workers },
+            claimant: Claimant::Pool { workers: pool.desks.len() },
         };
         Some((appetite, indexes))
     }

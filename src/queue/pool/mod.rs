@@ -8,9 +8,9 @@ pub(super) use batch::{Job, Pass};
 pub(super) use desk::{Current, Desk, Stop};
 pub(super) use ledger::Ledger;
 
+use crate::TaskId;
 use crate::rules::round::{Finish, RoundEnd};
 use crate::task::record::Claim;
-use crate::TaskId;
 use batch::Batch;
 use crossbeam_channel::{Receiver, Sender};
 use parking_lot::{Mutex, RwLock};

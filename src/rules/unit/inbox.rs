@@ -27,7 +27,7 @@ impl Unit<'_> {
     /// Sends the unit's records to the inbox, if they are all new and plain, and fit.
     pub(super) fn leave_in_inbox(&mut self) -> Result<bool> {
         // A unit that has not opened the inbox has loaded no record.
-        if self.inbox.is_some() || self.entries.is_empty() || !self.groups.is_empty() {
+        if self.inbox.is_some() || self.entries.is_empty() {
             return Ok(false);
         }
         let fits = |room: usize, Entry { record, .. }: &Entry| {

@@ -7,7 +7,7 @@ mod texts;
 
 use super::control::Control;
 use super::feed::Recorder;
-use super::groups::GroupCounts;
+use super::groups::Groups;
 use super::overlay::Overlay;
 use super::place::Place;
 use super::{Effects, Transition, groups};
@@ -25,8 +25,7 @@ pub(crate) struct Unit<'a> {
     pub(super) cells: Overlay<'a>,
     /// The controls that have been read.
     pub(super) controls: FxHashMap<Name, Control>,
-    /// The groups whose tasks have moved.
-    pub(super) groups: BTreeMap<(Name, Name), GroupCounts>,
+    pub(super) groups: Groups,
     /// The nodes that have been looked up, and whether each holds a lease.
     pub(super) leases: Vec<(NodeId, bool)>,
     /// `None` if nobody watches.
@@ -73,7 +72,7 @@ impl<'a> Unit<'a> {
             effects: Effects::default(),
             cells: Overlay { source, written: BTreeMap::new() },
             controls: FxHashMap::default(),
-            groups: BTreeMap::new(),
+            groups: Groups::default(),
             leases: Vec::new(),
             feed: None,
             foreign_version: None,
@@ -238,7 +237,7 @@ impl<'a> Unit<'a> {
 
     pub fn finish(mut self) -> Result<(Writes, Effects)> {
         if !self.leave_in_inbox()? {
-            groups::fill_slots(&mut self)?;
+            groups::store(&mut self)?;
         }
         let (records, inbox) = (Vec::with_capacity(self.entries.len()), self.inbox.unwrap_or_default());
         let mut writes = Writes { records, inbox, ..Writes::default() };

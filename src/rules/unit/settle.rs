@@ -2,6 +2,7 @@
 
 use super::{Fate, Unit};
 use crate::rules::keys;
+use crate::rules::line::Move;
 use crate::rules::place::{PURGEABLE, Place, Shelf};
 use crate::rules::runs::{self, Run};
 use crate::store::{self, Key, Tally};
@@ -44,11 +45,13 @@ impl Unit<'_> {
                 }
                 delta[place.shelf as usize] += sign;
                 delta[PURGEABLE] += sign * place.purgeable as i64;
-                if let Some(group) = &record.more().group
-                    && (place.slot || place.shelf == Shelf::Held)
-                {
-                    self.groups.entry((kind.clone(), group.clone())).or_default().count(place, sign);
-                }
+            }
+            if let Some(group) = &record.more().group
+                && [old, new].iter().flatten().any(|place| place.slot || place.shelf == Shelf::Held)
+            {
+                let group = self.groups.stir(&kind, group);
+                old.into_iter().for_each(|old| group.note(record, old, Move::Leave));
+                new.into_iter().for_each(|new| group.note(record, new, Move::Join));
             }
             if !stirred
                 && (new.is_some_and(|new| new.shelf == Shelf::Ready)
@@ -90,13 +93,6 @@ impl Entries {
 
     #[inline]
     fn shelve(&mut self, record: &Record, place: Place) {
-        // A held task's prefix has its group in it too, which its place does not show.
-        if place.shelf == Shelf::Held
-            && let Some((_, run)) = self.shelf
-            && self.runs[run].prefix != place.prefix(record)
-        {
-            self.shelf = None;
-        }
         extend(&mut self.runs, &mut self.shelf, place, record, || place.prefix(record));
     }
 
