@@ -24,7 +24,7 @@ fn assert_holds_every_sort_of_cell(backend: &Backend) {
     for leaf in blobs("SELECT cells FROM taskloom_cells") {
         let mut rest = &leaf[..];
         // A cell has a value, and the frame that ends the leaf has none.
-        while let [key, value @ 1..] = [0, 2].map(|at| usize::from(u16::from_le_bytes([rest[at], rest[at + 1]]))) {
+        while let [key, value @ (1..)] = [0, 2].map(|at| usize::from(u16::from_le_bytes([rest[at], rest[at + 1]]))) {
             spaces.insert(rest[4]);
             rest = &rest[4 + key + value..];
         }
