@@ -30,7 +30,7 @@ pub(crate) enum Space {
     Feed = 72,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Key(SmallVec<[u8; 48]>);
 
 impl Key {
@@ -38,6 +38,7 @@ impl Key {
         Self::default().byte(space as u8)
     }
 
+    #[inline]
     pub fn from_bytes(bytes: &[u8]) -> Self {
         Self(SmallVec::from_slice(bytes))
     }
@@ -52,6 +53,7 @@ impl Key {
         self
     }
 
+    #[inline]
     pub fn number(self, number: u64) -> Self {
         self.bytes(&number.to_be_bytes())
     }
@@ -62,6 +64,7 @@ impl Key {
         self.bytes(&len.to_be_bytes()).bytes(name.as_bytes())
     }
 
+    #[inline]
     pub fn bytes(mut self, bytes: &[u8]) -> Self {
         self.0.extend_from_slice(bytes);
         self
@@ -79,7 +82,7 @@ impl Key {
 
     /// The least key above all that begin with this one.
     pub fn end_of_prefix(&self) -> Self {
-        let mut end = self.0.clone();
+        let mut end = self.clone().0;
         while let Some(last) = end.pop() {
             if last < u8::MAX {
                 end.push(last + 1);
@@ -87,6 +90,14 @@ impl Key {
             }
         }
         Self(end)
+    }
+}
+
+/// The derived one would copy a byte at a time.
+impl Clone for Key {
+    #[inline]
+    fn clone(&self) -> Self {
+        Self::from_bytes(self)
     }
 }
 

@@ -1,6 +1,7 @@
 //! The unit of work: records as the rules read and change them, until they are written all at once.
 
 mod ahead;
+mod ids;
 mod inbox;
 mod settle;
 mod texts;
@@ -13,9 +14,10 @@ use super::place::Place;
 use super::{Effects, Transition, groups};
 use crate::store::{self, InboxChange, Source, Tally, Writes};
 use crate::task::Name;
-use crate::task::record::{Origin, Record};
+use crate::task::record::{Origin, Record, Seq};
 use crate::time::Time;
 use crate::{Error, NodeId, Result, TaskId};
+use ids::{Ids, Known};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
 
@@ -32,9 +34,8 @@ pub(crate) struct Unit<'a> {
     pub(super) feed: Option<Recorder>,
     foreign_version: Option<u64>,
     entries: Vec<Entry>,
-    /// `None` for an id that is known to have no record.
-    by_id: FxHashMap<TaskId, Option<Task>>,
-    unsettled: Vec<Task>,
+    ids: Ids,
+    unsettled: Vec<(Seq, Task)>,
     tallies: FxHashMap<Name, Tally>,
     /// Whether long text is stored apart from its record. In memory there is nothing to gain.
     spills: bool,
@@ -77,7 +78,7 @@ impl<'a> Unit<'a> {
             feed: None,
             foreign_version: None,
             entries: Vec::new(),
-            by_id: FxHashMap::default(),
+            ids: Ids::default(),
             unsettled: Vec::new(),
             tallies: FxHashMap::default(),
             spills,
@@ -105,15 +106,15 @@ impl<'a> Unit<'a> {
     /// Makes room for this many more records.
     pub fn expect(&mut self, records: usize) {
         self.entries.reserve(records);
-        self.by_id.reserve(records);
         self.unsettled.reserve(records);
     }
 
+    #[inline]
     pub fn find(&mut self, id: TaskId) -> Result<Option<Task>> {
-        if !self.by_id.contains_key(&id) {
+        if *self.ids.of(id) == Known::Nothing {
             self.fetch([id])?;
         }
-        Ok(self.by_id.get(&id).copied().flatten())
+        Ok(self.ids.of(id).task())
     }
 
     /// Loads a task that a user has named.
@@ -129,33 +130,37 @@ impl<'a> Unit<'a> {
     pub fn indexed(&mut self, ids: impl IntoIterator<Item = TaskId>) -> Result<Vec<Task>> {
         let ids: Vec<_> = ids.into_iter().collect();
         self.fetch(ids.iter().copied())?;
-        let task = |id| self.by_id.get(&id).copied().flatten();
-        ids.into_iter()
-            .map(|id| task(id).ok_or_else(|| store::damaged(format_args!("task {id} has no record"))))
-            .collect()
+        let mut tasks = Vec::with_capacity(ids.len());
+        for id in ids {
+            let lost = || store::damaged(format_args!("task {id} has no record"));
+            tasks.push(self.ids.of(id).task().ok_or_else(lost)?);
+        }
+        Ok(tasks)
     }
 
     /// Loads these records in one read, so that finding each of them needs none.
     pub fn fetch(&mut self, ids: impl IntoIterator<Item = TaskId>) -> Result<()> {
-        let mut ids: Vec<_> = ids.into_iter().filter(|id| !self.by_id.contains_key(id)).collect();
-        if ids.is_empty() {
+        let mut wanted: Vec<_> = ids.into_iter().collect();
+        wanted.retain(|&id| *self.ids.of(id) == Known::Nothing);
+        if wanted.is_empty() {
             return Ok(());
         }
         if self.open_inbox()? {
-            ids.retain(|id| !self.by_id.contains_key(id));
+            wanted.retain(|&id| *self.ids.of(id) == Known::Nothing);
         }
-        ids.sort();
-        ids.dedup();
-        self.expect(ids.len());
+        wanted.sort();
+        wanted.dedup();
+        self.expect(wanted.len());
         let before = self.entries.len();
-        let Self { cells, entries, by_id, .. } = self;
-        cells.source.records(&ids, &mut |record| {
-            by_id.insert(record.id, Some(Task(entries.len() as u32)));
+        let Self { cells, entries, ids, .. } = self;
+        cells.source.records(&wanted, &mut |record| {
+            *ids.of(record.id) = Known::Loaded(Task(entries.len() as u32));
             let (filed, apart) = (Some(Place::of(&record)), texts::apart(&record));
             entries.push(Entry { record, filed, apart, fate: Fate::Unchanged, settled: true });
         })?;
-        if entries.len() - before < ids.len() {
-            ids.into_iter().for_each(|id| _ = by_id.entry(id).or_default());
+        if entries.len() - before < wanted.len() {
+            wanted.retain(|&id| *ids.of(id) == Known::Nothing);
+            wanted.into_iter().for_each(|id| *ids.of(id) = Known::Absent);
         }
         Ok(())
     }
@@ -163,10 +168,10 @@ impl<'a> Unit<'a> {
     #[inline]
     pub(super) fn insert(&mut self, record: Record) -> Task {
         let task = Task(self.entries.len() as u32);
-        self.by_id.insert(record.id, Some(task));
+        *self.ids.of(record.id) = Known::Loaded(task);
+        self.unsettled.push((record.seq, task));
         let apart = texts::apart(&record);
         self.entries.push(Entry { record, filed: None, apart, fate: Fate::Changed, settled: false });
-        self.unsettled.push(task);
         task
     }
 
@@ -178,7 +183,7 @@ impl<'a> Unit<'a> {
         // This takes the old one out of the indexes.
         self.settle()?;
         let task = Task(index as u32);
-        self.by_id.insert(record.id, Some(task));
+        *self.ids.of(record.id) = Known::Loaded(task);
         let entry = self.touch(task);
         if entry.record.origin != Origin::New {
             record.origin = Origin::OwnInput;
@@ -192,7 +197,7 @@ impl<'a> Unit<'a> {
         let entry = self.touch(task);
         entry.fate = Fate::Removed;
         let id = entry.record.id;
-        self.by_id.insert(id, None);
+        *self.ids.of(id) = Known::Absent;
     }
 
     /// Has the cells under the task's id go when it is purged.
@@ -261,7 +266,7 @@ impl<'a> Unit<'a> {
         let entry = &mut self.entries[task.0 as usize];
         if entry.settled {
             entry.settled = false;
-            self.unsettled.push(task);
+            self.unsettled.push((entry.record.seq, task));
         }
         if entry.fate == Fate::Unchanged {
             entry.fate = Fate::Changed;

@@ -1,14 +1,21 @@
 //! Brings the indexes and tallies into line with the records that a unit has changed.
 
-use super::{Fate, Unit};
+use super::{Fate, Task, Unit};
 use crate::rules::keys;
 use crate::rules::line::Move;
 use crate::rules::place::{PURGEABLE, Place, Shelf};
 use crate::rules::runs::{self, Run};
-use crate::store::{self, Key, Tally};
 use crate::task::Name;
 use crate::task::record::Record;
 use crate::{Result, TaskId};
+
+/// Tasks of one kind and parent, with consecutive seqs and ids, that have made the same move.
+struct Stretch {
+    first: Task,
+    len: u64,
+    old: Option<Place>,
+    new: Option<Place>,
+}
 
 impl Unit<'_> {
     /// Must be called before an index is walked.
@@ -17,107 +24,78 @@ impl Unit<'_> {
         if self.unsettled.is_empty() {
             return Ok(());
         }
-        let mut unsettled = std::mem::take(&mut self.unsettled);
-        unsettled.sort_by_key(|&task| self[task].seq);
-        let (mut gone, mut added) = (Entries::default(), Entries::default());
-        let (mut kind, mut delta, mut stirred) = (Name::default(), Tally::default(), false);
-        for task in unsettled {
-            if self[task].kind != kind {
-                let next = self[task].kind.clone();
-                self.add_to_tally(std::mem::replace(&mut kind, next), std::mem::take(&mut delta));
-                gone.begin_kind();
-                added.begin_kind();
-                stirred = false;
-            }
-            let entry = &mut self.entries[task.0 as usize];
-            let record = &entry.record;
-            let new = (entry.fate != Fate::Removed).then(|| Place::of(record));
-            let old = std::mem::replace(&mut entry.filed, new);
-            entry.settled = true;
-            if old == new {
-                continue;
-            }
-            for (place, other, entries, sign) in [(old, new, &mut gone, -1), (new, old, &mut added, 1)] {
+        let (mut gone, mut added) = (Vec::new(), Vec::new());
+        for Stretch { first, len, old, new } in self.stretches() {
+            let record = &self.entries[first.0 as usize].record;
+            let tally = self.tallies.entry(record.kind.clone()).or_default();
+            for (place, other, runs, sign) in [(old, new, &mut gone, -1), (new, old, &mut added, 1)] {
                 let Some(place) = place else { continue };
-                entries.shelve(record, place);
+                runs.push(Run::of(place.prefix(record), record, len));
                 if other.is_none() {
-                    entries.list(record);
+                    runs.push(Run::of(keys::listing(&record.kind), record, len));
+                    runs.extend(parent(record).map(|parent| Run::of(keys::children(parent), record, len)));
                 }
-                delta[place.shelf as usize] += sign;
-                delta[PURGEABLE] += sign * place.purgeable as i64;
+                tally[place.shelf as usize] += sign * len as i64;
+                tally[PURGEABLE] += sign * (len * place.purgeable) as i64;
             }
-            if let Some(group) = &record.more().group
-                && [old, new].iter().flatten().any(|place| place.slot || place.shelf == Shelf::Held)
-            {
-                let group = self.groups.stir(&kind, group);
-                old.into_iter().for_each(|old| group.note(record, old, Move::Leave));
-                new.into_iter().for_each(|new| group.note(record, new, Move::Join));
-            }
-            if !stirred
-                && (new.is_some_and(|new| new.shelf == Shelf::Ready)
-                    || old.is_some_and(|old| old.shelf == Shelf::Running))
-            {
-                self.effects.stir(&kind);
-                stirred = true;
+            if new.is_some_and(|new| new.shelf == Shelf::Ready) || old.is_some_and(|old| old.shelf == Shelf::Running) {
+                self.effects.stir(&record.kind);
             }
             if let Some(due) = new.and_then(|place| place.due()) {
                 self.effects.wake_by(due);
             }
         }
-        self.add_to_tally(kind, delta);
-        runs::remove(&mut self.cells, &gone.runs)?;
-        runs::add(&mut self.cells, &added.runs)
+        runs::remove(&mut self.cells, gone)?;
+        runs::add(&mut self.cells, added)
     }
 
-    fn add_to_tally(&mut self, kind: Name, delta: Tally) {
-        if !kind.is_empty() {
-            store::add_tally(self.tally_mut(&kind), &delta);
+    /// Files each unsettled task in its new place, and tells its group.
+    fn stretches(&mut self) -> Vec<Stretch> {
+        let mut unsettled = std::mem::take(&mut self.unsettled);
+        unsettled.sort_by_key(|&(seq, _)| seq);
+        let mut stretches: Vec<Stretch> = Vec::new();
+        for &(_, task) in &unsettled {
+            let entry = &mut self.entries[task.0 as usize];
+            let new = (entry.fate != Fate::Removed).then(|| Place::of(&entry.record));
+            let old = std::mem::replace(&mut entry.filed, new);
+            entry.settled = true;
+            if old == new {
+                continue;
+            }
+            let record = &self.entries[task.0 as usize].record;
+            if let Some(group) = &record.more().group
+                && [old, new].iter().flatten().any(|place| place.slot || place.shelf == Shelf::Held)
+            {
+                let group = self.groups.stir(&record.kind, group);
+                old.into_iter().for_each(|old| group.note(record, old, Move::Leave));
+                new.into_iter().for_each(|new| group.note(record, new, Move::Join));
+            }
+            match stretches.last_mut() {
+                Some(last) if (last.old, last.new) == (old, new) && follows(&self[last.first], last.len, record) => {
+                    last.len += 1;
+                }
+                _ => stretches.push(Stretch { first: task, len: 1, old, new }),
+            }
         }
-    }
-}
-
-/// Index entries on their way in or out, gathered into runs. Records come in seq order.
-#[derive(Default)]
-struct Entries {
-    runs: Vec<Run>,
-    /// For each index, the run that the next record may continue.
-    shelf: Option<(Place, usize)>,
-    listing: Option<((), usize)>,
-    children: Option<(TaskId, usize)>,
-}
-
-impl Entries {
-    fn begin_kind(&mut self) {
-        (self.shelf, self.listing) = (None, None);
-    }
-
-    #[inline]
-    fn shelve(&mut self, record: &Record, place: Place) {
-        extend(&mut self.runs, &mut self.shelf, place, record, || place.prefix(record));
-    }
-
-    #[inline]
-    fn list(&mut self, record: &Record) {
-        extend(&mut self.runs, &mut self.listing, (), record, || keys::listing(&record.kind));
-        if let Some(lineage) = record.more().lineage {
-            extend(&mut self.runs, &mut self.children, lineage.parent, record, || keys::children(lineage.parent));
-        }
+        unsettled.clear();
+        self.unsettled = unsettled;
+        stretches
     }
 }
 
 #[inline]
-fn extend<T: PartialEq>(
-    runs: &mut Vec<Run>,
-    open: &mut Option<(T, usize)>,
-    label: T,
-    record: &Record,
-    prefix: impl FnOnce() -> Key,
-) {
-    match open {
-        Some((last, run)) if *last == label && runs[*run].is_continued_by(record) => runs[*run].len += 1,
-        _ => {
-            *open = Some((label, runs.len()));
-            runs.push(Run::of(prefix(), record));
-        }
-    }
+fn follows(first: &Record, by: u64, record: &Record) -> bool {
+    (first.seq.0 + by, first.id.0 + by) == (record.seq.0, record.id.0)
+        && is_same(&first.kind, &record.kind)
+        && parent(first) == parent(record)
+}
+
+#[inline]
+fn is_same(a: &Name, b: &Name) -> bool {
+    std::ptr::eq(a.as_str(), b.as_str()) || a == b
+}
+
+#[inline]
+fn parent(record: &Record) -> Option<TaskId> {
+    record.more().lineage.map(|lineage| lineage.parent)
 }
