@@ -1,10 +1,11 @@
-//! How costs grow with what is stored (G1 to G3), what the queue costs around the work (G5 to G7), and
-//! workloads that nothing was tuned for (U).
+//! How costs grow with what is stored (G1 to G3), what the queue costs around the work (G5 to G7), what
+//! keys and limits cost (F), and workloads that nothing was tuned for (U).
 
 mod backlog;
 mod footprint;
 #[path = "../harness/mod.rs"]
 mod harness;
+mod limited;
 mod trees;
 mod untuned;
 
@@ -31,6 +32,7 @@ fn main() {
     backlog::run();
     trees::run();
     footprint::run();
+    limited::run();
     untuned::run();
 }
 

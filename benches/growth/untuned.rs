@@ -6,19 +6,14 @@ use crate::{JOB, US, builder, drain, fill, on_sqlite, start};
 use std::path::Path;
 use std::sync::mpsc;
 use std::time::Duration;
-use taskloom::{Filter, Kind, Limits, NewTask, Queue};
+use taskloom::{Filter, Kind, NewTask, Queue};
 
 const TEXT: Kind<String> = Kind::new("text");
 const COUNT: usize = 50_000;
 
 pub fn run() {
-    shaped("U.plain", Limits::new(), |task, _| task);
-    shaped("U.priorities", Limits::new(), |task, n| task.priority((n * 7919 % 1000) as i32));
-    shaped("U.keyed", Limits::new(), |task, n| task.key(format!("order-{n}")));
-    shaped("U.concurrency", Limits::new().concurrency(8), |task, _| task);
-    shaped("U.serial", Limits::new().concurrency(1), |task, _| task);
-    shaped("U.rate", Limits::new().rate(10_000_000, Duration::from_secs(1)), |task, _| task);
-    shaped("U.groups", Limits::new().concurrency_per_group(1), |task, n| task.group(format!("account-{}", n % 1000)));
+    shaped("U.plain", |task, _| task);
+    shaped("U.priorities", |task, n| task.priority((n * 7919 % 1000) as i32));
     for (name, count, bytes) in [("U.10KB", 10_000, 10_000), ("U.1MB", 200, 1_000_000)] {
         whole(name, count, |queue| {
             queue.submit_all((0..count).map(|_| TEXT.task("x".repeat(bytes)))).unwrap();
@@ -100,9 +95,8 @@ fn in_memory(name: &'static str, submit: fn(&Queue, usize)) {
     });
 }
 
-fn shaped(name: &'static str, limits: Limits, shape: fn(NewTask<Job>, usize) -> NewTask<Job>) {
+fn shaped(name: &'static str, shape: fn(NewTask<Job>, usize) -> NewTask<Job>) {
     whole(name, COUNT, |queue| {
-        queue.set_limits(JOB, limits).unwrap();
         queue.submit_all((0..COUNT).map(|n| shape(JOB.task(job(n)), n))).unwrap();
         queue.register(JOB, |_, _| Ok(()));
     });
