@@ -8,6 +8,7 @@ use crate::{Error, IntoTask, NewTask, Result, Submission, Submitted};
 use serde::Serialize;
 use std::fmt;
 use std::sync::Arc;
+use std::thread;
 use std::time::{Duration, Instant};
 
 /// A chunk is stored when it has this many tasks or bytes, or when its iterator is this slow.
@@ -62,19 +63,53 @@ impl Queue {
     ) -> Result<Submitted> {
         let node = self.node();
         let mut submissions = tasks.into_iter().map(|task| node.advise(encode(task)?));
+        let mut read = || next_chunk(&mut submissions, CHUNK_TASKS);
         let mut submitted = Submitted::default();
-        loop {
-            let (chunk, end) = next_chunk(&mut submissions, CHUNK_TASKS);
+        let mut store = |(chunk, rest): Chunk| {
             let stored = node.store_all(chunk, Tickets::None, |stored, _| {
                 *if stored.is_new { &mut submitted.new } else { &mut submitted.existing } += 1;
             });
-            match stored.and(end) {
-                Ok(Rest::Some) => {}
-                Ok(Rest::None) => return Ok(submitted),
-                Err(error) => return Err(Error::Batch { stored: submitted.total(), source: Arc::new(error) }),
+            match stored.and(rest) {
+                Ok(Rest::Ready | Rest::Slow) => None,
+                Ok(Rest::None) => Some(Ok(submitted)),
+                Err(error) => Some(Err(Error::Batch { stored: submitted.total(), source: Arc::new(error) })),
+            }
+        };
+        // Another thread would not have the rights of the queue's own, nor drive a test queue.
+        let may_overlap = !node.is_own_thread() && !node.clock.is_manual();
+        loop {
+            let end = match read() {
+                chunk @ (_, Ok(Rest::Ready)) if may_overlap => store_while_reading(chunk, &mut read, &mut store),
+                chunk => store(chunk),
+            };
+            if let Some(end) = end {
+                return end;
             }
         }
     }
+}
+
+/// Stores each chunk on another thread while this one reads the next, until the iterator ends or slows
+/// down, or `store` gives a value.
+fn store_while_reading<T: Send>(
+    first: Chunk,
+    mut read: impl FnMut() -> Chunk,
+    mut store: impl FnMut(Chunk) -> Option<T> + Send,
+) -> Option<T> {
+    let mut next = Some(first);
+    let end = thread::scope(|scope| {
+        let (sender, chunks) = crossbeam_channel::bounded(0);
+        let storer = thread::Builder::new().name("taskloom-submitter".into());
+        let storer = storer.spawn_scoped(scope, || chunks.into_iter().find_map(&mut store)).ok()?;
+        while let Some(chunk) = next.take() {
+            let more = matches!(chunk.1, Ok(Rest::Ready));
+            next = (sender.send(chunk).is_ok() && more).then(&mut read);
+        }
+        drop(sender);
+        storer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    });
+    // A chunk is left only if there was no thread to be had.
+    end.or_else(|| store(next?))
 }
 
 pub(super) fn encode<I: Serialize, O>(task: impl IntoTask<I, O>) -> Result<Submission> {
@@ -83,15 +118,16 @@ pub(super) fn encode<I: Serialize, O>(task: impl IntoTask<I, O>) -> Result<Submi
 
 /// Whether an iterator may have more.
 pub(super) enum Rest {
-    Some,
+    /// The chunk was full before its time was up.
+    Ready,
+    Slow,
     None,
 }
 
-/// Up to `most` submissions, and what came after the last.
-pub(super) fn next_chunk(
-    submissions: &mut impl Iterator<Item = Result<Submission>>,
-    most: usize,
-) -> (Vec<Submission>, Result<Rest>) {
+/// Submissions, and what came after the last.
+type Chunk = (Vec<Submission>, Result<Rest>);
+
+pub(super) fn next_chunk(submissions: &mut impl Iterator<Item = Result<Submission>>, most: usize) -> Chunk {
     let (mut chunk, mut bytes, began) = (Vec::with_capacity(submissions.size_hint().0.min(most)), 0, Instant::now());
     while chunk.len() < most && bytes < CHUNK_BYTES {
         match submissions.next() {
@@ -104,10 +140,10 @@ pub(super) fn next_chunk(
         }
         // The clock costs as much as a small task, so a fast iterator is timed less and less often.
         if (chunk.len() < 64 || chunk.len().is_multiple_of(64)) && began.elapsed() > CHUNK_TIME {
-            break;
+            return (chunk, Ok(Rest::Slow));
         }
     }
-    (chunk, Ok(Rest::Some))
+    (chunk, Ok(Rest::Ready))
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

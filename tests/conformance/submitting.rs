@@ -85,13 +85,26 @@ on_every_backend!(
 
     fn a_batch_is_stored_while_its_iterator_is_still_being_read(backend: &Backend) {
         let queue = backend.queue(1);
-        let tasks = (0..12_000).map(|n| {
+        let tasks = (0..20_000).map(|n| {
             if n % 1000 == 0 {
-                assert!(u64::from(n) - queue.counts(NOTE).unwrap().queued <= 5000, "too much is held back");
+                assert!(u64::from(n) - queue.counts(NOTE).unwrap().queued <= 9000, "too much is held back");
             }
             NOTE.task(n)
         });
-        assert_eq!(queue.submit_all(tasks).unwrap().new, 12_000);
+        assert_eq!(queue.submit_all(tasks).unwrap().new, 20_000);
+    }
+
+    fn an_endless_batch_ends_when_the_queue_closes_and_says_how_many_were_stored(backend: &Backend) {
+        let queue = backend.queue(1);
+        let tasks = (0..).map(|n| {
+            if n == 14_000 {
+                queue.shutdown(PATIENCE).unwrap();
+            }
+            NOTE.task(n)
+        });
+        let Err(Error::Batch { stored, source }) = queue.submit_all(tasks) else { panic!("the batch went through") };
+        assert!(matches!(*source, Error::Closed) && (5000..14_000).contains(&stored), "{stored}: {source}");
+        assert_eq!(queue.counts(NOTE).unwrap().queued, stored);
     }
 
     fn a_batch_that_stops_says_how_many_were_stored(backend: &Backend) {
