@@ -40,7 +40,8 @@ impl Json {
         if text.contains("null") {
             finite::check(value).map_err(|error| refuse(&error))?;
         }
-        Ok(Self(text.into()))
+        // What every handler without an output returns.
+        Ok(Self(if text == "null" { SmolStr::new_static("null") } else { text.into() }))
     }
 
     /// Takes text that is known to be JSON, such as that from a store, which only ever holds what `encode` made.
