@@ -4,7 +4,7 @@
 //! length, and the record.
 
 use crate::store;
-use crate::task::record::Record;
+use crate::task::record::{Record, Text};
 use crate::{Result, TaskId};
 
 const SIZE: u64 = 8;
@@ -47,14 +47,18 @@ pub(super) fn group(ids: &[TaskId]) -> impl Iterator<Item = (u64, &[TaskId])> {
 /// A unit's records and removals, in id order.
 pub(super) struct Changes<'a>(Vec<(TaskId, Option<&'a Record>)>);
 
-pub(super) fn changes<'a>(records: &'a [Record], removed: &[TaskId]) -> Changes<'a> {
+pub(super) fn changes<'a>(records: impl Iterator<Item = &'a Record>, removed: &[TaskId]) -> Changes<'a> {
     let removed = removed.iter().map(|&id| (id, None));
-    let mut all: Vec<_> = records.iter().map(|record| (record.id, Some(record))).chain(removed).collect();
+    let mut all: Vec<_> = records.map(|record| (record.id, Some(record))).chain(removed).collect();
     all.sort_by_key(|(id, _)| *id);
     Changes(all)
 }
 
 impl Changes<'_> {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn by_bundle(&self) -> impl Iterator<Item = Change<'_>> {
         self.0.chunk_by(|(a, _), (b, _)| a.0 / SIZE == b.0 / SIZE).map(Change)
     }
@@ -79,8 +83,9 @@ impl Change<'_> {
         self.0.iter().map(|(id, _)| slot(*id) as u8)
     }
 
-    /// Appends the new bundle to `bytes`. If that is nothing, the bundle is to be deleted.
-    pub fn apply(&self, old: Bundle<'_>, bytes: &mut Vec<u8>) -> Result<()> {
+    /// Appends the new bundle to `bytes`, each record with the `input` given for it. If that is nothing, the
+    /// bundle is to be deleted.
+    pub fn apply(&self, old: Bundle<'_>, input: impl Fn(&Record) -> &Text, bytes: &mut Vec<u8>) -> Result<()> {
         let mut changes = self.0.iter().peekable();
         for (at, kept) in old.frames()?.into_iter().enumerate() {
             match changes.next_if(|(id, _)| slot(*id) == at) {
@@ -89,7 +94,7 @@ impl Change<'_> {
                 Some((_, Some(record))) => {
                     let start = bytes.len();
                     bytes.extend_from_slice(&[at as u8, 0, 0, 0, 0]);
-                    store::encode_into(record, bytes)?;
+                    store::encode_into(&record.with_input(input(record)), bytes)?;
                     let len = (bytes.len() - start - HEADER) as u32;
                     bytes[start + 1..start + HEADER].copy_from_slice(&len.to_le_bytes());
                 }

@@ -11,6 +11,7 @@ mod races;
 mod redis;
 mod sequences;
 mod site;
+mod stores;
 mod tap;
 
 /// The seed of each run, of which there are `rounds` by default.

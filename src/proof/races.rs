@@ -5,7 +5,7 @@ use crate::rules::round::{self, Changes, Finish, RoundEnd};
 use crate::rules::{STEP, Unit, cancel, chores, control, firings, mail, nodes, purge, submit};
 use crate::task::record::Claim;
 use crate::testing::TestQueue;
-use crate::{Json, Kind, Leased, Limits, Queue, Result, Schedule, Status, TaskId, Until};
+use crate::{Filter, Json, Kind, Leased, Limits, Queue, Result, Schedule, Status, TaskId, Until};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -95,6 +95,44 @@ fn a_node_that_is_late_to_find_the_clock_set_back_ends_no_lock_taken_since() {
     let _held = nodes[0].try_lock("door", HOUR).unwrap().unwrap();
     nodes[1].set_time(earlier + Duration::from_secs(1));
     assert!(nodes[1].try_lock("door", HOUR).unwrap().is_none());
+}
+
+#[test]
+fn a_held_task_that_is_cancelled_and_put_in_another_group_leaves_its_old_line() {
+    let (site, queue, _) = stage();
+    queue.set_limits(NOTE, Limits::new().concurrency_per_group(1)).unwrap();
+    let note = |key, group| NOTE.task(String::new()).key(key).group(group);
+    let [_, id] = ["first", "second"].map(|key| queue.submit(note(key, "old")).unwrap().id());
+    site.write(|unit| {
+        let task = unit.named(id)?;
+        cancel::cancel(unit, &[task])?;
+        submit::submit(unit, [(None, &note("second", "new").encode()?)].into_iter(), 1).map(drop)
+    });
+    site.audit();
+    assert_eq!(queue.pop_many(NOTE, 9).unwrap().len(), 2);
+}
+
+#[test]
+fn long_lines_keep_their_order_whoever_joins_and_leaves() {
+    for seed in super::seeds(4) {
+        let (_run, mut rng) = (super::Run(format!("PROOF_SEED={seed}")), fastrand::Rng::with_seed(seed));
+        let ((site, queue, _), mut ids) = (stage(), Vec::new());
+        queue.set_limits(NOTE, Limits::new().concurrency_per_group(rng.u32(1..4))).unwrap();
+        for _ in 0..150 {
+            match rng.u8(..5) {
+                0 | 1 => (0..rng.u8(..12)).for_each(|_| {
+                    let task = NOTE.task(String::new()).group(rng.u8(..2).to_string()).priority(rng.i32(-4..=4) / 4);
+                    ids.push(queue.submit(task).unwrap().id());
+                }),
+                2 => ids.iter().filter(|_| rng.u8(..10) == 0).for_each(|&id| _ = queue.cancel(id).unwrap()),
+                3 if rng.u8(..4) == 0 => _ = queue.requeue_all(&Filter::new()).unwrap(),
+                _ => (0..rng.u8(..8)).for_each(|_| {
+                    queue.finish_all(queue.pop_many(NOTE, 9).unwrap().into_iter().map(|task| (task, ()))).unwrap();
+                }),
+            }
+            site.audit();
+        }
+    }
 }
 
 #[test]

@@ -88,6 +88,11 @@ impl Site {
         Box::new(Tap::new((self.open)(), self.common.clone(), wire.clone(), self.is_shared))
     }
 
+    /// The test's own way in.
+    pub fn store(&self) -> &dyn Store {
+        &self.own
+    }
+
     /// Commits a rule, as a node with no work of its own would.
     pub fn write(&self, rule: impl Fn(&mut Unit) -> Result<()>) {
         let stored = self.own.write(&mut |source| {

@@ -1,14 +1,13 @@
 //! Claiming: take the first ready tasks of these kinds, as far as their limits allow.
 
-use super::gate::{self, Gate};
+use super::allowance::Allowance;
+use super::gate::Gate;
 use super::merge::Merge;
-use super::place::{self, Shelf};
-use super::window::Window;
-use super::{Transition, Unit, control, groups, keys, nodes};
+use super::place::Shelf;
+use super::{Transition, Unit, groups, keys, nodes};
+use crate::task::Name;
 use crate::task::record::Phase;
-use crate::task::{Limits, Name};
 use crate::{NodeId, Result, TaskId, TaskRecord};
-use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
 /// After this many crashes a task runs alone on its node.
@@ -37,6 +36,12 @@ pub(crate) struct Wanted {
     pub runners: Option<usize>,
 }
 
+impl Wanted {
+    pub(super) fn rounds_in(&self, time: Duration) -> usize {
+        self.cost.map_or(0, |cost| usize::try_from(time.as_nanos() / cost.as_nanos().max(1)).unwrap_or(usize::MAX))
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Claimant {
     /// A pool, which never runs more than this many at once however many it holds.
@@ -57,23 +62,6 @@ pub(crate) struct Claimed {
     pub dry: Vec<usize>,
     /// Tasks were moved aside, and behind them there may be more.
     pub again: bool,
-}
-
-/// The state of a kind's rate limits.
-#[derive(Default, Serialize, Deserialize)]
-struct Meter {
-    window: Window,
-    /// Where the sweep of its groups' windows has got to.
-    swept_to: Vec<u8>,
-}
-
-struct Allowance {
-    /// How many of the kind may be claimed now.
-    tasks: u64,
-    /// How many of those may run at once.
-    slots: usize,
-    limits: Limits,
-    meter: Option<Meter>,
 }
 
 /// Counts down the tasks of a claim that would start at once.
@@ -102,11 +90,12 @@ impl Seats {
 
 pub(crate) fn claim(unit: &mut Unit, node: NodeId, appetite: &Appetite) -> Result<Claimed> {
     groups::fill_slots(unit)?;
-    let mut allowances = allowances(unit, node, appetite)?;
+    let allowances = Allowance::all(unit, node, appetite)?;
     let Picks { picked, dry } = pick(unit, appetite, &allowances)?;
     let candidates = unit.indexed(picked.iter().map(|&(_, id)| id))?;
     let mut claimed = Claimed { dry, ..Claimed::default() };
-    let mut gate = Gate::open(unit, &candidates)?;
+    let controls = picked.iter().map(|&(kind, _)| &allowances[kind].control);
+    let mut gate = Gate::open(unit, candidates.iter().copied().zip(controls))?;
     let (mut kinds, mut taken) = (Vec::with_capacity(picked.len()), Vec::with_capacity(picked.len()));
     let (mut seats, mut counts, mut bytes) = (Seats::new(appetite, &allowances), vec![0; allowances.len()], 0);
     for (&(kind, _), task) in picked.iter().zip(candidates) {
@@ -125,7 +114,7 @@ pub(crate) fn claim(unit: &mut Unit, node: NodeId, appetite: &Appetite) -> Resul
             claimed.again |= ahead && seats.free > 0;
             break;
         }
-        if !gate.admits(unit, task)? {
+        if !gate.admits(unit, task, &allowances[kind].control)? {
             // It was counted against its kind's limits, which may be all that kept the next from being picked.
             claimed.dry.retain(|&dry| dry != kind);
             claimed.again = true;
@@ -141,11 +130,11 @@ pub(crate) fn claim(unit: &mut Unit, node: NodeId, appetite: &Appetite) -> Resul
         taken.push(task);
     }
     let windows = gate.close(unit)?;
-    for (index, (allowance, count)) in allowances.iter_mut().zip(counts).enumerate() {
-        meter(unit, &appetite.kinds[index].kind, allowance, count as u32, windows)?;
+    for (index, (allowance, count)) in allowances.into_iter().zip(counts).enumerate() {
         if count > allowance.slots {
             claimed.slots.push((index, allowance.slots));
         }
+        allowance.spend(unit, &appetite.kinds[index].kind, node, count, windows)?;
     }
     let records = unit.snapshots(&taken)?;
     unit.effects.claimed.extend(records.iter().filter_map(|record| record.0.claim()));
@@ -169,12 +158,12 @@ fn pick(unit: &mut Unit, appetite: &Appetite, allowances: &[Allowance]) -> Resul
     while unsated.is_none()
         && let Some((kind, run)) = ready.next(unit)?
     {
-        let cost = appetite.kinds[kind].cost;
+        let wanted = &appetite.kinds[kind];
         let allowed = run.len.min(left[kind]) as usize;
         let seated = seats.take(kind, allowed);
-        let queued = (allowed - seated).min(ahead).min(rounds_in(time, cost));
+        let queued = (allowed - seated).min(ahead).min(wanted.rounds_in(time));
         picked.extend(run.ids().take(seated + queued).map(|id| (kind, id)));
-        (ahead, time) = (ahead - queued, time.saturating_sub(cost.unwrap_or_default() * queued as u32));
+        (ahead, time) = (ahead - queued, time.saturating_sub(wanted.cost.unwrap_or_default() * queued as u32));
         left[kind] -= (seated + queued) as u64;
         if seated + queued < allowed && seats.free == 0 {
             unsated = Some(kind);
@@ -184,68 +173,6 @@ fn pick(unit: &mut Unit, appetite: &Appetite, allowances: &[Allowance]) -> Resul
     }
     let dry = (0..left.len()).filter(|&kind| Some(kind) != unsated && !ready.has_more(kind)).collect();
     Ok(Picks { picked, dry })
-}
-
-fn rounds_in(time: Duration, cost: Option<Duration>) -> usize {
-    cost.map_or(0, |cost| usize::try_from(time.as_nanos() / cost.as_nanos().max(1)).unwrap_or(usize::MAX))
-}
-
-fn allowances(unit: &mut Unit, node: NodeId, appetite: &Appetite) -> Result<Vec<Allowance>> {
-    let kinds: Vec<_> = appetite.kinds.iter().map(|wanted| wanted.kind.clone()).collect();
-    control::fetch(unit, &kinds)?;
-    appetite.kinds.iter().map(|wanted| allowance(unit, node, appetite, wanted)).collect()
-}
-
-fn allowance(unit: &mut Unit, node: NodeId, appetite: &Appetite, wanted: &Wanted) -> Result<Allowance> {
-    let kind = &wanted.kind;
-    let control = control::get(unit, kind)?;
-    let limits = control.limits;
-    if control.paused {
-        return Ok(Allowance { tasks: 0, slots: 0, limits, meter: None });
-    }
-    let (mut tasks, mut slots) = (u64::MAX, usize::MAX);
-    if limits.concurrency.is_some() || limits.concurrency_per_node.is_some() {
-        let here = nodes::holding(unit, node, std::slice::from_ref(kind))?;
-        let mut ours = limits.concurrency_per_node.map_or(u64::MAX, u64::from);
-        if let Some(limit) = limits.concurrency {
-            let tallies = unit.tallies(Some(std::slice::from_ref(kind)))?;
-            let everywhere = tallies.get(kind).map_or(0, |tally| place::shelved(tally, &[Shelf::Running]));
-            ours = ours.min(u64::from(limit).saturating_sub(everywhere.saturating_sub(here)));
-        }
-        // A pool may hold more than it has slots for, since it keeps to them. Others then count all that
-        // it holds, which is never less than it runs.
-        match (appetite.claimant, wanted.runners) {
-            (Claimant::Pool { workers }, Some(_)) if ours >= workers as u64 => {}
-            (Claimant::Pool { workers }, Some(runners)) => {
-                slots = ours.saturating_sub(here.min(runners as u64)) as usize;
-                let behind_each = rounds_in(appetite.time / workers as u32, wanted.cost);
-                tasks = slots.saturating_mul(behind_each.saturating_add(1)) as u64;
-            }
-            _ => tasks = ours.saturating_sub(here),
-        }
-    }
-    let mut meter = None;
-    if limits.rate.is_some() || limits.rate_per_group.is_some() {
-        let meter = meter.insert(unit.cells.get::<Meter>(keys::meter(kind))?.unwrap_or_default());
-        tasks = limits.rate.map_or(tasks, |rate| tasks.min(meter.window.room(rate, unit.now).into()));
-    }
-    Ok(Allowance { tasks, slots, limits, meter })
-}
-
-/// Counts `claims` against the kind's rate, after a claim that wrote this many windows of groups.
-fn meter(unit: &mut Unit, kind: &Name, allowance: &mut Allowance, claims: u32, windows: usize) -> Result<()> {
-    let Some(meter) = &mut allowance.meter else { return Ok(()) };
-    let changed = claims > 0 || meter.window.was_rewound();
-    if let Some(rate) = allowance.limits.rate {
-        meter.window.add(rate, unit.now, claims);
-        if meter.window.room(rate, unit.now) == 0 {
-            unit.effects.wake_by(meter.window.opens_at(rate));
-        }
-    }
-    if let Some(rate) = allowance.limits.rate_per_group.filter(|_| claims > 0) {
-        meter.swept_to = gate::sweep_windows(unit, kind, rate, &meter.swept_to, 2 * windows + 2)?;
-    }
-    if changed { unit.cells.put(keys::meter(kind), meter) } else { Ok(()) }
 }
 
 fn has_node_to_itself(unit: &mut Unit, node: NodeId, appetite: &Appetite) -> Result<bool> {

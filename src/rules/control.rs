@@ -2,7 +2,7 @@
 
 use super::chores::{self, Chore};
 use super::unit::Task;
-use super::{Unit, keys};
+use super::{Unit, keys, shares};
 use crate::Result;
 use crate::task::{Limits, Name};
 use serde::{Deserialize, Serialize};
@@ -27,9 +27,13 @@ pub(crate) fn set_limits(unit: &mut Unit, kind: &Name, limits: Limits) -> Result
         control.revision += 1;
         chores::add(unit, &Chore::Refile(kind.clone(), None))?;
     }
+    if old.concurrency != limits.concurrency {
+        shares::forget(unit, kind);
+    }
     set(unit, kind, control)
 }
 
+#[inline]
 pub(crate) fn get(unit: &mut Unit, kind: &Name) -> Result<Control> {
     if let Some(control) = unit.controls.get(kind) {
         return Ok(*control);
@@ -38,8 +42,9 @@ pub(crate) fn get(unit: &mut Unit, kind: &Name) -> Result<Control> {
     Ok(unit.controls.get(kind).copied().unwrap_or_default())
 }
 
+#[inline]
 pub(super) fn of(unit: &mut Unit, task: Task) -> Result<Control> {
-    get(unit, &unit[task].kind.clone())
+    unit.controls.get(&unit[task].kind).copied().map_or_else(|| get(unit, &unit[task].kind.clone()), Ok)
 }
 
 /// Reads these kinds' controls at once, so that getting each needs no read.

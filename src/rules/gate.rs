@@ -1,8 +1,9 @@
 //! Which ready tasks their groups let through to a claim, and the windows of the groups' rates.
 
+use super::control::Control;
 use super::unit::Task;
 use super::window::Window;
-use super::{Unit, control, keys, life};
+use super::{Unit, keys, life};
 use crate::Result;
 use crate::store::{Key, Walk};
 use crate::task::Rate;
@@ -12,32 +13,43 @@ use rustc_hash::FxHashMap;
 /// Decides, for one claim, which ready tasks their groups let through.
 #[derive(Default)]
 pub(super) struct Gate {
-    windows: FxHashMap<Key, Window>,
+    keys: Vec<Key>,
+    windows: Vec<Window>,
+    /// How many of those groups had no window.
+    new: usize,
+    /// For each task in turn that has a rate, the index of its window.
+    turns: std::vec::IntoIter<usize>,
 }
 
 impl Gate {
-    /// Reads what deciding on these tasks needs.
-    pub fn open(unit: &mut Unit, tasks: &[Task]) -> Result<Self> {
-        let mut keys = Vec::new();
-        for &task in tasks {
-            keys.extend(rated(unit, task)?.map(|(key, _)| key));
+    /// Reads what deciding on these tasks needs. Each comes with its kind's control.
+    pub fn open<'a>(unit: &mut Unit, tasks: impl Iterator<Item = (Task, &'a Control)>) -> Result<Self> {
+        let (mut keys, mut turns, mut indexes) = (Vec::new(), Vec::new(), FxHashMap::default());
+        for (task, _) in tasks.filter(|(_, control)| control.limits.rate_per_group.is_some()) {
+            let (kind, more) = (&unit[task].kind, unit[task].more());
+            let (Some(group), Some(_)) = (&more.group, more.slot) else { continue };
+            turns.push(*indexes.entry((kind, group)).or_insert_with(|| {
+                keys.push(keys::window(kind, group));
+                keys.len() - 1
+            }));
         }
-        keys.sort();
-        keys.dedup();
-        let found = unit.cells.get_all(&keys)?.into_iter().map(Option::unwrap_or_default);
-        Ok(Self { windows: keys.into_iter().zip(found).collect() })
+        let stored = unit.cells.get_all(&keys)?;
+        let new = stored.iter().filter(|window| window.is_none()).count();
+        let windows = stored.into_iter().map(Option::unwrap_or_default).collect();
+        Ok(Self { keys, windows, new, turns: turns.into_iter() })
     }
 
-    /// Whether the task may be claimed. If not, it has left the ready index.
+    /// Whether the next of those tasks may be claimed. If not, it has left the ready index.
     #[inline]
-    pub fn admits(&mut self, unit: &mut Unit, task: Task) -> Result<bool> {
+    pub fn admits(&mut self, unit: &mut Unit, task: Task, control: &Control) -> Result<bool> {
         let Some(revision) = unit[task].more().slot else { return Ok(true) };
-        if revision != control::of(unit, task)?.revision {
+        let rated = control.limits.rate_per_group.and_then(|rate| Some((rate, self.turns.next()?)));
+        if revision != control.revision {
             life::free_slot(unit, task);
             return life::enqueue(unit, task).map(|()| false);
         }
-        let Some((key, rate)) = rated(unit, task)? else { return Ok(true) };
-        let (window, now) = (self.windows.entry(key).or_default(), unit.now);
+        let Some((rate, index)) = rated else { return Ok(true) };
+        let (window, now) = (&mut self.windows[index], unit.now);
         if window.room(rate, now) == 0 {
             unit[task].phase = Phase::Throttled(Timer { due: window.opens_at(rate), since: now });
             return Ok(false);
@@ -46,15 +58,15 @@ impl Gate {
         Ok(true)
     }
 
-    /// Stores the windows. Returns how many there are.
+    /// Stores the windows. Returns how many are new.
     pub fn close(self, unit: &mut Unit) -> Result<usize> {
-        let count = self.windows.len();
-        self.windows.into_iter().try_for_each(|(key, window)| unit.cells.put(key, &window)).map(|()| count)
+        let mut all = self.keys.into_iter().zip(&self.windows);
+        all.try_for_each(|(key, window)| unit.cells.put(key, window)).map(|()| self.new)
     }
 }
 
 /// Looks at up to `limit` of the kind's windows from `from` on, and deletes those that no longer count.
-/// Returns where to go on. A claim that sweeps more than it wrote keeps idle groups from piling up.
+/// Returns where to go on. A claim that sweeps more than it added keeps idle groups from piling up.
 pub(super) fn sweep_windows(unit: &mut Unit, kind: &str, rate: Rate, from: &[u8], limit: usize) -> Result<Vec<u8>> {
     let prefix = keys::windows(kind);
     let walk = Walk { from: prefix.clone().bytes(from), ..Walk::under(prefix.clone(), limit) };
@@ -67,11 +79,4 @@ pub(super) fn sweep_windows(unit: &mut Unit, kind: &str, rate: Rate, from: &[u8]
         }
     }
     Ok(next.unwrap_or_default())
-}
-
-#[inline]
-fn rated(unit: &mut Unit, task: Task) -> Result<Option<(Key, Rate)>> {
-    let Some(group) = unit[task].more().group.clone() else { return Ok(None) };
-    let rate = control::of(unit, task)?.limits.rate_per_group;
-    Ok(rate.map(|rate| (keys::window(&unit[task].kind, &group), rate)))
 }

@@ -15,14 +15,16 @@ use crate::store::Walk;
 use crate::task::record::{Phase, Record};
 use crate::task::{Direction, Name};
 use crate::{Result, TaskId};
-use rustc_hash::FxHashMap;
+use hashbrown::HashTable;
+use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Serialize};
+use std::hash::BuildHasher;
 
 /// The groups whose tasks a unit has moved. Each is read once and written once.
 #[derive(Default)]
 pub(super) struct Groups {
     all: Vec<Group>,
-    by_name: FxHashMap<(Name, Name), usize>,
+    by_name: HashTable<usize>,
     /// How many, from the first, have been read. The counts of the others are what the unit adds.
     read: usize,
     /// Those with moves since their slots were last filled.
@@ -50,10 +52,13 @@ pub(super) struct State {
 
 impl Groups {
     pub fn stir(&mut self, kind: &Name, name: &Name) -> &mut Group {
-        let index = *self.by_name.entry((kind.clone(), name.clone())).or_insert(self.all.len());
+        let hash = FxBuildHasher.hash_one(name.as_bytes());
+        let is_it = |&index: &usize| self.all[index].name == *name && self.all[index].kind == *kind;
+        let index = self.by_name.find(hash, is_it).copied().unwrap_or(self.all.len());
         if index == self.all.len() {
             let (kind, name) = (kind.clone(), name.clone());
             self.all.push(Group { kind, name, state: State::default(), moves: Moves::new(), is_stirred: false });
+            self.by_name.insert_unique(hash, index, |&index| FxBuildHasher.hash_one(self.all[index].name.as_bytes()));
         }
         if !std::mem::replace(&mut self.all[index].is_stirred, true) {
             self.stirred.push(index);

@@ -50,6 +50,10 @@ pub(super) fn meter(kind: &str) -> Key {
     Key::new(Space::Meter).name(kind)
 }
 
+pub(super) fn shares(kind: &str) -> Key {
+    meter(kind).byte(0)
+}
+
 /// Followed by the bytes of a group's name.
 pub(super) fn groups(kind: &str) -> Key {
     Key::new(Space::Group).name(kind)

@@ -13,7 +13,10 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 /// A chunk has about this many bytes, and fewer than twice as many.
-const CHUNK: usize = if cfg!(test) { 8 } else { 128 };
+const CHUNK: usize = if cfg!(test) { 8 } else { 48 };
+
+/// The cells of spent chunks are deleted this many at a time, since each deletion rewrites a page.
+const SWEEP: usize = if cfg!(test) { 2 } else { 8 };
 
 /// The order on the shelf, shifted so that common priorities are small numbers, and the seq.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -51,34 +54,87 @@ pub(super) enum Move {
 
 pub(super) type Moves = SmallVec<[(Entry, Move); 1]>;
 
-/// Entries in order. They stay encoded, since most units use only one at either end.
+/// Entries in order. They stay encoded, since most units use only the first.
+///
+/// Each is how far its seq is past that of the one before, if they differ in nothing else, or 0 and then itself.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Chunk(#[serde(with = "serde_bytes")] Vec<u8>);
 
+#[inline]
+fn encode(entry: Entry, before: Option<Entry>, bytes: &mut Vec<u8>) -> Result<()> {
+    match before.filter(|before| (before.position.0, before.lag) == (entry.position.0, entry.lag)) {
+        Some(before) => store::encode_into(&(entry.position.1.0 - before.position.1.0), bytes),
+        None => store::encode_into(&(0u64, entry), bytes),
+    }
+}
+
+#[inline]
+fn decode(bytes: &[u8], before: Option<Entry>) -> Result<(Entry, &[u8])> {
+    match (store::decode_first::<u64>(bytes)?, before) {
+        ((step @ 1.., rest), Some(Entry { position: Position(order, Seq(seq)), lag })) => {
+            Ok((Entry { position: Position(order, Seq(seq.saturating_add(step))), lag }, rest))
+        }
+        ((_, rest), _) => store::decode_first(rest),
+    }
+}
+
 impl Chunk {
-    fn entries(&self) -> Result<Vec<Entry>> {
-        store::decode_all(&self.0)
+    fn for_each(&self, mut each: impl FnMut(Entry)) -> Result<Option<Entry>> {
+        let (mut last, mut rest) = (None, &self.0[..]);
+        while !rest.is_empty() {
+            let entry;
+            (entry, rest) = decode(rest, last)?;
+            each(*last.insert(entry));
+        }
+        Ok(last)
     }
 
-    fn push(&mut self, entry: Entry) -> Result<()> {
-        store::encode_into(&entry, &mut self.0)
+    fn entries(&self) -> Result<Vec<Entry>> {
+        let mut entries = Vec::with_capacity(self.0.len());
+        self.for_each(|entry| entries.push(entry)).map(|_| entries)
+    }
+
+    fn last(&self) -> Result<Option<Entry>> {
+        self.for_each(drop)
     }
 
     fn of(entries: &[Entry]) -> Result<Self> {
-        let mut chunk = Self::default();
-        entries.iter().try_for_each(|&entry| chunk.push(entry)).map(|()| chunk)
+        let mut chunk = Self(Vec::with_capacity(CHUNK));
+        chunk.append(None, entries.iter().copied()).map(|()| chunk)
+    }
+
+    fn append(&mut self, mut last: Option<Entry>, mut entries: impl Iterator<Item = Entry>) -> Result<()> {
+        entries.try_for_each(|entry| encode(entry, last.replace(entry), &mut self.0))
+    }
+
+    /// It must not be empty.
+    fn pop(&mut self) -> Result<Entry> {
+        let (first, mut rest) = decode(&self.0, None)?;
+        let mut second = None;
+        if !rest.is_empty() {
+            (second, rest) = decode(rest, Some(first)).map(|(second, rest)| (Some(second), rest))?;
+        }
+        // The second must now be written out in full. That is done at the end, and then turned to the front.
+        let kept = rest.len();
+        self.0.drain(..self.0.len() - kept);
+        self.append(None, second.into_iter())?;
+        self.0.rotate_left(kept);
+        Ok(first)
     }
 
     /// Moves are in order, and each is of another entry.
     fn change(&mut self, moves: &[(Entry, Move)]) -> Result<()> {
-        if !moves.is_empty() {
-            let mut entries = self.entries()?;
-            entries.retain(|entry| moves.binary_search_by_key(entry, |(moved, _)| *moved).is_err());
-            entries.extend(moves.iter().filter(|(_, how)| *how == Move::Join).map(|(entry, _)| *entry));
-            entries.sort();
-            *self = Self::of(&entries)?;
+        let Some(&(first, _)) = moves.first() else { return Ok(()) };
+        let joiners = moves.iter().filter(|(_, how)| *how == Move::Join).map(|(entry, _)| *entry);
+        let last = self.last()?;
+        if Some(first) > last {
+            return self.append(last, joiners);
         }
-        Ok(())
+        let mut entries = self.entries()?;
+        entries.retain(|entry| moves.binary_search_by_key(entry, |(moved, _)| *moved).is_err());
+        entries.extend(joiners);
+        entries.sort();
+        Self::of(&entries).map(|changed| *self = changed)
     }
 
     /// Its entries in chunks of the right size, each with its last position.
@@ -94,11 +150,12 @@ pub(super) struct Line {
     front: Chunk,
     /// How many chunks are filed.
     filed: u64,
+    /// How many cells before those have had their chunks moved to the front.
+    spent: usize,
     back: Chunk,
-    // The highest position that belongs in the front, in a filed chunk, and so far in the back.
+    // The highest position that belongs in the front, and in a filed chunk.
     front_to: Option<Position>,
     filed_to: Option<Position>,
-    back_to: Option<Position>,
 }
 
 /// The filed chunks that a walk has found.
@@ -114,10 +171,11 @@ impl Line {
 
     /// The reads that `change` needs for these tidy moves.
     pub fn reads(&self, prefix: impl Fn() -> Key, moves: &[(Entry, Move)]) -> impl Iterator<Item = Walk> {
-        self.parts(moves)[1].iter().map(move |(entry, _)| {
+        let spent = self.must_sweep(moves).then(|| Walk::under(prefix(), self.spent));
+        spent.into_iter().chain(self.parts(moves)[1].iter().map(move |(entry, _)| {
             let prefix = prefix();
             Walk { from: entry.position.key(&prefix), ..Walk::under(prefix, 1) }
-        })
+        }))
     }
 
     /// Makes tidy moves. `found` gives the results of their `reads`.
@@ -128,6 +186,10 @@ impl Line {
         moves: &[(Entry, Move)],
         found: &mut impl Iterator<Item = Found>,
     ) -> Result<()> {
+        if self.must_sweep(moves) {
+            found.next().into_iter().flatten().for_each(|(key, _)| cells.delete(key));
+            self.spent = 0;
+        }
         let [front, filed, back] = self.parts(moves);
         let found: Vec<_> = found.take(filed.len()).map(|mut chunks| chunks.pop()).collect();
         let mut rest = filed;
@@ -136,7 +198,8 @@ impl Line {
             (moves, rest) = rest.split_at(same.len());
             let mut chunk = Chunk::default();
             if let Some((key, stored)) = &same[0] {
-                self.unfile(cells, key.clone());
+                self.filed = self.filed.saturating_sub(1);
+                cells.delete(key.clone());
                 chunk = stored.clone();
             }
             chunk.change(moves)?;
@@ -149,16 +212,11 @@ impl Line {
             (self.front_to, self.front) = (Some(last), first);
             self.file(cells, &prefix(), pieces)?;
         }
-        if back.iter().all(|(entry, how)| *how == Move::Join && Some(entry.position) > self.back_to) {
-            back.iter().try_for_each(|(entry, _)| self.back.push(*entry))?;
-        } else {
-            self.back.change(back)?;
-        }
-        self.back_to = self.back_to.max(back.last().map(|(entry, _)| entry.position));
+        self.back.change(back)?;
         if self.back.0.len() >= CHUNK {
             let pieces = std::mem::take(&mut self.back).cut()?;
+            self.filed_to = pieces.last().map(|(last, _)| *last);
             self.file(cells, &prefix(), pieces)?;
-            self.filed_to = self.back_to;
         }
         Ok(())
     }
@@ -168,16 +226,15 @@ impl Line {
         while *room > 0 {
             if self.front.0.is_empty() {
                 if self.filed > 0 {
-                    return Ok(Taken::NeedsChunks(1 + *room / 16));
+                    return Ok(Taken::NeedsChunks(self.spent + 1 + *room / 16));
                 } else if self.back.0.is_empty() {
                     break;
                 }
-                (self.front, self.front_to, self.filed_to) =
-                    (std::mem::take(&mut self.back), self.back_to, self.back_to);
+                self.front = std::mem::take(&mut self.back);
+                self.front_to = self.front.last()?.map(|entry| entry.position);
+                self.filed_to = self.front_to;
             }
-            let (entry, rest) = store::decode_first::<Entry>(&self.front.0)?;
-            self.front.0.drain(..self.front.0.len() - rest.len());
-            ids.push(entry.id());
+            ids.push(self.front.pop()?.id());
             *room -= 1;
         }
         Ok(Taken::All)
@@ -185,15 +242,18 @@ impl Line {
 
     /// Goes on taking from the first filed chunks.
     pub fn refill(&mut self, cells: &mut Overlay, found: Found, room: &mut usize, ids: &mut Vec<TaskId>) -> Result<()> {
-        if found.is_empty() {
+        if found.len() <= self.spent {
             return Err(store::damaged("a group has lost a part of its line"));
         }
-        for (key, chunk) in found {
-            self.unfile(cells, key);
-            (self.front_to, self.front) = (chunk.entries()?.last().map(|entry| entry.position), chunk);
+        for (_, chunk) in &found[self.spent..] {
+            (self.filed, self.spent) = (self.filed.saturating_sub(1), self.spent + 1);
+            (self.front_to, self.front) = (chunk.last()?.map(|entry| entry.position), chunk.clone());
             if self.take(room, ids)? == Taken::All {
                 break;
             }
+        }
+        if self.spent >= SWEEP || self.filed == 0 {
+            found.into_iter().take(std::mem::take(&mut self.spent)).for_each(|(key, _)| cells.delete(key));
         }
         Ok(())
     }
@@ -201,9 +261,15 @@ impl Line {
     /// Every entry, in the order in which they would be taken.
     #[cfg(test)]
     pub fn entries(&self, filed: Found) -> Result<Vec<Entry>> {
+        let filed = &filed[self.spent..];
         assert_eq!(filed.len() as u64, self.filed, "a line's chunks are miscounted");
         let chunks = std::iter::once(&self.front).chain(filed.iter().map(|(_, chunk)| chunk)).chain([&self.back]);
         Ok(chunks.map(Chunk::entries).collect::<Result<Vec<_>>>()?.concat())
+    }
+
+    /// Spent cells must stay before all that are filed, and must not outlast them.
+    fn must_sweep(&self, moves: &[(Entry, Move)]) -> bool {
+        self.spent > 0 && self.parts(moves)[2].len() < moves.len()
     }
 
     /// The moves that fall in the front, among the filed chunks, and in the back.
@@ -217,16 +283,11 @@ impl Line {
         self.filed += chunks.len() as u64;
         chunks.into_iter().try_for_each(|(last, chunk)| cells.put(last.key(prefix), &chunk))
     }
-
-    fn unfile(&mut self, cells: &mut Overlay, key: Key) {
-        self.filed = self.filed.saturating_sub(1);
-        cells.delete(key);
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Taken {
     All,
-    /// About this many of the first filed chunks hold the rest.
+    /// About this many of the line's first cells hold the rest.
     NeedsChunks(usize),
 }

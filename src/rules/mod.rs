@@ -4,6 +4,7 @@
 //! refuses an operation does so before it writes, so that the others in its group can commit. Only
 //! [`Error::Store`](crate::Error::Store) abandons the whole unit.
 
+mod allowance;
 #[cfg(test)]
 pub(crate) mod audit;
 pub(crate) mod cancel;
@@ -30,6 +31,7 @@ pub(crate) mod round;
 mod runs;
 pub(crate) mod schedules;
 pub(crate) mod shared;
+mod shares;
 pub(crate) mod steps;
 pub(crate) mod submit;
 pub(crate) mod timers;

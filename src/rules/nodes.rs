@@ -162,22 +162,13 @@ pub(super) fn recover(unit: &mut Unit, node: NodeId, blame: Blame, limit: usize)
     Ok(found.len())
 }
 
-/// How many tasks of these kinds the node has claimed.
-pub(super) fn holding(unit: &mut Unit, node: NodeId, kinds: &[Name]) -> Result<u64> {
-    unit.settle()?;
-    count(unit, kinds.iter().map(|kind| keys::shelf(kind, Shelf::Running).number(node.0)).collect())
-}
-
+/// How many tasks the node has claimed.
 pub(super) fn holding_of_all_kinds(unit: &mut Unit, node: NodeId) -> Result<u64> {
     let shelves = shelves_of(unit, node)?;
-    count(unit, shelves)
+    let walks = shelves.into_iter().map(|shelf| Walk::under(shelf, usize::MAX)).collect();
+    Ok(unit.cells.walk_all::<RunCell>(walks)?.into_iter().flatten().map(|(_, (_, len))| len).sum())
 }
 
 fn shelves_of(unit: &mut Unit, node: NodeId) -> Result<Vec<Key>> {
     Ok(query::stocked(unit, None, &[Shelf::Running])?.into_iter().map(|shelf| shelf.number(node.0)).collect())
-}
-
-fn count(unit: &mut Unit, shelves: Vec<Key>) -> Result<u64> {
-    let walks = shelves.into_iter().map(|shelf| Walk::under(shelf, usize::MAX)).collect();
-    Ok(unit.cells.walk_all::<RunCell>(walks)?.into_iter().flatten().map(|(_, (_, len))| len).sum())
 }

@@ -10,9 +10,14 @@ use std::collections::BTreeMap;
 pub(super) struct Overlay<'a> {
     pub source: &'a mut dyn Source,
     pub written: BTreeMap<Key, Option<Value>>,
+    buffer: Vec<u8>,
 }
 
-impl Overlay<'_> {
+impl<'a> Overlay<'a> {
+    pub fn new(source: &'a mut dyn Source) -> Self {
+        Self { source, written: BTreeMap::new(), buffer: Vec::new() }
+    }
+
     pub fn get<T: DeserializeOwned>(&mut self, key: Key) -> Result<Option<T>> {
         Ok(self.get_all(&[key])?.pop().flatten())
     }
@@ -27,8 +32,12 @@ impl Overlay<'_> {
     }
 
     pub fn put<T: Serialize + ?Sized>(&mut self, key: Key, value: &T) -> Result<()> {
-        let mut bytes = Value::new();
-        store::encode_into(value, &mut bytes)?;
+        self.buffer.clear();
+        store::encode_into(value, &mut self.buffer)?;
+        // A large value is not worth copying.
+        let large = self.buffer.len() > 1024;
+        let bytes =
+            if large { Value::from_vec(std::mem::take(&mut self.buffer)) } else { Value::from_slice(&self.buffer) };
         self.written.insert(key, Some(bytes));
         Ok(())
     }

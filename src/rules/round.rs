@@ -96,7 +96,7 @@ fn finish_one(unit: &mut Unit, task: Task, round: &Finish) -> Result<()> {
     let changes = round.changes.as_deref();
     let cancelling = unit[task].more().cancelling;
     let refusal = match &round.end {
-        RoundEnd::Done(_) if !cancelling => refusal(unit, task, changes, None)?,
+        RoundEnd::Done(_) if !cancelling && changes.is_some() => refusal(unit, task, changes, None)?,
         RoundEnd::Suspend(until) if !cancelling => refusal(unit, task, changes, Some(until))?,
         _ => None,
     };

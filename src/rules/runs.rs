@@ -104,7 +104,8 @@ impl Reach {
         let (first, direction) = (&runs[0], Direction::Forward);
         let (start, limit) = (first.key_at(first.seq.0), runs.len());
         // The runs that end inside the first, and then those from its last seq on.
-        let inside = (first.len > 1).then(|| Walk { from: start, to: first.key(), direction, limit: first.len as usize });
+        let inside =
+            (first.len > 1).then(|| Walk { from: start, to: first.key(), direction, limit: first.len as usize });
         inside.into_iter().chain([Walk { from: first.key(), to: first.prefix.end_of_prefix(), direction, limit }])
     }
 }

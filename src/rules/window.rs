@@ -11,13 +11,14 @@ const ENTRIES: u32 = 16;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Window {
     entries: Vec<Entry>,
+    /// The time of the first claim in the latest entry.
+    opened: Time,
     #[serde(skip)]
     rewound: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 struct Entry {
-    first: Time,
     last: Time,
     claims: u32,
 }
@@ -27,7 +28,7 @@ impl Window {
     pub fn room(&mut self, rate: Rate, now: Time) -> u32 {
         for entry in self.entries.iter_mut().filter(|entry| entry.last > now) {
             // If the clock was set back, the wait is still no longer than a period.
-            (entry.first, entry.last, self.rewound) = (now, now, true);
+            (self.opened, entry.last, self.rewound) = (now, now, true);
         }
         self.entries.retain(|entry| entry.last.plus(rate.period) > now);
         self.entries.iter().fold(rate.count, |room, entry| room.saturating_sub(entry.claims))
@@ -36,10 +37,13 @@ impl Window {
     pub fn add(&mut self, rate: Rate, now: Time, claims: u32) {
         match self.entries.last_mut() {
             _ if claims == 0 => {}
-            Some(entry) if now.since(entry.first) < rate.period / ENTRIES => {
+            Some(entry) if now.since(self.opened) < rate.period / ENTRIES => {
                 (entry.last, entry.claims) = (now, entry.claims.saturating_add(claims));
             }
-            _ => self.entries.push(Entry { first: now, last: now, claims }),
+            _ => {
+                self.entries.push(Entry { last: now, claims });
+                self.opened = now;
+            }
         }
     }
 

@@ -48,6 +48,7 @@ impl Key {
         self.0.first().is_some_and(|space| (Space::Node as u8..u8::MAX).contains(space))
     }
 
+    #[inline]
     pub fn byte(mut self, byte: u8) -> Self {
         self.0.push(byte);
         self
@@ -59,9 +60,11 @@ impl Key {
     }
 
     /// Text that other parts may follow. Its length goes first, so that no name is a prefix of another.
+    #[inline]
     pub fn name(self, name: &str) -> Self {
         let len = u16::try_from(name.len()).unwrap_or(u16::MAX);
-        self.bytes(&len.to_be_bytes()).bytes(name.as_bytes())
+        let [high, low] = len.to_be_bytes();
+        self.byte(high).byte(low).bytes(name.as_bytes())
     }
 
     #[inline]

@@ -94,6 +94,14 @@ pub(crate) trait Source {
     /// Calls `found` with each of these records that exists, in any order. `ids` is sorted and has no repeats.
     fn records(&mut self, ids: &[TaskId], found: &mut dyn FnMut(Record)) -> Result<()>;
 
+    /// Like `records`, but the store may part with each one that is [bare](Record::bare), so that changing it
+    /// needs no copy. The unit must then write it, remove it, or give it back as it was, however the unit ends.
+    fn lend(&mut self, ids: &[TaskId], found: &mut dyn FnMut(Record)) -> Result<()> {
+        self.records(ids, found)
+    }
+
+    fn give_back(&mut self, _record: Record) {}
+
     fn cells(&mut self, keys: &[Key]) -> Result<Vec<Option<Value>>>;
 
     fn walk(&mut self, walks: &[Walk]) -> Result<Vec<Vec<(Key, Value)>>>;
@@ -175,8 +183,35 @@ pub(crate) fn add_tally(sum: &mut Tally, delta: &Tally) {
 }
 
 /// Appends the stored form of a record or of a cell's value to `bytes`.
-pub(crate) fn encode_into<T: Serialize + ?Sized>(value: &T, bytes: &mut impl std::io::Write) -> Result<()> {
-    postcard::to_io(value, bytes).map(drop).map_err(|error| Error::Encode(error.to_string().into()))
+#[inline]
+pub(crate) fn encode_into<T: Serialize + ?Sized>(value: &T, bytes: &mut Vec<u8>) -> Result<()> {
+    postcard::serialize_with_flavor(value, Appender(bytes)).map_err(|error| Error::Encode(error.to_string().into()))
+}
+
+/// Postcard's own ways to write to a borrowed buffer take a call for each byte.
+struct Appender<'a>(&'a mut Vec<u8>);
+
+impl postcard::ser_flavors::Flavor for Appender<'_> {
+    type Output = ();
+
+    #[inline]
+    fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
+        self.0.push(byte);
+        Ok(())
+    }
+
+    #[inline]
+    fn try_extend(&mut self, bytes: &[u8]) -> postcard::Result<()> {
+        match bytes {
+            [byte] => self.0.push(*byte),
+            _ => self.0.extend_from_slice(bytes),
+        }
+        Ok(())
+    }
+
+    fn finalize(self) -> postcard::Result<()> {
+        Ok(())
+    }
 }
 
 pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
@@ -184,6 +219,7 @@ pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
 }
 
 /// The first of several values, and the bytes after it.
+#[inline]
 pub(crate) fn decode_first<T: DeserializeOwned>(bytes: &[u8]) -> Result<(T, &[u8])> {
     postcard::take_from_bytes(bytes).map_err(damaged)
 }

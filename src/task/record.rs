@@ -4,7 +4,7 @@ use super::sparse::sparse;
 use super::{Name, Wake};
 use crate::time::Time;
 use crate::{Json, NodeId, TaskId};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use std::sync::LazyLock;
 use std::time::Duration;
 use triomphe::Arc;
@@ -15,9 +15,20 @@ use triomphe::Arc;
 pub(crate) struct Seq(pub u64);
 
 /// It is shared until it is changed, so the store, a worker and the listeners hold one copy between them.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(transparent)]
+#[derive(Clone, Debug)]
 pub(crate) struct Record(Arc<Fields>);
+
+impl Serialize for Record {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.with_input(&self.input).serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Record {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        <(Fields, Text)>::deserialize(deserializer).map(|(fields, input)| Fields { input, ..fields }.into())
+    }
+}
 
 impl From<Fields> for Record {
     #[inline]
@@ -55,11 +66,17 @@ pub(crate) struct Fields {
     /// When it was last claimed, if `claims` is not 0.
     pub claimed_at: Time,
     pub phase: Phase,
+    /// It is stored after the other fields.
+    #[serde(skip, default = "no_text")]
     pub input: Text,
     pub output: Option<Text>,
     pub more: Option<Box<More>>,
     #[serde(skip)]
     pub origin: Origin,
+}
+
+fn no_text() -> Text {
+    Text::Apart { len: 0 }
 }
 
 /// What a store that has read a record may note on it, so as not to write its input again.
@@ -222,6 +239,14 @@ impl Text {
     }
 }
 
+/// What takes a bare record back to how it was. Its input and options stay, since only a key can replace them.
+#[derive(Clone, Copy)]
+pub(crate) struct Bare {
+    phase: Phase,
+    claims: u32,
+    claimed_at: Time,
+}
+
 /// The fields of a record that hold text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Field {
@@ -238,6 +263,11 @@ impl Field {
 }
 
 impl Record {
+    /// Its stored form, if its input were this.
+    pub fn with_input<'a>(&'a self, input: &'a Text) -> impl Serialize + 'a {
+        (&*self.0, input)
+    }
+
     pub fn more(&self) -> &More {
         static NOTHING: LazyLock<More> = LazyLock::new(More::default);
         self.more.as_deref().unwrap_or_else(|| &NOTHING)
@@ -245,6 +275,19 @@ impl Record {
 
     pub fn more_mut(&mut self) -> &mut More {
         self.more.get_or_insert_default()
+    }
+
+    /// If it has only what every task has: all that a rule could change in it, besides adding the rest.
+    #[inline]
+    pub fn bare(&self) -> Option<Bare> {
+        let Fields { phase, claims, claimed_at, .. } = *self.0;
+        (self.more.is_none() && self.output.is_none()).then_some(Bare { phase, claims, claimed_at })
+    }
+
+    pub fn revert(&mut self, Bare { phase, claims, claimed_at }: Bare) {
+        let fields: &mut Fields = self;
+        (fields.phase, fields.claims, fields.claimed_at) = (phase, claims, claimed_at);
+        (fields.output, fields.more) = (None, None);
     }
 
     pub fn end(&self) -> Option<End> {

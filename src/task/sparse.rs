@@ -2,6 +2,7 @@
 
 /// Encodes the struct as a number with a bit for each of the named fields, lowest first, and then the
 /// fields whose bits are set. The others have their defaults. A new field goes at the end of the list.
+/// It is decoded straight into a box, since it is large to move.
 macro_rules! sparse {
     ($name:ident: $($field:ident),*) => {
         const _: () = {
@@ -35,15 +36,15 @@ macro_rules! sparse {
             struct Visitor;
 
             impl<'de> de::Visitor<'de> for Visitor {
-                type Value = $name;
+                type Value = Box<$name>;
 
                 fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
                     f.write_str(stringify!($name))
                 }
 
                 #[inline]
-                fn visit_seq<A: SeqAccess<'de>>(self, mut parts: A) -> Result<$name, A::Error> {
-                    let (mut value, mut bits) = ($name::default(), next::<u64, _>(&mut parts)?);
+                fn visit_seq<A: SeqAccess<'de>>(self, mut parts: A) -> Result<Box<$name>, A::Error> {
+                    let (mut value, mut bits) = (Box::<$name>::default(), next::<u64, _>(&mut parts)?);
                     $(if bits & 1 != 0 {
                         value.$field = next(&mut parts)?;
                     }
@@ -52,7 +53,7 @@ macro_rules! sparse {
                 }
             }
 
-            impl<'de> serde::Deserialize<'de> for $name {
+            impl<'de> serde::Deserialize<'de> for Box<$name> {
                 #[inline]
                 fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
                     deserializer.deserialize_tuple(MOST, Visitor)

@@ -67,6 +67,31 @@ on_every_backend!(
         assert_eq!(queue.counts(JOB).unwrap().completed, 10);
     }
 
+    fn short_tasks_keep_to_a_limit_below_the_number_of_workers(backend: &Backend) {
+        for limit in [1, 3] {
+            let queue = backend.queue(6);
+            queue.set_limits(JOB, Limits::new().concurrency(limit as u32)).unwrap();
+            let traffic = Traffic::on(&[&queue]);
+            queue.submit_all((0..200).map(|n| JOB.task(n))).unwrap();
+            idle(&queue);
+            let (peak, started) = traffic.of(0, 1);
+            assert_eq!((peak, started.len()), (limit, 200));
+        }
+    }
+
+    fn a_long_task_among_short_ones_under_a_limit_holds_one_slot_and_one_worker(backend: &Backend) {
+        let (queue, (gate, held)) = (backend.queue(2), Gate::pair());
+        queue.set_limits(JOB, Limits::new().concurrency(1)).unwrap();
+        queue.register(JOB, move |_, n| Ok(_ = (n == 500).then(|| held.pass())));
+        queue.submit_all((0..2000).map(|n| JOB.task(n))).unwrap();
+        gate.await_arrivals(1);
+        let_claims_pass(&queue);
+        let expected = (500, 1, 1499);
+        eventually(|| queue.counts(JOB).map(|n| (n.completed, n.running, n.queued)).unwrap() == expected);
+        gate.open();
+        assert_eq!(idle(&queue).completed, 2001);
+    }
+
     fn a_limit_on_groups_holds_each_apart_and_can_be_raised_and_lifted(backend: &Backend) {
         let queue = backend.queue(10);
         queue.set_limits(JOB, Limits::new().concurrency_per_group(1)).unwrap();
@@ -224,6 +249,19 @@ on_shared_backends!(
         idle(&c);
         assert!((2..=3).contains(&traffic.of(0, 1).0));
         (0..10).for_each(|group| assert_eq!(traffic.of(group, 10), (1, Vec::from_iter((group..300).step_by(10)))));
+    }
+
+    fn a_node_that_claims_ahead_leaves_the_slots_that_it_cannot_use_to_others(backend: &Backend) {
+        let [first, second] = [1, 4].map(|workers| backend.queue(workers));
+        first.set_limits(JOB, Limits::new().concurrency(3)).unwrap();
+        let traffic = Traffic::on(&[&first]);
+        first.submit_all((0..20_000).map(|n| JOB.task(n))).unwrap();
+        traffic.0.await_len(20);
+        let gate = hold_at_gate(&second, JOB);
+        gate.await_arrivals(2);
+        assert!(first.counts(JOB).unwrap().queued > 1000, "the slots came free only as the work ran out");
+        first.pause(JOB).unwrap();
+        gate.open();
     }
 
     fn rates_hold_across_nodes(backend: &Backend) {

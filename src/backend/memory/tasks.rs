@@ -97,6 +97,25 @@ impl Source for Tables {
         Ok(())
     }
 
+    fn lend(&mut self, ids: &[TaskId], found: &mut dyn FnMut(Record)) -> Result<()> {
+        for ids in by_page(ids) {
+            let Some(page) = self.pages.get_mut(&(ids[0].0 / PAGE)) else { continue };
+            for &id in ids {
+                let kept = &mut page[slot(id)];
+                kept.take_if(|record| record.bare().is_some())
+                    .or_else(|| kept.clone())
+                    .into_iter()
+                    .for_each(&mut *found);
+            }
+        }
+        Ok(())
+    }
+
+    fn give_back(&mut self, record: Record) {
+        let (number, slot) = (record.id.0 / PAGE, slot(record.id));
+        self.pages.entry(number).or_default()[slot] = Some(record);
+    }
+
     fn inbox(&mut self) -> Result<Vec<Record>> {
         Ok(self.inbox.clone())
     }

@@ -7,7 +7,12 @@ use crate::store::{self, Key, Value, Walk};
 use crate::task::Direction;
 use rusqlite::OptionalExtension;
 use std::collections::BTreeMap;
+use std::iter::Peekable;
 use std::ops::Bound;
+
+/// A loose leaf with this many changes is packed afresh with the next, if that changes too. Cells that
+/// are often written together so come to fill few pages.
+const BUSY: usize = 8;
 
 /// The leaves that a transaction has read.
 #[derive(Default)]
@@ -38,6 +43,16 @@ impl Leaf {
             Seek::At(key) => self.first <= *key && *key < self.end,
             Seek::JustBelow(key) => self.first < *key && *key <= self.end,
         }
+    }
+
+    /// Appends its cells under those of the writes that fall in it. Returns how many made a difference.
+    fn merge_into<'a>(
+        &self,
+        cells: &mut Cells,
+        writes: &mut Peekable<impl Iterator<Item = (&'a Key, &'a Option<Value>)>>,
+    ) -> Result<usize> {
+        let within = std::iter::from_fn(|| writes.next_if(|(key, _)| **key < self.end));
+        cells.merge(&self.cells, within.map(|(key, value)| (&key[..], value.as_deref())))
     }
 }
 
@@ -87,19 +102,19 @@ impl Tables<'_> {
         }
         let (mut writes, mut cells) = (writes.iter().filter(|(key, _)| !key.is_bulky()).peekable(), Cells::default());
         while let Some(&(key, _)) = writes.peek() {
-            let mut merge = |leaf: &Leaf, cells: &mut Cells| {
-                let within = std::iter::from_fn(|| writes.next_if(|(key, _)| **key < leaf.end));
-                cells.merge(&leaf.cells, within.map(|(key, value)| (&key[..], value.as_deref())))
-            };
             cells.clear();
             let leaf = self.leaf(Seek::At(key))?;
-            if !merge(leaf, &mut cells)? {
+            let mut changes = leaf.merge_into(&mut cells, &mut writes)?;
+            if changes == 0 {
                 continue;
             }
             let (mut row, first, mut end) = (Some(leaf.row), leaf.first.clone(), leaf.end.clone());
-            while cells.is_sparse() && *end != *LAST {
+            while *end != *LAST && (cells.is_sparse() || (changes >= BUSY && cells.are_loose())) {
                 let next = self.leaf(Seek::At(&end))?;
-                merge(next, &mut cells)?;
+                if !cells.is_sparse() && writes.peek().is_none_or(|(key, _)| **key >= next.end) {
+                    break;
+                }
+                changes = next.merge_into(&mut cells, &mut writes)?;
                 let joined;
                 (joined, end) = (next.row, next.end.clone());
                 self.execute("DELETE FROM taskloom_cells WHERE id = ?1", [joined])?;

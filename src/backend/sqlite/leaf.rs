@@ -54,6 +54,11 @@ impl Cells {
         self.bytes.len() < ROW / 4
     }
 
+    /// Whether they would leave over a fifth of their leaves empty.
+    pub fn are_loose(&self) -> bool {
+        self.bytes.len() * 5 < self.bytes.len().next_multiple_of(ROW - 64) * 4
+    }
+
     pub fn at(&self, index: usize) -> Cell<'_> {
         self.cell(self.frames[index])
     }
@@ -73,20 +78,20 @@ impl Cells {
         self.frames.clear();
     }
 
-    /// Appends `old` under these writes, which are in order. Says whether they made any difference.
+    /// Appends `old` under these writes, which are in order. Returns how many made a difference.
     pub fn merge<'a>(
         &mut self,
         old: &Self,
         writes: impl Iterator<Item = (&'a [u8], Option<&'a [u8]>)>,
-    ) -> Result<bool> {
-        let (mut next, mut changed) = (0, false);
+    ) -> Result<usize> {
+        let (mut next, mut changes) = (0, 0);
         for (key, value) in writes {
             let below = old.frames[next..].iter().take_while(|&&frame| old.cell(frame).0 < key).count();
             self.copy(old, next, next + below);
             next += below;
             let was = old.frames.get(next).map(|&frame| old.cell(frame)).filter(|(found, _)| *found == key);
             next += usize::from(was.is_some());
-            changed |= was.map(|(_, value)| value) != value;
+            changes += usize::from(was.map(|(_, value)| value) != value);
             if let Some(value) = value {
                 let start = (self.bytes.len() + HEADER) as u32;
                 put_frame(&mut self.bytes, key, value)?;
@@ -94,7 +99,7 @@ impl Cells {
             }
         }
         self.copy(old, next, old.len());
-        Ok(changed)
+        Ok(changes)
     }
 
     /// Shares the cells out evenly over as few leaves as hold them, which together reach from `first` to `end`.

@@ -2,6 +2,7 @@
 
 mod cells;
 mod changes;
+mod claimed;
 mod database;
 mod doorbell;
 mod event_rows;

@@ -3,13 +3,13 @@
 //! A claim or an outcome then writes a few dozen bytes, not the payload again.
 
 use super::tables::{Tables, blob};
-use crate::backend::bundle::{self, Bundle};
+use crate::backend::bundle::{self, Bundle, Changes};
 use crate::store;
 use crate::task::record::{Origin, Record, Text};
 use crate::{Result, TaskId};
 
 /// Stands in an update for the input that was first stored. No text that is apart is empty.
-const AS_AT_FIRST: Text = Text::Apart { len: 0 };
+static AS_AT_FIRST: Text = Text::Apart { len: 0 };
 /// An input this short costs less to write again than to fetch from the other table.
 const SHORT: usize = 16;
 
@@ -31,6 +31,11 @@ macro_rules! table {
 
 const FIRSTS: Table = table!("taskloom_records");
 const UPDATES: Table = table!("taskloom_updates");
+
+fn input_to_store(record: &Record) -> &Text {
+    let is_long = record.input.here().is_some_and(|input| input.len() > SHORT);
+    if record.origin == Origin::FirstInput && is_long { &AS_AT_FIRST } else { &record.input }
+}
 
 impl Tables<'_> {
     pub(super) fn read_records(&self, ids: &[TaskId], found: &mut dyn FnMut(Record)) -> Result<()> {
@@ -72,28 +77,23 @@ impl Tables<'_> {
         Ok(())
     }
 
-    pub(super) fn put_records(&self, mut records: Vec<Record>, removed: &[TaskId]) -> Result<()> {
-        let new: Vec<_> = records.extract_if(.., |record| record.origin == Origin::New).collect();
-        for record in &mut records {
-            if record.origin == Origin::FirstInput && record.input.here().is_some_and(|input| input.len() > SHORT) {
-                record.input = AS_AT_FIRST;
-            }
-        }
-        self.change(&FIRSTS, &new, removed)?;
-        self.change(&UPDATES, &records, removed)
+    pub(super) fn put_records(&self, records: &[Record], removed: &[TaskId]) -> Result<()> {
+        let is_new = |record: &&Record| record.origin == Origin::New;
+        self.change(&FIRSTS, bundle::changes(records.iter().filter(is_new), removed))?;
+        self.change(&UPDATES, bundle::changes(records.iter().filter(|record| !is_new(record)), removed))
     }
 
-    fn change(&self, table: &Table, records: &[Record], removed: &[TaskId]) -> Result<()> {
-        if records.is_empty() && removed.is_empty() {
+    fn change(&self, table: &Table, changes: Changes) -> Result<()> {
+        if changes.is_empty() {
             return Ok(());
         }
         let (mut get, mut put, mut bytes) = (self.prepare(table.get)?, self.prepare(table.put)?, Vec::new());
-        for change in bundle::changes(records, removed).by_bundle() {
+        for change in changes.by_bundle() {
             bytes.clear();
             if change.is_whole() {
-                change.apply(Bundle::EMPTY, &mut bytes)?;
+                change.apply(Bundle::EMPTY, input_to_store, &mut bytes)?;
             } else {
-                self.with_bundle(&mut get, change.number(), |old| change.apply(old, &mut bytes))?;
+                self.with_bundle(&mut get, change.number(), |old| change.apply(old, input_to_store, &mut bytes))?;
             }
             let number = change.number() as i64;
             if bytes.is_empty() {

@@ -1,6 +1,7 @@
 //! The task tables within one transaction.
 
 use super::cells::Leaves;
+use super::claimed::Claimed;
 use super::database::{self, Database};
 use super::leaf::LAST;
 use crate::store::{self, InboxChange, Key, Source, Tally, Value, Walk, Writes};
@@ -19,6 +20,9 @@ pub(super) struct Tables<'a> {
     connection: &'a Connection,
     inbox: Option<Inbox>,
     pub leaves: Leaves,
+    version: Option<u64>,
+    /// Only the writing connection has any.
+    claimed: Option<&'a mut Claimed>,
 }
 
 /// The one row that a single submit writes.
@@ -30,8 +34,8 @@ struct Inbox {
 }
 
 impl<'a> Tables<'a> {
-    pub fn new(database: &'a Database, connection: &'a Connection) -> Self {
-        Self { database, connection, inbox: None, leaves: Leaves::default() }
+    pub fn new(database: &'a Database, connection: &'a Connection, claimed: Option<&'a mut Claimed>) -> Self {
+        Self { database, connection, inbox: None, leaves: Leaves::default(), version: None, claimed }
     }
 
     pub fn apply(mut self, mut writes: Writes) -> Result<()> {
@@ -39,7 +43,10 @@ impl<'a> Tables<'a> {
             let inbox = self.inbox_row()?;
             writes.records.iter().try_for_each(|record| store::encode_into(record, &mut inbox.records))?;
         } else {
-            self.put_records(std::mem::take(&mut writes.records), &writes.removed)?;
+            self.put_records(&writes.records, &writes.removed)?;
+            if let Some(claimed) = self.claimed()? {
+                claimed.keep(writes.records.into_iter());
+            }
         }
         if writes.inbox == InboxChange::Clear {
             self.inbox_row()?.records.clear();
@@ -51,12 +58,20 @@ impl<'a> Tables<'a> {
             )?;
         }
         for (kind, delta) in &writes.tallies {
-            let (mut tally, mut value) = (self.tally(kind)?.unwrap_or_default(), Value::with_capacity(64));
+            let (mut tally, mut value) = (self.tally(kind)?.unwrap_or_default(), Vec::with_capacity(64));
             store::add_tally(&mut tally, delta);
             store::encode_into(&tally, &mut value)?;
-            writes.cells.insert(tally_key(kind), Some(value));
+            writes.cells.insert(tally_key(kind), Some(value.into()));
         }
         self.write_cells(&writes.cells)
+    }
+
+    fn claimed(&mut self) -> Result<Option<&mut Claimed>> {
+        let Some(version) = self.claimed.is_some().then(|| self.foreign_version()).transpose()? else {
+            return Ok(None);
+        };
+        self.claimed.iter_mut().for_each(|claimed| claimed.check(version));
+        Ok(self.claimed.as_deref_mut())
     }
 
     fn tally(&mut self, kind: &str) -> Result<Option<Tally>> {
@@ -90,7 +105,9 @@ impl<'a> Tables<'a> {
 
 impl Source for Tables<'_> {
     fn foreign_version(&mut self) -> Result<u64> {
-        self.checked(database::data_version(self.connection)).map(|version| version as u64)
+        let read = || self.checked(database::data_version(self.connection)).map(|version| version as u64);
+        let version = self.version.map_or_else(read, Ok)?;
+        Ok(*self.version.insert(version))
     }
 
     fn reserve(&mut self, count: u64) -> Result<u64> {
@@ -108,7 +125,9 @@ impl Source for Tables<'_> {
     }
 
     fn records(&mut self, ids: &[TaskId], found: &mut dyn FnMut(Record)) -> Result<()> {
-        self.read_records(ids, found)
+        let Some(claimed) = self.claimed()? else { return self.read_records(ids, found) };
+        let others: Vec<_> = ids.iter().copied().filter(|&id| claimed.take(id).map(&mut *found).is_none()).collect();
+        if others.is_empty() { Ok(()) } else { self.read_records(&others, found) }
     }
 
     fn cells(&mut self, keys: &[Key]) -> Result<Vec<Option<Value>>> {

@@ -1,11 +1,13 @@
 //! Tasks in a SQLite file.
 
 use super::changes::{self, Changes};
+use super::claimed::Claimed;
 use super::database::{Database, Schema};
 use super::presence::Presence;
 use super::tables::Tables;
 use crate::store::{Shared, Source, Store, Writes};
 use crate::{Durability, NodeId, Result};
+use parking_lot::Mutex;
 use rusqlite::{Connection, Transaction};
 use std::path::Path;
 use std::time::Duration;
@@ -27,12 +29,13 @@ const SCHEMA: Schema = Schema {
 pub(crate) struct SqliteTasks {
     pub(super) database: Database,
     changes: Changes,
+    claimed: Mutex<Claimed>,
 }
 
 impl SqliteTasks {
     pub fn open(path: &Path, durability: Durability) -> Result<Self> {
         let database = Database::open(path, durability, &SCHEMA)?;
-        Ok(Self { changes: Changes::default(), database })
+        Ok(Self { changes: Changes::default(), claimed: Mutex::default(), database })
     }
 
     /// Like [`Store::write`], inside the user's transaction.
@@ -41,11 +44,16 @@ impl SqliteTasks {
         transaction: &Transaction<'_>,
         work: &mut dyn FnMut(&mut dyn Source) -> Result<Writes>,
     ) -> Result<()> {
-        self.database.write_in(transaction, |connection| self.apply(connection, work))
+        self.database.write_in(transaction, |connection| self.apply(connection, None, work))
     }
 
-    fn apply(&self, connection: &Connection, work: &mut dyn FnMut(&mut dyn Source) -> Result<Writes>) -> Result<()> {
-        let mut tables = Tables::new(&self.database, connection);
+    fn apply(
+        &self,
+        connection: &Connection,
+        claimed: Option<&mut Claimed>,
+        work: &mut dyn FnMut(&mut dyn Source) -> Result<Writes>,
+    ) -> Result<()> {
+        let mut tables = Tables::new(&self.database, connection, claimed);
         let writes = work(&mut tables)?;
         tables.apply(writes)
     }
@@ -57,11 +65,14 @@ impl SqliteTasks {
 
 impl Store for SqliteTasks {
     fn write(&self, work: &mut dyn FnMut(&mut dyn Source) -> Result<Writes>) -> Result<()> {
-        self.database.write(|connection| self.apply(connection, work))
+        let mut kept = self.claimed.lock();
+        // They are lost unless the transaction commits.
+        let mut claimed = std::mem::take(&mut *kept);
+        self.database.write(|connection| self.apply(connection, Some(&mut claimed), work)).map(|()| *kept = claimed)
     }
 
     fn read(&self, work: &mut dyn FnMut(&mut dyn Source) -> Result<()>) -> Result<()> {
-        self.database.read(|connection| work(&mut Tables::new(&self.database, connection)))
+        self.database.read(|connection| work(&mut Tables::new(&self.database, connection, None)))
     }
 
     fn shared(&self) -> Option<&dyn Shared> {

@@ -55,6 +55,7 @@ struct Applied {
     taken: Taken,
     effects: Effects,
     wrote: bool,
+    size: usize,
     unwatched_at: Option<u64>,
 }
 
@@ -98,9 +99,10 @@ impl Node {
     fn commit(self: &Arc<Self>, mut ops: Vec<Option<Box<dyn Op>>>) -> Verdicts<Reply> {
         let mut leader = self.leader.lock();
         let foreign_changes = self.waiters.foreign_changes.load(SeqCst);
-        let unwatched_at = leader.unwatched_at;
+        let (unwatched_at, expected) = (leader.unwatched_at, leader.last_size);
         let callers = ops.iter().flatten().count();
         let mut turn = Turn::plan(self, &mut leader, callers);
+        let began = turn.began;
         if !turn.has_work() && callers == 0 {
             return Ok(ops.iter().map(|_| Ok(Box::new(()) as Reply)).collect());
         }
@@ -109,6 +111,7 @@ impl Node {
             self.store.write(&mut |source| {
                 applied = None;
                 let mut unit = Unit::new(source, self.clock.now(), self.store.shared().is_some())?;
+                unit.expect(expected);
                 unit.effects.heard = self.observers.has_listeners().then(Vec::new);
                 feed::open(&mut unit, unwatched_at)?;
                 let mut taken = turn.open(&mut unit)?;
@@ -119,12 +122,13 @@ impl Node {
                 }
                 turn.close(&mut unit, &mut taken)?;
                 let unwatched_at = feed::close(&mut unit)?;
+                let size = unit.size();
                 let (writes, effects) = unit.finish()?;
-                applied = Some(Applied { ended_by, taken, effects, wrote: !writes.is_empty(), unwatched_at });
+                applied = Some(Applied { ended_by, taken, effects, wrote: !writes.is_empty(), size, unwatched_at });
                 Ok(writes)
             })
         });
-        let Applied { ended_by, taken, mut effects, wrote, unwatched_at } = match (stored, applied) {
+        let Applied { ended_by, taken, mut effects, wrote, size, unwatched_at } = match (stored, applied) {
             (Ok(()), Some(applied)) => applied,
             (stored, applied) => {
                 let error = stored.err().unwrap_or(Error::Closed);
@@ -146,14 +150,14 @@ impl Node {
             replies.push(op.map_or(Ok(Box::new(()) as Reply), |op| op.reply(self)));
         }
         turn.committed(taken, &effects);
-        leader.unwatched_at = unwatched_at;
+        (leader.unwatched_at, leader.last_size) = (unwatched_at, size.max(expected / 8 * 7));
         self.waiters.resolve(&effects.ended[resolved..]);
         if self.waiters.foreign_changes.load(SeqCst) != foreign_changes {
             // The look that followed that change may have come before these tickets.
             self.waiters.doubt();
         }
         if callers > 0 && self.threads.is_dispatching() {
-            leader.pacing.last_call = Some(self.clock.instant());
+            leader.pacing.note_call(began, self.clock.instant());
         }
         if wrote {
             self.pulse.beat();

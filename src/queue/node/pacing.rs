@@ -7,15 +7,21 @@ use std::time::{Duration, Instant};
 
 const TURN_SPACING: Duration = Duration::from_millis(1);
 const BACK_TO_BACK: Duration = Duration::from_micros(8);
+/// A commit that takes longer carries a batch already.
+const SMALL: Duration = Duration::from_micros(150);
 
 #[derive(Default)]
 pub(super) struct Pacing {
     pub last_turn: Option<Instant>,
-    /// When the last commit for a caller ended.
-    pub last_call: Option<Instant>,
+    /// When the last commit for a caller ended, if it was small.
+    last_call: Option<Instant>,
 }
 
 impl Pacing {
+    pub fn note_call(&mut self, began: Instant, now: Instant) {
+        self.last_call = Some(now).filter(|_| now - began < SMALL);
+    }
+
     /// When the node should take its turn, if not in the commit for this many callers that begins `now`.
     pub fn put_off_until(&self, node: &Node, callers: usize, now: Instant) -> Option<Instant> {
         let requests = &node.requests;

@@ -37,6 +37,8 @@ pub(super) struct Leader {
     pub pacing: Pacing,
     /// The foreign version at which nobody watched, as of the last commit.
     pub unwatched_at: Option<u64>,
+    /// About how many records the largest of the last few units had. The next makes room for as many.
+    pub last_size: usize,
 }
 
 struct Lease {
@@ -66,7 +68,7 @@ pub(super) struct Turn<'a> {
     appetite: Option<(Appetite, Vec<usize>)>,
     look: bool,
     beat: bool,
-    began: Instant,
+    pub began: Instant,
     /// The node lets this commit go by.
     put_off: bool,
     owed: bool,

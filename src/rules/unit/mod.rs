@@ -14,12 +14,13 @@ use super::place::Place;
 use super::{Effects, Transition, groups};
 use crate::store::{self, InboxChange, Source, Tally, Writes};
 use crate::task::Name;
-use crate::task::record::{Origin, Record, Seq};
+use crate::task::record::{Bare, Origin, Record, Seq};
 use crate::time::Time;
 use crate::{Error, NodeId, Result, TaskId};
 use ids::{Ids, Known};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
+use std::mem::take;
 
 pub(crate) struct Unit<'a> {
     pub now: Time,
@@ -32,9 +33,10 @@ pub(crate) struct Unit<'a> {
     pub(super) leases: Vec<(NodeId, bool)>,
     /// `None` if nobody watches.
     pub(super) feed: Option<Recorder>,
-    foreign_version: Option<u64>,
     entries: Vec<Entry>,
     ids: Ids,
+    /// The records that the store may have parted with, in the order of their entries.
+    lent: Vec<(Task, Bare)>,
     unsettled: Vec<(Seq, Task)>,
     tallies: FxHashMap<Name, Tally>,
     /// Whether long text is stored apart from its record. In memory there is nothing to gain.
@@ -71,14 +73,14 @@ impl<'a> Unit<'a> {
         Ok(Self {
             now: source.now(local)?,
             effects: Effects::default(),
-            cells: Overlay { source, written: BTreeMap::new() },
+            cells: Overlay::new(source),
             controls: FxHashMap::default(),
             groups: Groups::default(),
             leases: Vec::new(),
             feed: None,
-            foreign_version: None,
             entries: Vec::new(),
             ids: Ids::default(),
+            lent: Vec::new(),
             unsettled: Vec::new(),
             tallies: FxHashMap::default(),
             spills,
@@ -89,8 +91,7 @@ impl<'a> Unit<'a> {
 
     /// See [`Source::foreign_version`].
     pub fn foreign_version(&mut self) -> Result<u64> {
-        let version = self.foreign_version.map_or_else(|| self.cells.source.foreign_version(), Ok)?;
-        Ok(*self.foreign_version.insert(version))
+        self.cells.source.foreign_version()
     }
 
     /// See [`Source::rollbacks`].
@@ -106,7 +107,13 @@ impl<'a> Unit<'a> {
     /// Makes room for this many more records.
     pub fn expect(&mut self, records: usize) {
         self.entries.reserve(records);
+        self.lent.reserve(records);
         self.unsettled.reserve(records);
+    }
+
+    /// How many records it has.
+    pub fn size(&self) -> usize {
+        self.entries.len()
     }
 
     #[inline]
@@ -152,9 +159,11 @@ impl<'a> Unit<'a> {
         wanted.dedup();
         self.expect(wanted.len());
         let before = self.entries.len();
-        let Self { cells, entries, ids, .. } = self;
-        cells.source.records(&wanted, &mut |record| {
-            *ids.of(record.id) = Known::Loaded(Task(entries.len() as u32));
+        let Self { cells, entries, ids, lent, .. } = self;
+        cells.source.lend(&wanted, &mut |record| {
+            let task = Task(entries.len() as u32);
+            *ids.of(record.id) = Known::Loaded(task);
+            lent.extend(record.bare().map(|bare| (task, bare)));
             let (filed, apart) = (Some(Place::of(&record)), texts::apart(&record));
             entries.push(Entry { record, filed, apart, fate: Fate::Unchanged, settled: true });
         })?;
@@ -237,28 +246,29 @@ impl<'a> Unit<'a> {
     /// Gives free slots to held tasks, and takes the kinds that may have become claimable.
     pub fn take_stirred(&mut self) -> Result<FxHashSet<Name>> {
         groups::fill_slots(self)?;
-        Ok(std::mem::take(&mut self.effects.stirred))
+        Ok(take(&mut self.effects.stirred))
     }
 
     pub fn finish(mut self) -> Result<(Writes, Effects)> {
         if !self.leave_in_inbox()? {
             groups::store(&mut self)?;
         }
+        if self.spills {
+            let mut changed = self.entries.iter_mut().filter(|entry| entry.fate != Fate::Unchanged);
+            changed.try_for_each(|entry| texts::spill(entry, &mut self.cells))?;
+        }
         let (records, inbox) = (Vec::with_capacity(self.entries.len()), self.inbox.unwrap_or_default());
         let mut writes = Writes { records, inbox, ..Writes::default() };
-        for mut entry in self.entries {
-            if self.spills && entry.fate != Fate::Unchanged {
-                texts::spill(&mut entry, &mut self.cells)?;
-            }
+        for entry in take(&mut self.entries) {
             match entry.fate {
-                Fate::Unchanged => {}
+                Fate::Unchanged => self.cells.source.give_back(entry.record),
                 Fate::Changed => writes.records.push(entry.record),
                 Fate::Removed => writes.removed.push(entry.record.id),
             }
         }
-        writes.cells = self.cells.written;
-        writes.tallies = self.tallies.into_iter().filter(|(_, delta)| *delta != Tally::default()).collect();
-        Ok((writes, self.effects))
+        writes.cells = take(&mut self.cells.written);
+        writes.tallies = self.tallies.drain().filter(|(_, delta)| *delta != Tally::default()).collect();
+        Ok((writes, take(&mut self.effects)))
     }
 
     #[inline]
@@ -272,6 +282,21 @@ impl<'a> Unit<'a> {
             entry.fate = Fate::Changed;
         }
         entry
+    }
+}
+
+/// A unit that only read, or was abandoned, leaves the store as it was.
+impl Drop for Unit<'_> {
+    fn drop(&mut self) {
+        let mut lent = self.lent.iter().peekable();
+        for (index, Entry { mut record, fate, .. }) in self.entries.drain(..).enumerate() {
+            if let Some(&(_, bare)) = lent.next_if(|(task, _)| task.0 as usize == index) {
+                if fate != Fate::Unchanged {
+                    record.revert(bare);
+                }
+                self.cells.source.give_back(record);
+            }
+        }
     }
 }
 

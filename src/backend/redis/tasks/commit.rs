@@ -55,9 +55,9 @@ impl<'a> Commit<'a> {
     /// The script merges a partly changed bundle, since a plain submit may be adding to the same one.
     fn add_records(&self, call: &mut Call) -> Result<()> {
         let (mut whole, mut emptied, mut partial, mut bytes) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        for change in bundle::changes(&self.writes.records, &self.writes.removed).by_bundle() {
+        for change in bundle::changes(self.writes.records.iter(), &self.writes.removed).by_bundle() {
             let start = bytes.len();
-            change.apply(Bundle::EMPTY, &mut bytes)?;
+            change.apply(Bundle::EMPTY, |record| &record.input, &mut bytes)?;
             let frames = start..bytes.len();
             if !change.is_whole() {
                 partial.push((change.number(), change.slots().collect::<Vec<u8>>(), frames));

@@ -48,7 +48,7 @@ impl Habits {
     }
 
     pub fn note_edit(&mut self, writes: &Writes) {
-        self.bundles = bundle::changes(&writes.records, &[]).by_bundle().map(|change| change.number()).collect();
+        self.bundles = bundle::changes(writes.records.iter(), &[]).by_bundle().map(|change| change.number()).collect();
         // An index entry is looked for among those whose keys differ only in their last number.
         let put = writes.cells.iter().filter(|(key, value)| value.is_some() && !key.is_bulky());
         let stems = put.filter_map(|(key, _)| key.split_last_chunk::<8>()).filter(|(stem, _)| !stem.is_empty());
