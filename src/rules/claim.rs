@@ -161,7 +161,9 @@ fn pick(unit: &mut Unit, appetite: &Appetite, allowances: &[Allowance]) -> Resul
         let wanted = &appetite.kinds[kind];
         let allowed = run.len.min(left[kind]) as usize;
         let seated = seats.take(kind, allowed);
-        let queued = (allowed - seated).min(ahead).min(wanted.rounds_in(time));
+        // What is claimed ahead may go back, and has then spent its rate for nothing.
+        let rounds = if allowances[kind].control.limits.has_slow_rate() { 0 } else { wanted.rounds_in(time) };
+        let queued = (allowed - seated).min(ahead).min(rounds);
         picked.extend(run.ids().take(seated + queued).map(|id| (kind, id)));
         (ahead, time) = (ahead - queued, time.saturating_sub(wanted.cost.unwrap_or_default() * queued as u32));
         left[kind] -= (seated + queued) as u64;

@@ -68,6 +68,12 @@ impl Limits {
         self.concurrency_per_group == Some(1)
     }
 
+    /// Whether a claim that is wasted could cost a long wait.
+    pub(crate) fn has_slow_rate(&self) -> bool {
+        let is_slow = |rate: &Rate| rate.period > Duration::from_millis(rate.count.max(1000).into());
+        self.rate.iter().chain(&self.rate_per_group).any(is_slow)
+    }
+
     pub(crate) fn check(&self) -> Result<()> {
         let no_slots = [self.concurrency, self.concurrency_per_node, self.concurrency_per_group].contains(&Some(0));
         let mut rates = self.rate.iter().chain(&self.rate_per_group);

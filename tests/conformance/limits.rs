@@ -198,6 +198,24 @@ on_every_backend!(
         }
     }
 
+    fn a_slow_rate_is_not_spent_on_tasks_that_wait_behind_a_long_one(backend: &Backend) {
+        let none = Limits::new();
+        for (name, workers, limits) in [
+            ("one at a time", 2, none.concurrency(1).rate(20, DAY)),
+            ("kind", 1, none.rate(20, DAY)),
+            ("group", 1, none.rate_per_group(20, DAY)),
+        ] {
+            let (kind, queue, (gate, held)) = (Kind::<u32>::new(name), backend.queue(workers), Gate::pair());
+            queue.set_limits(kind, limits).unwrap();
+            queue.register(kind, move |_, n| Ok(_ = (n == 10).then(|| held.pass())));
+            queue.submit_all((0..20).map(|n| kind.task(n).group("all"))).unwrap();
+            gate.await_arrivals(1);
+            eventually(|| queue.counts(kind).unwrap().running == 1);
+            gate.open();
+            eventually(|| queue.counts(kind).unwrap().completed == 20);
+        }
+    }
+
     fn a_group_that_waits_for_its_rate_does_not_stall_a_limited_kind(backend: &Backend) {
         let queue = backend.queue(2);
         queue.set_limits(JOB, Limits::new().concurrency(1).rate_per_group(1, DAY)).unwrap();
