@@ -5,7 +5,7 @@ use serde_json::ser::Formatter;
 use std::io::{self, Write};
 
 /// `serde_json` refuses the 128th level.
-const MOST: usize = 127;
+pub(super) const MOST: usize = 127;
 
 /// Writes compact JSON, and counts the arrays and objects that are open.
 pub(super) struct Depth {
@@ -55,9 +55,14 @@ impl Formatter for Depth {
         writer.write_all(fragment.as_bytes())?;
         // An event must be able to carry a record, whose payloads are text that may itself be at the limit.
         let room = if self.limit == Limit::Event { MOST } else { MOST - self.open };
-        // Each level takes two bytes.
-        if fragment.len() / 2 > room && deepest(fragment) > room { Err(too_deep()) } else { Ok(()) }
+        check(fragment, room)
     }
+}
+
+/// Refuses valid JSON text with more than this many levels.
+pub(super) fn check(text: &str, levels: usize) -> io::Result<()> {
+    // Each level takes two bytes.
+    if text.len() / 2 > levels && deepest(text) > levels { Err(too_deep()) } else { Ok(()) }
 }
 
 fn too_deep() -> io::Error {

@@ -44,6 +44,12 @@ impl Json {
         Ok(Self(if text == "null" { SmolStr::new_static("null") } else { text.into() }))
     }
 
+    /// Holds text that may have been deserialized, rather than encoded, to the same limits.
+    pub(crate) fn check(&self, limit: Limit) -> Result<()> {
+        limit.check(self.len())?;
+        depth::check(&self.0, depth::MOST).map_err(|error| Error::Encode(error.to_string().into()))
+    }
+
     /// Takes text that is known to be JSON, such as that from a store, which only ever holds what `encode` made.
     pub(crate) fn stored(text: impl Into<SmolStr>) -> Self {
         Self(text.into())

@@ -50,6 +50,24 @@ on_every_backend!(
         assert_eq!(idle(&queue).total(), 3);
     }
 
+    fn an_output_that_an_advisor_makes_keeps_to_the_limits(backend: &Backend) {
+        let nested = |depth| "[".repeat(depth) + &"]".repeat(depth);
+        let texts = [nested(127), nested(128), format!("\"{}\"", "x".repeat(16 << 20))];
+        let cache = around(0, move |ctx, _| {
+            Ok(Outcome::Done(serde_json::from_str(&texts[ctx.record().input_json().decode::<usize>()?])?))
+        });
+        let queue = backend.open(builder(1).advisor(cache));
+        queue.register(JOB, |_, n| Ok(n));
+        let ids = [0, 1, 2].map(|n| queue.submit(JOB.task(n).max_attempts(3)).unwrap().id());
+        idle(&queue);
+        let [kept, deep, large] = ids.map(|id| queue.get(id).unwrap().unwrap());
+        assert_eq!(kept.output_json().unwrap().as_str(), nested(127));
+        for (task, why) in [(deep, "127 levels"), (large, "16 MiB")] {
+            assert_eq!((task.status(), task.failures().len()), (Status::Failed, 1));
+            assert!(task.failures()[0].message().contains(why));
+        }
+    }
+
     fn before_submit_changes_or_rejects_what_a_round_starts(backend: &Backend) {
         let queue = backend.open(builder(1).advisor(Censor));
         queue.register(JOB, |ctx, _| {

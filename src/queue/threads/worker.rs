@@ -10,7 +10,7 @@ use crate::queue::pool::{Job, Stop};
 use crate::rules::round::{Finish, RoundEnd};
 use crate::task::{Retry, RunPolicy};
 use crate::time::FOREVER;
-use crate::{Failure, Json, Outcome, TaskRecord, Transition};
+use crate::{Failure, Json, Limit, Outcome, TaskRecord, Transition};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -78,7 +78,12 @@ impl Worker {
             node.judge_failure(format!("the round timed out after {timeout:?}").into(), &record, known.policy)
         } else {
             match result {
-                Ok(Outcome::Done(output)) => RoundEnd::Done(output),
+                Ok(Outcome::Done(output)) if node.advisors.is_empty() => RoundEnd::Done(output),
+                // An advisor may have made its own.
+                Ok(Outcome::Done(output)) => match output.check(Limit::Output) {
+                    Ok(()) => RoundEnd::Done(output),
+                    Err(error) => node.judge_failure(Failure::permanent(error), &record, known.policy),
+                },
                 Ok(Outcome::Suspend(until)) => RoundEnd::Suspend(Box::new(until)),
                 Err(failure) => node.judge_failure(failure, &record, known.policy),
             }
