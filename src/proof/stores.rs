@@ -3,7 +3,7 @@
 use super::site::{Backend, Site};
 use super::{Run, seeds};
 use crate::backend::memory::tasks::MemoryTasks;
-use crate::rules::{Unit, cancel, query, submit};
+use crate::rules::{Unit, cancel, feed, query, submit};
 use crate::store::{Key, Space, Store, Value, Walk, Writes};
 use crate::task::Direction;
 use crate::time::Time;
@@ -91,5 +91,18 @@ fn a_unit_that_is_abandoned_leaves_the_records_in_memory_as_they_were() {
             Ok(())
         });
         read.unwrap();
+    }
+}
+
+#[test]
+fn a_watch_too_many_is_refused_and_the_others_are_still_renewed() {
+    for backend in Backend::shared() {
+        Site::new(&backend).write(|unit| {
+            let mut watch = |n| feed::watch(unit, u64::MAX - n, true);
+            (0..2048).try_for_each(|n| watch(n).map(drop))?;
+            assert!(matches!(watch(2048), Err(Error::Invalid(_))));
+            watch(0)?;
+            feed::close(unit).map(drop)
+        });
     }
 }

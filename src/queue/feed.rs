@@ -37,7 +37,7 @@ impl Queue {
     pub fn watch(&self) -> Result<Watch> {
         let node = self.node().clone();
         let (id, lapses) = (NodeId::random().0, node.store.shared().is_some());
-        let position = self.steer(None, move |unit| Ok(feed::watch(unit, id, lapses)))?;
+        let position = self.steer(None, move |unit| feed::watch(unit, id, lapses))?;
         let mut watch = Watch { node, id, position, unread: VecDeque::new(), renewer: None };
         if lapses {
             watch.renewer = Some(start_renewer(watch.node.clone(), id)?);
@@ -52,7 +52,7 @@ fn start_renewer(node: Arc<Node>, id: u64) -> Result<(Sender<()>, JoinHandle<()>
     let renew = move || {
         while stopped.recv_timeout(feed::LAPSE / 5) == Err(RecvTimeoutError::Timeout) && node.is_open() {
             // A failure shows in `health`, and the next renewal tries again.
-            let _ = node.write(move |unit| Ok(feed::watch(unit, id, true)));
+            let _ = node.write(move |unit| feed::watch(unit, id, true));
         }
     };
     let thread = std::thread::Builder::new().name("taskloom-watch".into()).spawn(renew);
@@ -222,7 +222,7 @@ mod tests {
         let queue = TestQueue::new();
         let mut watch = queue.watch().unwrap();
         let id = watch.id;
-        let renew = || queue.steer(None, move |unit| Ok(feed::watch(unit, id, true))).unwrap();
+        let renew = || queue.steer(None, move |unit| feed::watch(unit, id, true)).unwrap();
         renew();
         queue.submit(PING.task(())).unwrap();
         queue.advance(feed::LAPSE * 2);

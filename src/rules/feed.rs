@@ -7,7 +7,7 @@ use super::keys::{self, Mark};
 use super::{Task, Transition, Unit};
 use crate::task::Name;
 use crate::time::Time;
-use crate::{Result, Status, TaskId};
+use crate::{Error, Result, Status, TaskId};
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
@@ -19,6 +19,8 @@ const RING: u64 = 4096;
 const CELL_BYTES: usize = 16 << 10;
 /// How many cells one read takes.
 const READ: u64 = 256;
+/// They are all in one cell, which is not bulky and so must stay under 64 KiB.
+const MOST_WATCHERS: usize = 2048;
 
 #[derive(Serialize, Deserialize)]
 struct Head {
@@ -127,7 +129,7 @@ pub(crate) fn close(unit: &mut Unit) -> Result<Option<u64>> {
 }
 
 /// Adds a watcher or renews it, and returns where the feed ends. One that `lapses` must be renewed.
-pub(crate) fn watch(unit: &mut Unit, watcher: u64, lapses: bool) -> Position {
+pub(crate) fn watch(unit: &mut Unit, watcher: u64, lapses: bool) -> Result<Position> {
     let (renewed, epoch) = (lapses.then_some(unit.now), watcher ^ unit.now.0);
     unwatch(unit, watcher);
     let feed = unit.feed.get_or_insert_with(|| Recorder {
@@ -135,8 +137,11 @@ pub(crate) fn watch(unit: &mut Unit, watcher: u64, lapses: bool) -> Position {
         head_changed: true,
         streaks: Vec::new(),
     });
+    if feed.head.watchers.len() >= MOST_WATCHERS {
+        return Err(Error::invalid(format!("a store can have at most {MOST_WATCHERS} watches open")));
+    }
     feed.head.watchers.push((watcher, renewed));
-    feed.head.end
+    Ok(feed.head.end)
 }
 
 pub(crate) fn unwatch(unit: &mut Unit, watcher: u64) {
