@@ -76,5 +76,8 @@ fn tail_begins_where_it_is_told_and_reports_what_was_pruned() {
     news.prune(Retention::count(1)).unwrap();
     assert_eq!(store.run("tail news --no-follow --after 0").fails(0, "Missed 29 events").text(), "30  130\n");
     news.prune(Retention::count(0)).unwrap();
-    assert_eq!(store.run("tail news --no-follow --after 0").fails(0, "Missed 30 events").text(), "");
+    assert_eq!(
+        store.run("tail news --no-follow --after 0").fails(0, "Missed the events after 0 and up to 30,").text(),
+        ""
+    );
 }

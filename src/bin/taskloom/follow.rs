@@ -76,7 +76,8 @@ pub fn tail(channels: &PersistentChannels<Json>, args: &Tail, out: &mut Output) 
         let event = match events.next_timeout(Duration::ZERO) {
             // With the rest pruned, there would be no next event to end the loop.
             Err(Error::TimedOut) if args.no_follow && channel.info()?.first_seq > info.last_seq => {
-                note(format_args!("Missed {} events, which were pruned.", info.last_seq - seq));
+                // Seqs may have leapt, so their difference is no count.
+                note(format_args!("Missed the events after {seq} and up to {}, which were pruned.", info.last_seq));
                 break;
             }
             Ok(event) => event,
