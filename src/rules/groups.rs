@@ -119,7 +119,8 @@ impl Groups {
                 }
             }
             for ((index, room), found) in short.iter_mut().zip(cells.walk_all(walks)?) {
-                self.all[*index].state.line.refill(cells, found, room, &mut ids)?;
+                let Group { kind, name, state, .. } = &mut self.all[*index];
+                state.line.refill(cells, &keys::line(kind, name), found, room, &mut ids)?;
             }
             rooms = short;
         }

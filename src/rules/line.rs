@@ -13,10 +13,12 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 /// A chunk has about this many bytes, and fewer than twice as many.
-const CHUNK: usize = if cfg!(test) { 8 } else { 48 };
+const CHUNK: usize = if cfg!(test) { 8 } else { 72 };
 
+/// The back is filed when it has this many bytes, since each filing rewrites a page.
+const BACK: usize = 3 * CHUNK;
 /// The cells of spent chunks are deleted this many at a time, since each deletion rewrites a page.
-const SWEEP: usize = if cfg!(test) { 2 } else { 8 };
+const SWEEP: usize = if cfg!(test) { 2 } else { 6 };
 
 /// The order on the shelf, shifted so that common priorities are small numbers, and the seq.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -78,33 +80,33 @@ fn decode(bytes: &[u8], before: Option<Entry>) -> Result<(Entry, &[u8])> {
     }
 }
 
+fn joiners(moves: &[(Entry, Move)]) -> impl Iterator<Item = Entry> {
+    moves.iter().filter(|(_, how)| *how == Move::Join).map(|(entry, _)| *entry)
+}
+
 impl Chunk {
-    fn for_each(&self, mut each: impl FnMut(Entry)) -> Result<Option<Entry>> {
-        let (mut last, mut rest) = (None, &self.0[..]);
+    fn entries(&self) -> Result<Vec<Entry>> {
+        let (mut entries, mut rest) = (Vec::with_capacity(self.0.len()), &self.0[..]);
         while !rest.is_empty() {
             let entry;
-            (entry, rest) = decode(rest, last)?;
-            each(*last.insert(entry));
+            (entry, rest) = decode(rest, entries.last().copied())?;
+            entries.push(entry);
         }
-        Ok(last)
-    }
-
-    fn entries(&self) -> Result<Vec<Entry>> {
-        let mut entries = Vec::with_capacity(self.0.len());
-        self.for_each(|entry| entries.push(entry)).map(|_| entries)
+        Ok(entries)
     }
 
     fn last(&self) -> Result<Option<Entry>> {
-        self.for_each(drop)
+        Ok(self.entries()?.pop())
     }
 
     fn of(entries: &[Entry]) -> Result<Self> {
         let mut chunk = Self(Vec::with_capacity(CHUNK));
-        chunk.append(None, entries.iter().copied()).map(|()| chunk)
+        chunk.append(None, entries.iter().copied()).map(|_| chunk)
     }
 
-    fn append(&mut self, mut last: Option<Entry>, mut entries: impl Iterator<Item = Entry>) -> Result<()> {
-        entries.try_for_each(|entry| encode(entry, last.replace(entry), &mut self.0))
+    /// Takes its last entry, and returns the new one.
+    fn append(&mut self, mut last: Option<Entry>, mut entries: impl Iterator<Item = Entry>) -> Result<Option<Entry>> {
+        entries.try_for_each(|entry| encode(entry, last.replace(entry), &mut self.0)).map(|()| last)
     }
 
     /// It must not be empty.
@@ -124,15 +126,12 @@ impl Chunk {
 
     /// Moves are in order, and each is of another entry.
     fn change(&mut self, moves: &[(Entry, Move)]) -> Result<()> {
-        let Some(&(first, _)) = moves.first() else { return Ok(()) };
-        let joiners = moves.iter().filter(|(_, how)| *how == Move::Join).map(|(entry, _)| *entry);
-        let last = self.last()?;
-        if Some(first) > last {
-            return self.append(last, joiners);
+        if moves.is_empty() {
+            return Ok(());
         }
         let mut entries = self.entries()?;
         entries.retain(|entry| moves.binary_search_by_key(entry, |(moved, _)| *moved).is_err());
-        entries.extend(joiners);
+        entries.extend(joiners(moves));
         entries.sort();
         Self::of(&entries).map(|changed| *self = changed)
     }
@@ -153,6 +152,8 @@ pub(super) struct Line {
     /// How many cells before those have had their chunks moved to the front.
     spent: usize,
     back: Chunk,
+    /// The last entry of the back.
+    last: Option<Entry>,
     // The highest position that belongs in the front, and in a filed chunk.
     front_to: Option<Position>,
     filed_to: Option<Position>,
@@ -212,13 +213,13 @@ impl Line {
             (self.front_to, self.front) = (Some(last), first);
             self.file(cells, &prefix(), pieces)?;
         }
-        self.back.change(back)?;
-        if self.back.0.len() >= CHUNK {
-            let pieces = std::mem::take(&mut self.back).cut()?;
-            self.filed_to = pieces.last().map(|(last, _)| *last);
-            self.file(cells, &prefix(), pieces)?;
+        if back.first().is_none_or(|&(first, _)| Some(first) > self.last) {
+            self.last = self.back.append(self.last, joiners(back))?;
+        } else {
+            self.back.change(back)?;
+            self.last = self.back.last()?;
         }
-        Ok(())
+        if self.back.0.len() >= BACK { self.file_back(cells, &prefix()) } else { Ok(()) }
     }
 
     /// Takes the first tasks until `room` is used up, or a read is needed for a `refill`.
@@ -226,12 +227,12 @@ impl Line {
         while *room > 0 {
             if self.front.0.is_empty() {
                 if self.filed > 0 {
-                    return Ok(Taken::NeedsChunks(self.spent + 1 + *room / 16));
+                    return Ok(Taken::NeedsChunks(self.spent + 1 + *room / 24));
                 } else if self.back.0.is_empty() {
                     break;
                 }
                 self.front = std::mem::take(&mut self.back);
-                self.front_to = self.front.last()?.map(|entry| entry.position);
+                self.front_to = self.last.take().map(|entry| entry.position);
                 self.filed_to = self.front_to;
             }
             ids.push(self.front.pop()?.id());
@@ -241,7 +242,7 @@ impl Line {
     }
 
     /// Goes on taking from the first filed chunks.
-    pub fn refill(&mut self, cells: &mut Overlay, found: Found, room: &mut usize, ids: &mut Vec<TaskId>) -> Result<()> {
+    pub fn refill(&mut self, cells: &mut Overlay, prefix: &Key, found: Found, room: &mut usize, ids: &mut Vec<TaskId>) -> Result<()> {
         if found.len() <= self.spent {
             return Err(store::damaged("a group has lost a part of its line"));
         }
@@ -255,7 +256,8 @@ impl Line {
         if self.spent >= SWEEP || self.filed == 0 {
             found.into_iter().take(std::mem::take(&mut self.spent)).for_each(|(key, _)| cells.delete(key));
         }
-        Ok(())
+        // It would be written again with every task that leaves, long before it is needed.
+        if self.filed > 0 { self.file_back(cells, prefix) } else { Ok(()) }
     }
 
     /// Every entry, in the order in which they would be taken.
@@ -277,6 +279,13 @@ impl Line {
         let up_to = |bound| moves.partition_point(|(entry, _)| Some(entry.position) <= bound);
         let (front, filed) = (up_to(self.front_to), up_to(self.filed_to));
         [&moves[..front], &moves[front..filed], &moves[filed..]]
+    }
+
+    fn file_back(&mut self, cells: &mut Overlay, prefix: &Key) -> Result<()> {
+        let Some(last) = self.last.take() else { return Ok(()) };
+        self.filed_to = Some(last.position);
+        let pieces = std::mem::take(&mut self.back).cut()?;
+        self.file(cells, prefix, pieces)
     }
 
     fn file(&mut self, cells: &mut Overlay, prefix: &Key, chunks: Vec<(Position, Chunk)>) -> Result<()> {

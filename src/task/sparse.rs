@@ -23,12 +23,14 @@ macro_rules! sparse {
                 fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
                     // This fails to compile if the list leaves a field out.
                     let Self { $($field),* } = self;
-                    let bits = [$(is_set($field)),*].iter().rfold(0u64, |bits, &set| bits << 1 | u64::from(set));
+                    let mut bits = [$(is_set($field)),*].iter().rfold(0u64, |bits, &set| bits << 1 | u64::from(set));
                     let mut parts = serializer.serialize_tuple(1 + bits.count_ones() as usize)?;
                     parts.serialize_element(&bits)?;
-                    $(if is_set($field) {
+                    $(if bits & 1 != 0 {
                         parts.serialize_element($field)?;
-                    })*
+                    }
+                    bits >>= 1;)*
+                    debug_assert_eq!(bits, 0);
                     parts.end()
                 }
             }
