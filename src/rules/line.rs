@@ -207,7 +207,8 @@ impl Line {
             self.file(cells, &prefix(), chunk.cut()?)?;
         }
         self.front.change(front)?;
-        if self.front.0.len() >= 2 * CHUNK {
+        // A filed chunk may have come to the front this large. Only a move there has swept the spent cells.
+        if !front.is_empty() && self.front.0.len() >= 2 * CHUNK {
             let mut pieces = self.front.cut()?;
             let (last, first) = pieces.remove(0);
             (self.front_to, self.front) = (Some(last), first);

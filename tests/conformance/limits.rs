@@ -124,6 +124,19 @@ on_every_backend!(
         queue.shutdown(PATIENCE).unwrap();
     }
 
+    fn a_line_of_mixed_priorities_loses_no_task_while_more_join_at_its_back(backend: &Backend) {
+        let queue = backend.queue(1);
+        queue.set_limits(JOB, Limits::new().concurrency_per_group(2)).unwrap();
+        // Those with priorities of their own take several times the room of the others in the line.
+        queue.submit_all((0..600).map(|n| grouped(n, 1).priority(60_i32.saturating_sub_unsigned(n).max(0)))).unwrap();
+        for n in 0..100 {
+            let task = queue.pop(JOB).unwrap().unwrap();
+            assert_eq!(*task.input(), n);
+            task.finish(()).unwrap();
+            queue.submit(grouped(600 + n, 1)).unwrap();
+        }
+    }
+
     fn strict_order_holds_through_priorities_and_retries(backend: &Backend) {
         let queue = backend.open(builder(3).backoff(|_| MOMENT));
         queue.set_limits(JOB, Limits::new().concurrency_per_group(1)).unwrap();
