@@ -114,12 +114,15 @@ fn a_held_task_that_is_cancelled_and_put_in_another_group_leaves_its_old_line() 
 
 #[test]
 fn long_lines_keep_their_order_whoever_joins_and_leaves() {
-    for seed in super::seeds(4) {
+    for seed in super::seeds(6) {
         let (_run, mut rng) = (super::Run(format!("PROOF_SEED={seed}")), fastrand::Rng::with_seed(seed));
         let ((site, queue, _), mut ids) = (stage(), Vec::new());
-        queue.set_limits(NOTE, Limits::new().concurrency_per_group(rng.u32(1..4))).unwrap();
+        let limit =
+            |slots: i32| queue.set_limits(NOTE, Limits::new().concurrency_per_group(slots.max(1) as u32)).unwrap();
+        limit(rng.i32(-1..4));
         for _ in 0..150 {
-            match rng.u8(..5) {
+            match rng.u8(..6) {
+                5 if rng.u8(..10) == 0 => limit(rng.i32(-1..4)),
                 0 | 1 => (0..rng.u8(..12)).for_each(|_| {
                     let task = NOTE.task(String::new()).group(rng.u8(..2).to_string()).priority(rng.i32(-4..=4) / 4);
                     ids.push(queue.submit(task).unwrap().id());

@@ -4,7 +4,7 @@ use super::claim::{Appetite, Claimant, Wanted};
 use super::control::{self, Control};
 use super::shares::Shares;
 use super::window::Window;
-use super::{Unit, gate, keys};
+use super::{Unit, groups, keys};
 use crate::task::Name;
 use crate::{NodeId, Result};
 use serde::{Deserialize, Serialize};
@@ -89,7 +89,7 @@ impl Allowance {
             }
         }
         if let Some(rate) = limits.rate_per_group.filter(|_| claims > 0) {
-            meter.swept_to = gate::sweep_windows(unit, kind, rate, &meter.swept_to, 2 * windows + 2)?;
+            meter.swept_to = groups::sweep_windows(unit, kind, rate, &meter.swept_to, 2 * windows + 2)?;
         }
         if changed { unit.cells.put(keys::meter(kind), &meter) } else { Ok(()) }
     }

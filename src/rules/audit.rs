@@ -2,11 +2,11 @@
 
 use super::chores::Chore;
 use super::keys::{self, Owned};
-use super::place::{PURGEABLE, Place, SCHEDULES, Shelf};
+use super::place::{PURGEABLE, Place, SCHEDULES};
 use super::runs::{Run, RunCell};
 use super::schedules::{Entry, State};
 use super::wait::{WaitId, wait_id};
-use super::{Unit, control, groups, line};
+use super::{Unit, groups};
 use crate::store::{Key, Space, Tally, Walk};
 use crate::task::Name;
 use crate::task::record::{Phase, Record, WaitOn};
@@ -14,7 +14,7 @@ use crate::{Result, TaskId, TaskRecord};
 use serde::de::DeserializeOwned;
 use std::collections::{BTreeMap, BTreeSet};
 
-type Records = BTreeMap<TaskId, Record>;
+pub(super) type Records = BTreeMap<TaskId, Record>;
 
 /// Panics unless the store is in order. `ids` is every id that it has had. Returns its records.
 pub(crate) fn audit(unit: &mut Unit, ids: &[TaskId]) -> Result<Vec<TaskRecord>> {
@@ -25,7 +25,7 @@ pub(crate) fn audit(unit: &mut Unit, ids: &[TaskId]) -> Result<Vec<TaskRecord>> 
     let chores: Vec<Chore> = all(unit, Space::Chore)?.into_iter().map(|(_, chore)| chore).collect();
     indexes(unit, &records)?;
     tallies(unit, &records)?;
-    groups(unit, &records, &chores)?;
+    groups::audit::check(unit, &records, &chores)?;
     belongings(unit, &records, &chores)?;
     trees(&records, &chores);
     waits(unit, &records, &chores)?;
@@ -43,7 +43,7 @@ pub(crate) fn leftovers(unit: &mut Unit) -> Result<Vec<Key>> {
     Ok(left)
 }
 
-fn all<T: DeserializeOwned>(unit: &mut Unit, space: Space) -> Result<Vec<(Key, T)>> {
+pub(super) fn all<T: DeserializeOwned>(unit: &mut Unit, space: Space) -> Result<Vec<(Key, T)>> {
     unit.cells.walk(Walk::under(Key::new(space), usize::MAX))
 }
 
@@ -83,53 +83,6 @@ fn tallies(unit: &mut Unit, records: &Records) -> Result<()> {
     stored.values_mut().for_each(|tally| tally[PURGEABLE + 1..SCHEDULES].fill(0));
     [&mut stored, &mut expected].into_iter().for_each(|all| all.retain(|_, tally| *tally != Tally::default()));
     assert_eq!(stored, expected, "the tallies differ from the records");
-    Ok(())
-}
-
-fn groups(unit: &mut Unit, records: &Records, chores: &[Chore]) -> Result<()> {
-    // Held, with a slot, and with a slot but not running.
-    let mut counts = BTreeMap::<(Name, Name), [i64; 3]>::new();
-    let mut lines = BTreeMap::<Key, BTreeSet<line::Entry>>::new();
-    for record in records.values() {
-        let Some(group) = &record.more().group else { continue };
-        let (shelf, slot) = (Place::of(record).shelf, record.more().slot.is_some());
-        let needs_slot = matches!(record.phase, Phase::Ready | Phase::Running(_) | Phase::Throttled(_));
-        assert!(slot == needs_slot || matches!(record.phase, Phase::Deferred(_)), "a wrong slot: {record:?}");
-        if slot || shelf == Shelf::Held {
-            let sums = counts.entry((record.kind.clone(), group.clone())).or_default();
-            if !slot {
-                lines
-                    .entry(keys::line(&record.kind, group))
-                    .or_default()
-                    .insert(line::Entry::of(record, Place::of(record)));
-            }
-            sums.iter_mut().zip([!slot, slot, slot && shelf != Shelf::Running]).for_each(|(n, is)| *n += i64::from(is));
-        }
-    }
-    if !chores.iter().any(|chore| matches!(chore, Chore::Refile(..))) {
-        let rated = super::query::kinds(unit)?.into_iter().filter(|(_, (_, set))| set.limits.rate_per_group.is_some());
-        let rated: Vec<_> = rated.map(|(kind, _)| keys::windows(&kind)).collect();
-        for (key, ()) in all(unit, Space::Window)? {
-            assert!(rated.iter().any(|prefix| key.starts_with(prefix)), "{key:?} has outlived its rate");
-        }
-    }
-    let mut stored = BTreeMap::<Key, groups::State>::from_iter(all(unit, Space::Group)?);
-    let mut chunks = 0;
-    for ((kind, group), sums) in &counts {
-        let state = stored.remove(&keys::group(kind, group)).expect("a group has lost its cell");
-        assert_eq!([state.held, state.slots, state.waiting], *sums, "a group's counts differ from the records");
-        let filed = unit.cells.walk(Walk::under(keys::line(kind, group), usize::MAX))?;
-        chunks += filed.len();
-        let expected = Vec::from_iter(lines.remove(&keys::line(kind, group)).unwrap_or_default());
-        assert_eq!(state.line.entries(filed)?, expected, "a group's line differs from the records");
-    }
-    assert!(stored.is_empty() && all::<()>(unit, Space::Line)?.len() == chunks, "a group has outlived its tasks");
-    if !chores.iter().any(|chore| matches!(chore, Chore::Refile(..) | Chore::Regroup(..))) {
-        for (name, [held, slots, waiting]) in counts {
-            let full = control::get(unit, &name.0)?.limits.concurrency_per_group.is_some_and(|n| slots >= n.into());
-            assert!(held == 0 || waiting > 0 || full, "nothing will call the next task of {name:?}");
-        }
-    }
     Ok(())
 }
 

@@ -1,10 +1,10 @@
 //! Claiming: take the first ready tasks of these kinds, as far as their limits allow.
 
 use super::allowance::Allowance;
-use super::gate::Gate;
+use super::groups::{self, Gate};
 use super::merge::Merge;
 use super::place::Shelf;
-use super::{Transition, Unit, groups, keys, nodes};
+use super::{Transition, Unit, keys, nodes};
 use crate::task::Name;
 use crate::task::record::Phase;
 use crate::{NodeId, Result, TaskId, TaskRecord};

@@ -1,7 +1,7 @@
 //! The steps that many rules share: becoming due, ending, and coming back to life.
 
 use super::unit::Task;
-use super::{Transition, Unit, control, keys, wait};
+use super::{Transition, Unit, control, groups, keys, wait};
 use crate::task::record::{End, Field, Phase, Text};
 use crate::task::{Ending, FailedAttempt};
 use crate::{Json, NodeId, Report, Result};
@@ -24,6 +24,7 @@ pub(super) fn enqueue(unit: &mut Unit, task: Task) -> Result<()> {
 
 #[inline]
 pub(super) fn free_slot(unit: &mut Unit, task: Task) {
+    groups::leave_behind(unit, task);
     if let Some(more) = &mut unit[task].more {
         more.slot = None;
     }

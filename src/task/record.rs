@@ -5,6 +5,7 @@ use super::{Name, Wake};
 use crate::time::Time;
 use crate::{Json, NodeId, TaskId};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_bytes::ByteBuf;
 use std::sync::LazyLock;
 use std::time::Duration;
 use triomphe::Arc;
@@ -143,6 +144,8 @@ pub(crate) struct More {
     pub group: Option<Name>,
     /// The slot that it holds in its group, as the revision of the limits under which it got it.
     pub slot: Option<u64>,
+    /// The next few of its group's line, which get the slot after it.
+    pub followers: ByteBuf,
     pub timeout: Option<Duration>,
     pub scheduled_for: Option<Time>,
     pub lineage: Option<Lineage>,
@@ -178,7 +181,7 @@ pub(crate) struct More {
     pub awaited: Option<Text>,
 }
 
-sparse!(More: key, group, slot, lineage, commits, wait, woken, has_children, open_children, descendants,
+sparse!(More: key, group, slot, followers, lineage, commits, wait, woken, has_children, open_children, descendants,
     open_descendants, attempts, failures, timeout, scheduled_for, crashes, cancelling, era, mail, watched, owns_cells,
     state, progress, awaited);
 

@@ -1,8 +1,8 @@
 //! Brings the indexes and tallies into line with the records that a unit has changed.
 
 use super::{Fate, Task, Unit};
+use crate::rules::groups::Move;
 use crate::rules::keys;
-use crate::rules::line::Move;
 use crate::rules::place::{PURGEABLE, Place, Shelf};
 use crate::rules::runs::{self, Run};
 use crate::task::Name;

@@ -4,145 +4,16 @@
 //! It is cut into chunks. The first and the last are in that cell. Each of the others is *filed* in a
 //! cell whose key ends with its last position.
 
-use super::overlay::Overlay;
-use super::place::Place;
+use super::chunk::{CHUNK, Chunk, Entry, Move, Moves, Position, joiners};
+use crate::Result;
+use crate::rules::overlay::Overlay;
 use crate::store::{self, Key, Walk};
-use crate::task::record::{Record, Seq};
-use crate::{Result, TaskId};
 use serde::{Deserialize, Serialize};
-use smallvec::SmallVec;
-
-/// A chunk has about this many bytes, and fewer than twice as many.
-const CHUNK: usize = if cfg!(test) { 8 } else { 72 };
 
 /// The back is filed when it has this many bytes, since each filing rewrites a page.
 const BACK: usize = 3 * CHUNK;
 /// The cells of spent chunks are deleted this many at a time, since each deletion rewrites a page.
 const SWEEP: usize = if cfg!(test) { 2 } else { 6 };
-
-/// The order on the shelf, shifted so that common priorities are small numbers, and the seq.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-struct Position(i32, Seq);
-
-impl Position {
-    fn key(self, prefix: &Key) -> Key {
-        prefix.clone().number(self.0.abs_diff(i32::MIN).into()).number(self.1.0)
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(super) struct Entry {
-    position: Position,
-    /// The seq less the id.
-    lag: u64,
-}
-
-impl Entry {
-    pub fn of(record: &Record, place: Place) -> Self {
-        let position = Position(i32::MIN.wrapping_add_unsigned(place.order as u32), record.seq);
-        Self { position, lag: record.seq.0.wrapping_sub(record.id.0) }
-    }
-
-    fn id(self) -> TaskId {
-        TaskId(self.position.1.0.wrapping_sub(self.lag))
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Move {
-    Join,
-    Leave,
-}
-
-pub(super) type Moves = SmallVec<[(Entry, Move); 1]>;
-
-/// Entries in order. They stay encoded, since most units use only the first.
-///
-/// Each is how far its seq is past that of the one before, if they differ in nothing else, or 0 and then itself.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(super) struct Chunk(#[serde(with = "serde_bytes")] Vec<u8>);
-
-#[inline]
-fn encode(entry: Entry, before: Option<Entry>, bytes: &mut Vec<u8>) -> Result<()> {
-    match before.filter(|before| (before.position.0, before.lag) == (entry.position.0, entry.lag)) {
-        Some(before) => store::encode_into(&(entry.position.1.0 - before.position.1.0), bytes),
-        None => store::encode_into(&(0u64, entry), bytes),
-    }
-}
-
-#[inline]
-fn decode(bytes: &[u8], before: Option<Entry>) -> Result<(Entry, &[u8])> {
-    match (store::decode_first::<u64>(bytes)?, before) {
-        ((step @ 1.., rest), Some(Entry { position: Position(order, Seq(seq)), lag })) => {
-            Ok((Entry { position: Position(order, Seq(seq.saturating_add(step))), lag }, rest))
-        }
-        ((_, rest), _) => store::decode_first(rest),
-    }
-}
-
-fn joiners(moves: &[(Entry, Move)]) -> impl Iterator<Item = Entry> {
-    moves.iter().filter(|(_, how)| *how == Move::Join).map(|(entry, _)| *entry)
-}
-
-impl Chunk {
-    fn entries(&self) -> Result<Vec<Entry>> {
-        let (mut entries, mut rest) = (Vec::with_capacity(self.0.len()), &self.0[..]);
-        while !rest.is_empty() {
-            let entry;
-            (entry, rest) = decode(rest, entries.last().copied())?;
-            entries.push(entry);
-        }
-        Ok(entries)
-    }
-
-    fn last(&self) -> Result<Option<Entry>> {
-        Ok(self.entries()?.pop())
-    }
-
-    fn of(entries: &[Entry]) -> Result<Self> {
-        let mut chunk = Self(Vec::with_capacity(CHUNK));
-        chunk.append(None, entries.iter().copied()).map(|_| chunk)
-    }
-
-    /// Takes its last entry, and returns the new one.
-    fn append(&mut self, mut last: Option<Entry>, mut entries: impl Iterator<Item = Entry>) -> Result<Option<Entry>> {
-        entries.try_for_each(|entry| encode(entry, last.replace(entry), &mut self.0)).map(|()| last)
-    }
-
-    /// It must not be empty.
-    fn pop(&mut self) -> Result<Entry> {
-        let (first, mut rest) = decode(&self.0, None)?;
-        let mut second = None;
-        if !rest.is_empty() {
-            (second, rest) = decode(rest, Some(first)).map(|(second, rest)| (Some(second), rest))?;
-        }
-        // The second must now be written out in full. That is done at the end, and then turned to the front.
-        let kept = rest.len();
-        self.0.drain(..self.0.len() - kept);
-        self.append(None, second.into_iter())?;
-        self.0.rotate_left(kept);
-        Ok(first)
-    }
-
-    /// Moves are in order, and each is of another entry.
-    fn change(&mut self, moves: &[(Entry, Move)]) -> Result<()> {
-        if moves.is_empty() {
-            return Ok(());
-        }
-        let mut entries = self.entries()?;
-        entries.retain(|entry| moves.binary_search_by_key(entry, |(moved, _)| *moved).is_err());
-        entries.extend(joiners(moves));
-        entries.sort();
-        Self::of(&entries).map(|changed| *self = changed)
-    }
-
-    /// Its entries in chunks of the right size, each with its last position.
-    fn cut(&self) -> Result<Vec<(Position, Self)>> {
-        let entries = self.entries()?;
-        let pieces = entries.chunks(entries.len().div_ceil((self.0.len() / CHUNK).max(1)).max(1));
-        pieces.map(|piece| Ok((piece[piece.len() - 1].position, Self::of(piece)?))).collect()
-    }
-}
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Line {
@@ -168,6 +39,20 @@ impl Line {
         moves.reverse();
         moves.sort_by_key(|(entry, _)| *entry);
         moves.dedup_by_key(|(entry, _)| *entry);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.front.0.is_empty() && self.filed == 0 && self.back.0.is_empty()
+    }
+
+    /// About how many tasks are in it.
+    pub fn size(&self) -> usize {
+        self.front.0.len() + (self.filed as usize).saturating_mul(CHUNK) + self.back.0.len()
+    }
+
+    /// Whether this could come before a task that has been taken.
+    pub fn is_in_front(&self, entry: Entry) -> bool {
+        Some(entry.position) <= self.front_to
     }
 
     /// The reads that `change` needs for these tidy moves.
@@ -224,7 +109,7 @@ impl Line {
     }
 
     /// Takes the first tasks until `room` is used up, or a read is needed for a `refill`.
-    pub fn take(&mut self, room: &mut usize, ids: &mut Vec<TaskId>) -> Result<Taken> {
+    pub fn take(&mut self, room: &mut usize, each: &mut impl FnMut(Entry)) -> Result<Taken> {
         while *room > 0 {
             if self.front.0.is_empty() {
                 if self.filed > 0 {
@@ -236,21 +121,28 @@ impl Line {
                 self.front_to = self.last.take().map(|entry| entry.position);
                 self.filed_to = self.front_to;
             }
-            ids.push(self.front.pop()?.id());
+            each(self.front.pop()?);
             *room -= 1;
         }
         Ok(Taken::All)
     }
 
     /// Goes on taking from the first filed chunks.
-    pub fn refill(&mut self, cells: &mut Overlay, prefix: &Key, found: Found, room: &mut usize, ids: &mut Vec<TaskId>) -> Result<()> {
+    pub fn refill(
+        &mut self,
+        cells: &mut Overlay,
+        prefix: &Key,
+        found: Found,
+        room: &mut usize,
+        each: &mut impl FnMut(Entry),
+    ) -> Result<()> {
         if found.len() <= self.spent {
             return Err(store::damaged("a group has lost a part of its line"));
         }
         for (_, chunk) in &found[self.spent..] {
             (self.filed, self.spent) = (self.filed.saturating_sub(1), self.spent + 1);
             (self.front_to, self.front) = (chunk.last()?.map(|entry| entry.position), chunk.clone());
-            if self.take(room, ids)? == Taken::All {
+            if self.take(room, each)? == Taken::All {
                 break;
             }
         }

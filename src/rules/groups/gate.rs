@@ -1,10 +1,9 @@
 //! Which ready tasks their groups let through to a claim, and the windows of the groups' rates.
 
-use super::control::Control;
-use super::unit::Task;
-use super::window::Window;
-use super::{Unit, keys, life};
 use crate::Result;
+use crate::rules::control::Control;
+use crate::rules::window::Window;
+use crate::rules::{Task, Unit, keys, life};
 use crate::store::{Key, Walk};
 use crate::task::Rate;
 use crate::task::record::{Phase, Timer};
@@ -13,7 +12,7 @@ use std::mem::take;
 
 /// Decides, for one claim, which ready tasks their groups let through.
 #[derive(Default)]
-pub(super) struct Gate {
+pub(crate) struct Gate {
     windows: Vec<Open>,
     /// How many of those groups had no window.
     new: usize,
@@ -61,7 +60,9 @@ impl Gate {
             life::free_slot(unit, task);
             return life::enqueue(unit, task).map(|()| false);
         }
-        let Some(Open { window, rate, room, claims, .. }) = rated.map(|index| &mut self.windows[index]) else { return Ok(true) };
+        let Some(Open { window, rate, room, claims, .. }) = rated.map(|index| &mut self.windows[index]) else {
+            return Ok(true);
+        };
         if claims < room {
             *claims += 1;
             return Ok(true);
@@ -84,7 +85,7 @@ impl Gate {
 
 /// Looks at up to `limit` of the kind's windows from `from` on, and deletes those that no longer count.
 /// Returns where to go on. A claim that sweeps more than it added keeps idle groups from piling up.
-pub(super) fn sweep_windows(unit: &mut Unit, kind: &str, rate: Rate, from: &[u8], limit: usize) -> Result<Vec<u8>> {
+pub(crate) fn sweep_windows(unit: &mut Unit, kind: &str, rate: Rate, from: &[u8], limit: usize) -> Result<Vec<u8>> {
     let prefix = keys::windows(kind);
     let walk = Walk { from: prefix.clone().bytes(from), ..Walk::under(prefix.clone(), limit) };
     let cells = unit.cells.walk::<Window>(walk)?;
