@@ -11,7 +11,7 @@ pub const LINED_UP: Kind<u32> = Kind::new("lined up");
 pub const RATED: Kind<u32> = Kind::new("rated");
 pub const LEAF: Kind<()> = Kind::new("leaf");
 /// Long enough that part of the line is filed in cells of its own.
-pub const LINE: u32 = 100;
+pub const LINE: u32 = 300;
 const TICK: Kind<u32> = Kind::new("tick");
 
 /// A few more than one step of a chore takes.
