@@ -30,7 +30,7 @@ pub fn run() {
 }
 
 fn compare(name: &str, limits: Limits, shape: Shape) {
-    for (size, count, runs) in [("10k", 10_000, 9), ("1M", 1_000_000, 1)] {
+    for (size, count, runs) in [("10k", 10_000, 9), ("1M", 1_000_000, 3)] {
         let row = format!("F.{size}.{name}");
         if harness::selected(&row) {
             let shares = (0..runs).map(|_| seconds(count, Limits::new(), PLAIN) / seconds(count, limits, shape));

@@ -44,7 +44,8 @@ impl Queue {
     /// commit whole. The items may be `Result`s.
     ///
     /// It stops at the first error, with [`Error::Batch`]: all the tasks before a bad one are stored.
-    /// Give the tasks keys, and running the batch again does just what is left.
+    /// Give the tasks keys, and running the batch again does just what is left. The iterator is read on
+    /// this thread, while another may be storing the chunk before.
     ///
     /// ```
     /// # use taskloom::{Kind, Queue};
