@@ -149,6 +149,20 @@ on_every_backend!(
         assert_eq!(ran.await_len(6), [0, 1, 1, 1, 2, 3]);
     }
 
+    fn a_task_that_backs_off_gives_up_its_slot_when_its_group_is_no_longer_strict(backend: &Backend) {
+        let queue = backend.open(builder(1).backoff(|_| DAY));
+        let looser = [(Limits::new().concurrency_per_group(2), 2), (Limits::new().rate_per_group(1, DAY), 1)];
+        for (group, (limits, free)) in looser.into_iter().enumerate() {
+            queue.set_limits(JOB, Limits::new().concurrency_per_group(1)).unwrap();
+            queue.submit_all((0..3).map(|n| JOB.task(n).group(group.to_string()).max_attempts(2))).unwrap();
+            queue.pop(JOB).unwrap().unwrap().fail("once").unwrap();
+            queue.set_limits(JOB, limits).unwrap();
+            let tasks = queue.pop_many(JOB, 9).unwrap();
+            assert_eq!(tasks.len(), free);
+            queue.finish_all(tasks.into_iter().map(|task| (task, ()))).unwrap();
+        }
+    }
+
     fn a_slot_is_freed_by_suspend_failure_panic_timeout_and_cancel(backend: &Backend) {
         let queue = backend.queue(2);
         let (ran, log) = Log::pair();

@@ -3,6 +3,7 @@
 use super::table::State;
 use crate::Result;
 use crate::rules::chores::{self, Chore};
+use crate::rules::control::Control;
 use crate::rules::merge::Merge;
 use crate::rules::place::Shelf;
 use crate::rules::{STEP, Unit, control, keys, life, query};
@@ -30,12 +31,15 @@ pub(crate) fn refile(unit: &mut Unit, kind: &Name, after: Option<&[u8]>, limit: 
         None => Chore::Regroup(kind.clone(), Name::default()),
     };
     chores::add(unit, &next)?;
-    let revision = control::get(unit, kind)?.revision;
+    let Control { revision, limits, .. } = control::get(unit, kind)?;
     for task in unit.indexed(found.iter().map(|(id, _)| *id))? {
         let is_stale = unit[task].more().group.is_some() && unit[task].more().slot != Some(revision);
         if is_stale && !matches!(unit[task].phase, Phase::Deferred(_)) {
             life::free_slot(unit, task);
             life::enqueue(unit, task)?;
+        } else if is_stale && unit[task].more().slot.is_some() && !limits.keeps_groups_in_order() {
+            // Only strict order has a task keep its slot while it backs off.
+            life::free_slot(unit, task);
         }
     }
     Ok(found.len())
