@@ -3,6 +3,7 @@
 //! Each runs briefly from a fixed seed. `PROOF_SEED` sets another, and `PROOF_ROUNDS` how many runs to make.
 
 mod job;
+mod lines;
 mod mirror;
 mod outages;
 mod races;

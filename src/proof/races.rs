@@ -9,7 +9,7 @@ use crate::{Filter, Json, Kind, Leased, Limits, Queue, Result, Schedule, Status,
 use std::sync::Arc;
 use std::time::Duration;
 
-const NOTE: Kind<String> = Kind::new("note");
+pub(super) const NOTE: Kind<String> = Kind::new("note");
 const ROUND: Kind<()> = Kind::new("round");
 const HOUR: Duration = Duration::from_secs(3600);
 
@@ -18,7 +18,7 @@ fn node(site: &Site) -> TestQueue {
 }
 
 /// A node, and a task on it that is ready.
-fn stage() -> (Site, TestQueue, TaskId) {
+pub(super) fn stage() -> (Site, TestQueue, TaskId) {
     let site = Site::new(&Backend::SharedMemory);
     let queue = node(&site);
     let id = queue.submit(ROUND.task(())).unwrap().id();

@@ -48,7 +48,11 @@ pub(super) fn fill_slots(unit: &mut Unit) -> Result<()> {
     }
     unit.settle()?;
     // The lines are without these tasks already.
-    unit.groups.take_stirred().into_iter().for_each(|index| unit.groups.all[index].moves.clear());
+    for index in unit.groups.take_stirred() {
+        let group = &mut unit.groups.all[index];
+        group.moves.clear();
+        group.churn = 0;
+    }
     Ok(())
 }
 
@@ -61,6 +65,8 @@ pub(super) fn store(unit: &mut Unit) -> Result<()> {
 /// Those of these groups that may let tasks out of their lines, each with how many.
 fn rooms(unit: &mut Unit, groups: &[usize]) -> Result<Vec<(usize, usize)>> {
     let (mut rooms, mut rated, mut windows) = (Vec::new(), Vec::new(), Vec::new());
+    // Enough for all the groups that one step of `regroup` stirs.
+    let mut spare = 2 * STEP;
     for &index in groups {
         let limits = control::get(unit, &unit.groups.all[index].kind.clone())?.limits;
         let Group { kind, name, state, .. } = &unit.groups.all[index];
@@ -70,7 +76,7 @@ fn rooms(unit: &mut Unit, groups: &[usize]) -> Result<Vec<(usize, usize)>> {
         match limits.rate_per_group {
             _ if room <= 0 || state.line.is_empty() => {}
             None if followers::are_taken(limits) => rooms.push((index, 1 + followers::MOST)),
-            None => rooms.push((index, room as usize)),
+            None => rooms.push((index, ration(&unit.groups.all[index], room, &mut spare))),
             Some(rate) => {
                 rated.push((index, room, rate, state.waiting));
                 windows.push(keys::window(kind, name));
@@ -80,7 +86,16 @@ fn rooms(unit: &mut Unit, groups: &[usize]) -> Result<Vec<(usize, usize)>> {
     for ((index, room, rate, waiting), window) in rated.into_iter().zip(unit.cells.get_all::<Window>(&windows)?) {
         // One goes ahead even when the rate is spent: it waits on a timer, and its claim calls the next.
         let allowed = window.unwrap_or_default().room(rate, unit.now).max(1);
-        rooms.push((index, room.min(i64::from(allowed) - waiting).max(0) as usize));
+        rooms.push((index, ration(&unit.groups.all[index], room.min(i64::from(allowed) - waiting), &mut spare)));
     }
     Ok(rooms)
+}
+
+/// How much of its room a group may use now. It can always keep up with its own tasks' moves. Beyond that the
+/// groups share `spare`, or a looser limit would have one unit move a step's worth for each of thousands.
+fn ration(group: &Group, room: i64, spare: &mut usize) -> usize {
+    let (room, own) = (room.max(0) as usize, group.churn.max(1));
+    let (extra, left) = (room.min(group.state.line.size()).saturating_sub(own), *spare);
+    *spare = left.saturating_sub(extra);
+    if extra <= left { room } else { own + left }
 }

@@ -33,6 +33,8 @@ pub(crate) struct Group {
     pub(super) moves: Moves,
     /// The followers of a task that has just lost its slot.
     pub(super) followers: Chunk,
+    /// How often its tasks have come to a place or left one since its slots were last filled.
+    pub(super) churn: usize,
     is_stirred: bool,
 }
 
@@ -140,6 +142,7 @@ impl Group {
     /// Notes that a task of the group has come to a place, or has left it.
     pub fn note(&mut self, record: &Record, place: Place, how: Move) {
         let sign = if how == Move::Join { 1 } else { -1 };
+        self.churn += 1;
         self.state.slots += sign * i64::from(place.slot);
         self.state.waiting += sign * i64::from(place.slot && place.shelf != Shelf::Running);
         if place.shelf == Shelf::Held {
