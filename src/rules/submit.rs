@@ -3,7 +3,7 @@
 use super::place::{self, Shelf};
 use super::unit::Task;
 use super::{Transition, Unit, keys, life, purge, wait};
-use crate::task::record::{Field, Fields, Lineage, More, Origin, Phase, Record, Seq, Text, Timer};
+use crate::task::record::{Field, Fields, Lineage, More, Origin, Phase, Rare, Record, Seq, Text, Timer};
 use crate::task::{Name, Start, Status, Submission};
 use crate::time::Time;
 use crate::{Result, TaskId};
@@ -200,16 +200,11 @@ fn insert(unit: &mut Unit, id: TaskId, seq: Seq, submission: &Submission) -> Res
 #[inline]
 fn more_for(submission: &Submission) -> Option<Box<More>> {
     let options = &submission.options;
-    let any = options.key.is_some() || options.group.is_some();
-    (any || options.timeout.is_some() || options.scheduled_for.is_some()).then(|| {
-        Box::new(More {
-            key: options.key.clone(),
-            group: options.group.clone(),
-            timeout: options.timeout,
-            scheduled_for: options.scheduled_for,
-            ..More::default()
-        })
-    })
+    let (key, group, timeout, scheduled_for) = (&options.key, &options.group, options.timeout, options.scheduled_for);
+    let rare = (timeout.is_some() || scheduled_for.is_some())
+        .then(|| Box::new(Rare { timeout, scheduled_for, ..Rare::default() }));
+    (key.is_some() || group.is_some() || rare.is_some())
+        .then(|| Box::new(More { key: key.clone(), group: group.clone(), rare, ..More::default() }))
 }
 
 /// The input is new, so the state, children and steps of the old one no longer count. The task

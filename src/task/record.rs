@@ -146,9 +146,34 @@ pub(crate) struct More {
     pub slot: Option<u64>,
     /// The next few of its group's line, which get the slot after it.
     pub followers: ByteBuf,
+    pub lineage: Option<Lineage>,
+    pub rare: Option<Box<Rare>>,
+}
+
+sparse!(More: key, group, slot, followers, lineage, rare);
+
+impl std::ops::Deref for More {
+    type Target = Rare;
+
+    #[inline]
+    fn deref(&self) -> &Rare {
+        static NOTHING: LazyLock<Rare> = LazyLock::new(Rare::default);
+        self.rare.as_deref().unwrap_or_else(|| &NOTHING)
+    }
+}
+
+impl std::ops::DerefMut for More {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut Rare {
+        self.rare.get_or_insert_default()
+    }
+}
+
+/// The rest of [`More`], apart again so that a key, a group or a parent does not pay for it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Rare {
     pub timeout: Option<Duration>,
     pub scheduled_for: Option<Time>,
-    pub lineage: Option<Lineage>,
     /// Failed attempts since it was last queued by hand.
     pub attempts: u32,
     /// Crashes of its node since its last commit.
@@ -181,7 +206,7 @@ pub(crate) struct More {
     pub awaited: Option<Text>,
 }
 
-sparse!(More: key, group, slot, followers, lineage, commits, wait, woken, has_children, open_children, descendants,
+sparse!(Rare: commits, wait, woken, has_children, open_children, descendants,
     open_descendants, attempts, failures, timeout, scheduled_for, crashes, cancelling, era, mail, watched, owns_cells,
     state, progress, awaited);
 
@@ -337,7 +362,7 @@ impl Record {
 
     #[inline]
     pub fn texts(&self) -> impl Iterator<Item = (Field, &Text)> {
-        let fields = if self.more.is_some() { &Field::ALL[..] } else { &Field::ALL[..2] };
+        let fields = if self.more().rare.is_some() { &Field::ALL[..] } else { &Field::ALL[..2] };
         fields.iter().filter_map(|&field| Some((field, self.text(field)?)))
     }
 

@@ -3,7 +3,7 @@
 //! Persistent channels keep it for years, so it is tied to the accessors and not to the storage layout.
 //! A field may be added, with a default; none may be renamed, removed or given a new meaning.
 
-use super::record::{End, Fields, Lineage, Mail, More, Origin, Phase, Record, Seq, Text, Timer};
+use super::record::{End, Fields, Lineage, Mail, More, Origin, Phase, Rare, Record, Seq, Text, Timer};
 use super::{FailedAttempt, Name, Status, TaskRecord};
 use crate::time::Time;
 use crate::{Json, NodeId, Report, TaskId};
@@ -200,18 +200,17 @@ impl Wire {
         let phase = self.phase().map_err(E::missing_field)?;
         let failure = |WireFailure { attempt, report, at, node }| FailedAttempt { attempt, report, at: at.0, node };
         let failures: Vec<_> = self.failures.into_iter().map(failure).collect();
-        let more = More {
-            key: self.key,
-            group: self.group,
+        let rare = Rare {
             scheduled_for: self.scheduled_for.map(|Utc(time)| time),
-            lineage: self.parent.map(|parent| Lineage { parent, root: self.root, depth: 1 }),
             attempts: self.attempt.saturating_sub(u32::from(self.status != Status::Failed)),
             has_children: self.has_children,
             mail: Mail { sent: self.unread_messages, ..Mail::default() },
             state: self.state.map(Text::Here),
             failures: Some(Text::Here(Json::new(&failures).map_err(E::custom)?)),
-            ..More::default()
+            ..Rare::default()
         };
+        let lineage = self.parent.map(|parent| Lineage { parent, root: self.root, depth: 1 });
+        let more = More { key: self.key, group: self.group, lineage, rare: Some(Box::new(rare)), ..More::default() };
         Ok(Record::from(Fields {
             id: self.id,
             seq: Seq::default(),
