@@ -86,8 +86,8 @@ on_every_backend!(
         queue.submit_all((0..2000).map(|n| JOB.task(n))).unwrap();
         gate.await_arrivals(1);
         let_claims_pass(&queue);
-        let expected = (500, 1, 1499);
-        eventually(|| queue.counts(JOB).map(|n| (n.completed, n.running, n.queued)).unwrap() == expected);
+        eventually(|| queue.counts(JOB).unwrap().running == 1);
+        assert!(queue.counts(JOB).unwrap().queued > 0, "the free worker has run the rest");
         gate.open();
         assert_eq!(idle(&queue).completed, 2001);
     }

@@ -66,7 +66,7 @@ impl SqliteTasks {
 impl Store for SqliteTasks {
     fn write(&self, work: &mut dyn FnMut(&mut dyn Source) -> Result<Writes>) -> Result<()> {
         let mut kept = self.claimed.lock();
-        // They are lost unless the transaction commits.
+        // A failure drops them, since it may or may not have changed what is stored.
         let mut claimed = std::mem::take(&mut *kept);
         self.database.write(|connection| self.apply(connection, Some(&mut claimed), work)).map(|()| *kept = claimed)
     }
