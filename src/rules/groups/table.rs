@@ -3,9 +3,9 @@
 use super::chunk::{Chunk, Entry, Move, Moves};
 use super::line::{Line, Taken};
 use crate::Result;
-use crate::rules::keys;
 use crate::rules::overlay::Overlay;
 use crate::rules::place::{Place, Shelf};
+use crate::rules::{STEP, keys};
 use crate::store::Walk;
 use crate::task::Name;
 use crate::task::record::Record;
@@ -20,6 +20,8 @@ pub(crate) struct Groups {
     by_name: HashTable<usize>,
     /// Those with moves since their slots were last filled.
     stirred: Vec<usize>,
+    /// How many there may come to be, if there are any.
+    expected: usize,
 }
 
 #[derive(Default)]
@@ -50,7 +52,15 @@ pub(super) struct State {
 }
 
 impl Groups {
+    /// Says that this many tasks are about to move. Room is made only if one of them has a group.
+    pub fn expect(&mut self, tasks: usize) {
+        self.expected = self.expected.max(tasks.min(STEP));
+    }
+
     pub fn stir(&mut self, kind: &Name, name: &Name) -> &mut Group {
+        if self.all.is_empty() {
+            (self.all, self.by_name) = (Vec::with_capacity(self.expected), HashTable::with_capacity(self.expected));
+        }
         let hash_of = |kind: &str, name: &str| FxBuildHasher.hash_one((kind, name));
         let (hash, all) = (hash_of(kind, name), &mut self.all);
         let found = self.by_name.find(hash, |&index| all[index].name == *name && all[index].kind == *kind);

@@ -107,6 +107,7 @@ impl<'a> Unit<'a> {
     /// Makes room for this many more records.
     pub fn expect(&mut self, records: usize) {
         self.entries.reserve(records);
+        self.groups.expect(records);
         self.lent.reserve(records);
         self.unsettled.reserve(records);
     }
