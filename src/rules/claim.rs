@@ -179,5 +179,5 @@ fn pick(unit: &mut Unit, appetite: &Appetite, allowances: &[Allowance]) -> Resul
 
 fn has_node_to_itself(unit: &mut Unit, node: NodeId, appetite: &Appetite) -> Result<bool> {
     // A caller may always have something in hand, and waiting for it to have nothing could be for ever.
-    Ok(appetite.claimant == Claimant::Caller || nodes::holding_of_all_kinds(unit, node)? == 0)
+    Ok(appetite.claimant == Claimant::Caller || nodes::holding(unit, node)? == 0)
 }

@@ -112,7 +112,7 @@ pub(crate) fn all(unit: &mut Unit) -> Result<Vec<NodeInfo>> {
 
 /// Gives up the node's own lease.
 pub(crate) fn leave(unit: &mut Unit, node: NodeId) -> Result<()> {
-    let holds_any = holding_of_all_kinds(unit, node)? > 0;
+    let holds_any = holding(unit, node)? > 0;
     remove(unit, node, holds_any.then_some(Blame::None))
 }
 
@@ -121,7 +121,7 @@ pub(crate) fn reap(unit: &mut Unit, node: NodeId, beats: u64) -> Result<bool> {
     if unit.cells.get::<NodeInfo>(keys::node(node))?.is_none_or(|peer| peer.beats != beats) {
         return Ok(false);
     }
-    let blame = match holding_of_all_kinds(unit, node)? {
+    let blame = match holding(unit, node)? {
         0 => None,
         1 => Some(Blame::Sole),
         _ => Some(Blame::Shared),
@@ -163,7 +163,7 @@ pub(super) fn recover(unit: &mut Unit, node: NodeId, blame: Blame, limit: usize)
 }
 
 /// How many tasks the node has claimed.
-pub(super) fn holding_of_all_kinds(unit: &mut Unit, node: NodeId) -> Result<u64> {
+pub(super) fn holding(unit: &mut Unit, node: NodeId) -> Result<u64> {
     let shelves = shelves_of(unit, node)?;
     let walks = shelves.into_iter().map(|shelf| Walk::under(shelf, usize::MAX)).collect();
     Ok(unit.cells.walk_all::<RunCell>(walks)?.into_iter().flatten().map(|(_, (_, len))| len).sum())

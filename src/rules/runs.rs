@@ -72,10 +72,9 @@ pub(super) fn add(cells: &mut Overlay, runs: Vec<Run>) -> Result<()> {
 /// Takes `gone` out of the stored runs, which are split where they must be.
 pub(super) fn remove(cells: &mut Overlay, gone: Vec<Run>) -> Result<()> {
     let mut gone = in_order(gone);
-    let mut reach = Reach::Index;
-    while !gone.is_empty() {
-        let parts = || gone.chunk_by(|a, b| reach == Reach::Index && a.prefix == b.prefix);
-        let walks = parts().flat_map(|part| reach.walks(part)).collect();
+    for reach in [Reach::Index, Reach::Run] {
+        let parts = gone.chunk_by(|a, b| reach == Reach::Index && a.prefix == b.prefix);
+        let walks = parts.flat_map(|part| reach.walks(part)).collect();
         let found = cells.walk_all::<RunCell>(walks)?.into_iter().flatten().map(Run::from_cell);
         let mut stored: Vec<_> = found.collect();
         if reach == Reach::Run {
@@ -83,9 +82,6 @@ pub(super) fn remove(cells: &mut Overlay, gone: Vec<Run>) -> Result<()> {
             stored.dedup_by(|a, b| a.compare(b).is_eq());
         }
         gone = cut_out(cells, stored, gone)?;
-        if std::mem::replace(&mut reach, Reach::Run) == Reach::Run {
-            break;
-        }
     }
     Ok(())
 }

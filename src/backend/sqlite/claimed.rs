@@ -16,10 +16,11 @@ pub(super) struct Claimed {
 
 impl Claimed {
     /// Must come before a transaction takes or keeps any.
-    pub fn check(&mut self, version: u64) {
+    pub fn as_of(&mut self, version: u64) -> &mut Self {
         if std::mem::replace(&mut self.version, version) != version {
             self.records.clear();
         }
+        self
     }
 
     /// A record is read before it is changed or removed, so none goes stale here.

@@ -67,11 +67,11 @@ impl<'a> Tables<'a> {
     }
 
     fn claimed(&mut self) -> Result<Option<&mut Claimed>> {
-        let Some(version) = self.claimed.is_some().then(|| self.foreign_version()).transpose()? else {
+        if self.claimed.is_none() {
             return Ok(None);
-        };
-        self.claimed.iter_mut().for_each(|claimed| claimed.check(version));
-        Ok(self.claimed.as_deref_mut())
+        }
+        let version = self.foreign_version()?;
+        Ok(self.claimed.as_deref_mut().map(|claimed| claimed.as_of(version)))
     }
 
     fn tally(&mut self, kind: &str) -> Result<Option<Tally>> {

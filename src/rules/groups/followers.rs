@@ -5,8 +5,9 @@
 //! anywhere near them, or the limits change.
 
 use super::chunk::{Chunk, Entry, Move};
+use super::limits_of;
 use super::table::Group;
-use crate::rules::{Task, Unit, control};
+use crate::rules::{Task, Unit};
 use crate::task::Limits;
 use crate::{Result, TaskId};
 use std::mem::take;
@@ -18,10 +19,6 @@ pub(super) type Next = Vec<(TaskId, Chunk)>;
 
 pub(super) fn are_taken(limits: Limits) -> bool {
     limits.keeps_groups_in_order() && limits.rate_per_group.is_none()
-}
-
-fn are_taken_in(unit: &mut Unit, group: usize) -> Result<bool> {
-    Ok(are_taken(control::get(unit, &unit.groups.all[group].kind.clone())?.limits))
 }
 
 /// Has a task that is losing its slot leave its followers with its group.
@@ -41,7 +38,7 @@ pub(super) fn hand_on(unit: &mut Unit, groups: &mut Vec<usize>) -> Result<Next> 
     let mut next = Vec::with_capacity(groups.len());
     for index in take(groups) {
         let Group { followers, moves, is_read, .. } = &unit.groups.all[index];
-        if followers.0.is_empty() || *is_read || !moves.is_empty() || !are_taken_in(unit, index)? {
+        if followers.0.is_empty() || *is_read || !moves.is_empty() || !are_taken(limits_of(unit, index)?) {
             groups.push(index);
             continue;
         }
@@ -57,7 +54,7 @@ pub(super) fn recall(unit: &mut Unit, groups: &[usize]) -> Result<()> {
     for &index in groups {
         let Group { state, moves, .. } = &unit.groups.all[index];
         let (is_held, is_near) = (state.slots > 0, moves.iter().any(|(entry, _)| state.line.is_in_front(*entry)));
-        if !state.party.0.is_empty() && (!is_held || is_near || !are_taken_in(unit, index)?) {
+        if !state.party.0.is_empty() && (!is_held || is_near || !are_taken(limits_of(unit, index)?)) {
             let party = take(&mut unit.groups.all[index].state.party);
             if is_held {
                 sought.extend(party.entries()?.into_iter().map(|entry| (index, entry.id())));
@@ -85,7 +82,7 @@ pub(super) fn gather(unit: &mut Unit, mut called: Vec<(usize, Entry)>, next: &mu
     called.sort_by_key(|(group, _)| *group);
     for party in called.chunk_by(|a, b| a.0 == b.0) {
         let (index, entries) = (party[0].0, party.iter().map(|(_, entry)| *entry));
-        if party.len() > 1 && are_taken_in(unit, index)? {
+        if party.len() > 1 && are_taken(limits_of(unit, index)?) {
             let mut followers = Chunk::of(entries)?;
             unit.groups.all[index].state.party = followers.clone();
             next.push((followers.pop()?.id(), followers));

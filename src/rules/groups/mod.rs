@@ -22,6 +22,7 @@ pub(super) use table::Groups;
 use super::window::Window;
 use super::{STEP, Unit, control, keys};
 use crate::Result;
+use crate::task::Limits;
 use crate::task::record::Phase;
 use table::Group;
 
@@ -62,13 +63,17 @@ pub(super) fn store(unit: &mut Unit) -> Result<()> {
     std::mem::take(&mut unit.groups).write(&mut unit.cells)
 }
 
+fn limits_of(unit: &mut Unit, group: usize) -> Result<Limits> {
+    Ok(control::get(unit, &unit.groups.all[group].kind.clone())?.limits)
+}
+
 /// Those of these groups that may let tasks out of their lines, each with how many.
 fn rooms(unit: &mut Unit, groups: &[usize]) -> Result<Vec<(usize, usize)>> {
     let (mut rooms, mut rated, mut windows) = (Vec::new(), Vec::new(), Vec::new());
     // Enough for all the groups that one step of `regroup` stirs.
     let mut spare = 2 * STEP;
     for &index in groups {
-        let limits = control::get(unit, &unit.groups.all[index].kind.clone())?.limits;
+        let limits = limits_of(unit, index)?;
         let Group { kind, name, state, .. } = &unit.groups.all[index];
         let free = limits.concurrency_per_group.map_or(i64::MAX, |slots| i64::from(slots) - state.slots);
         // Each claim makes way for the next, so a long line need not move all at once.
