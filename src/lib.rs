@@ -28,6 +28,7 @@ mod backend;
 #[cfg(feature = "board")]
 pub mod board;
 pub mod channel;
+mod chunks;
 mod config;
 #[cfg(doctest)]
 mod doctests;
@@ -41,6 +42,7 @@ mod limits;
 mod linger;
 pub mod observe;
 mod open;
+mod process;
 #[cfg(test)]
 mod proof;
 mod queue;
@@ -64,5 +66,5 @@ pub use rules::nodes::NodeInfo;
 pub use rusqlite;
 pub use task::{
     Counts, Cursor, FailedAttempt, Failure, Filter, IntoTask, Kind, Limits, Missed, NewTask, Outcome, Page, Schedule,
-    ScheduleInfo, Status, Submission, Submitted, TaskRecord, Until, Wake,
+    ScheduleInfo, Status, StopReason, Submission, Submitted, TaskRecord, Until, Wake,
 };

@@ -100,8 +100,8 @@ impl Queue {
     /// Submits inside your own transaction, so that the task exists if and only if you commit. If you
     /// do not, the id that this returns is given out again.
     ///
-    /// Advisors and keys apply, but not the cap on queued tasks, and listeners do not hear of the
-    /// submit. The commit is as durable as your connection makes it, and workers see the task a few
+    /// Advisors and keys apply, but not the cap on queued tasks. Listeners hear of the submit once you have
+    /// committed. The commit is as durable as your connection makes it, and workers see the task a few
     /// milliseconds later. Like any insert, this changes the connection's `last_insert_rowid`.
     ///
     /// The transaction holds the file's write lock from here on, so make no other call that writes to

@@ -17,7 +17,7 @@ pub fn open(db: Option<&Path>, workers: Option<usize>) -> anyhow::Result<Queue> 
     };
     let weak = queue.downgrade();
     ctrlc::set_handler(move || {
-        weak.upgrade().map(|queue| queue.shutdown(Duration::from_secs(5)));
+        weak.upgrade().map(|queue| queue.shutdown_now(Duration::from_secs(5)));
         std::process::exit(130);
     })?;
     Ok(queue)

@@ -26,7 +26,7 @@ const KEYS: &[(&str, Setter)] = &[
     ("lease", |config, value| duration(value).map(|value| config.lease = value)),
     ("max_queued", |config, value| optional(value, number).map(|value| config.max_queued = value)),
     ("retention", |config, value| optional(value, duration).map(|value| config.retention = value)),
-    ("keep_finished", |config, value| number(value).map(|value| config.keep_finished = value)),
+    ("keep_finished", |config, value| number(value).map(|value| config.keep_finished = Some(value))),
     ("rest_after", |config, value| number(value).map(|value| config.rest_after = value)),
     ("rest_for", |config, value| duration(value).map(|value| config.rest_for = value)),
 ];

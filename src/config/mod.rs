@@ -41,7 +41,7 @@ pub struct Config {
     pub(crate) lease: Duration,
     pub(crate) max_queued: Option<u64>,
     pub(crate) retention: Option<Duration>,
-    pub(crate) keep_finished: u64,
+    pub(crate) keep_finished: Option<u64>,
     pub(crate) rest_after: u32,
     pub(crate) rest_for: Duration,
 }
@@ -65,7 +65,7 @@ impl Default for Config {
             lease: Duration::from_secs(30),
             max_queued: None,
             retention: None,
-            keep_finished: 100_000,
+            keep_finished: None,
             rest_after: 100,
             rest_for: Duration::from_secs(1),
         }

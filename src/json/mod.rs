@@ -1,6 +1,7 @@
 //! JSON text, as payloads, outputs, state, messages and events are kept.
 
 mod depth;
+mod equivalence;
 mod finite;
 
 use crate::error::without_value;

@@ -39,6 +39,7 @@ pub struct Mirror {
     pub expires: bool,
     controls: BTreeMap<Name, Control>,
     leases: BTreeSet<NodeId>,
+    has_lost_a_lease: bool,
     /// The claims since the kind's limits changed or the clock was set back.
     claims: Vec<Record>,
     now: Time,
@@ -95,6 +96,7 @@ impl Mirror {
     fn note_cell(&mut self, key: &Key, value: Option<&[u8]>) {
         if key[0] == Space::Node as u8 {
             let node = NodeId(key.last_number());
+            self.has_lost_a_lease |= value.is_none();
             _ = if value.is_some() { self.leases.insert(node) } else { self.leases.remove(&node) };
         }
         let Some(value) = value else { return };
@@ -126,6 +128,7 @@ impl Mirror {
         }
         if let Phase::Scheduled(timer) | Phase::Deferred(timer) = old.phase
             && matches!(new.phase, Phase::Ready | Phase::Held(_) | Phase::Running(_))
+            && new.more().not_before.is_none()
         {
             self.require(timer.due <= self.now, "nothing falls due early", both);
         }
@@ -146,10 +149,15 @@ impl Mirror {
                 recent.filter(|claim| claim.kind == new.kind && counts(claim)).count() as u32 <= rate.count
             })
         };
-        let rank = |task: &Record| (Reverse(task.priority), Reverse(task.depth()), task.seq);
+        let rank = |task: &Record| (Reverse(task.priority), Reverse(task.depth()), task.turn());
         let was_passed_over = |task: &Record| {
             let is_same = |old: &Record| (old.phase, old.more().slot) == (task.phase, task.more().slot);
-            task.phase == Phase::Ready && rank(task) < rank(new) && before.get(&task.id).is_some_and(is_same)
+            // One that its node may still be running, or that must run alone, is passed by.
+            let may_be_passed_by = task.claims > 0 && self.has_lost_a_lease;
+            !may_be_passed_by
+                && task.phase == Phase::Ready
+                && rank(task) < rank(new)
+                && before.get(&task.id).is_some_and(is_same)
         };
         let on_node = |other: &Record| other.phase == new.phase;
         let rules = [

@@ -49,7 +49,7 @@ fn purge_what_was_promised(backend: &Backend, in_one_commit: bool) {
     site.write(|unit| {
         let task = unit.named(id)?;
         mail::notify(unit, id, &Json::new("old")?)?;
-        cancel::cancel(unit, &[task]).map(drop)
+        cancel::cancel(unit, &[task], None).map(drop)
     });
     let purge = |unit: &mut Unit| {
         let task = unit.named(id)?;
@@ -105,7 +105,7 @@ fn a_held_task_that_is_cancelled_and_put_in_another_group_leaves_its_old_line() 
     let [_, id] = ["first", "second"].map(|key| queue.submit(note(key, "old")).unwrap().id());
     site.write(|unit| {
         let task = unit.named(id)?;
-        cancel::cancel(unit, &[task])?;
+        cancel::cancel(unit, &[task], None)?;
         submit::submit(unit, [(None, &note("second", "new").encode()?)].into_iter(), 1).map(drop)
     });
     site.audit();
@@ -212,8 +212,8 @@ fn a_cancel_that_is_still_spreading_spares_the_children_of_a_later_run() {
     loan.put_back().unwrap();
     site.write(|unit| {
         let task = unit.named(id)?;
-        cancel::cancel(unit, &[task])?;
-        submit::requeue(unit, &[task])?;
+        cancel::cancel(unit, &[task], None)?;
+        crate::rules::requeue::requeue(unit, &[task])?;
         spawn(unit).and_then(|()| do_chores(unit))
     });
     let counts = queue.counts(NOTE).unwrap();

@@ -80,7 +80,7 @@ fn a_unit_that_is_abandoned_leaves_the_records_in_memory_as_they_were() {
     let abandoned = store.write(&mut |source| {
         let mut unit = Unit::new(source, Time::now(), false)?;
         let tasks = unit.indexed(ids.iter().copied())?;
-        assert_eq!(cancel::cancel(&mut unit, &tasks[..50])?, 50);
+        assert_eq!(cancel::cancel(&mut unit, &tasks[..50], None)?, 50);
         Err(Error::Closed)
     });
     assert!(abandoned.is_err());

@@ -77,14 +77,15 @@ impl Builder {
         self
     }
 
-    /// How many finished tasks the memory store keeps, besides those of live trees. The default is 100,000.
+    /// How many finished tasks the memory store keeps, besides those of live trees. By default it keeps
+    /// 100,000, or fewer if their inputs, outputs and state pass 64 MiB.
     pub fn keep_finished(mut self, tasks: u64) -> Self {
-        self.settings.keep_finished = tasks;
+        self.settings.keep_finished = Some(tasks);
         self
     }
 
-    /// When `failures` tasks of one kind in a row go back for a retry, the node claims none of that
-    /// kind for `rest`. The default is 100 failures and 1 s.
+    /// When `failures` tasks of one group in a row go back for a retry, the node starts none of that group for
+    /// `rest`. Tasks without a group rest their whole kind. The default is 100 failures and 1 s.
     pub fn rest_after(mut self, failures: u32, rest: Duration) -> Self {
         (self.settings.rest_after, self.settings.rest_for) = (failures, rest);
         self

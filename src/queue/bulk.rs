@@ -1,13 +1,13 @@
 //! Cancelling, requeueing and purging by filter, in bounded steps.
 
 use super::Queue;
+use super::access::call_number;
 use crate::rules::chores::Sort;
 use crate::rules::query::Dated;
-use crate::rules::{Task, Unit, cancel, purge, query, submit};
+use crate::rules::{Task, Unit, cancel, purge, query, requeue};
+use crate::task::record::Cancellation;
 use crate::time::Time;
 use crate::{Filter, Result, Status};
-
-type Rule = fn(&mut Unit, &[Task]) -> Result<u64>;
 
 impl Queue {
     /// Queues every failed task of this kind again; see [`requeue`](Self::requeue). Returns how many.
@@ -18,7 +18,7 @@ impl Queue {
     /// Queues again the failed and cancelled tasks that `filter` selects. Returns how many.
     pub fn requeue_all(&self, filter: &Filter) -> Result<u64> {
         let cutoff = self.cutoff(filter)?;
-        self.sweep(filter, &[Status::Failed, Status::Cancelled], cutoff, submit::requeue, None)
+        self.sweep(filter, &[Status::Failed, Status::Cancelled], cutoff, requeue::requeue, Some(Sort::Cancel))
     }
 
     /// Cancels the live tasks that `filter` selects, and their descendants; see [`cancel`](Self::cancel).
@@ -26,11 +26,13 @@ impl Queue {
     /// submitted meanwhile are left alone.
     pub fn cancel_all(&self, filter: &Filter) -> Result<u64> {
         let (live, cutoff) = ([Status::Queued, Status::Running, Status::Suspended], self.cutoff(filter)?);
+        let cancellation = Cancellation(call_number());
+        let cancel = move |unit: &mut Unit, tasks: &[Task]| cancel::cancel_new(unit, tasks, cancellation);
         // Those that wait go first, or cancelling what they wait for would wake them.
-        let mut cancelled = self.sweep(filter, &[Status::Suspended], cutoff, cancel::cancel_new, Some(Sort::Cancel))?;
+        let mut cancelled = self.sweep(filter, &[Status::Suspended], cutoff, cancel, Some(Sort::Cancel))?;
         // A live task may move to a shelf that a pass has been over.
         loop {
-            match self.sweep(filter, &live, cutoff, cancel::cancel_new, Some(Sort::Cancel))? {
+            match self.sweep(filter, &live, cutoff, cancel, Some(Sort::Cancel))? {
                 0 => return Ok(cancelled),
                 more => cancelled += more,
             }
@@ -64,7 +66,7 @@ impl Queue {
         filter: &Filter,
         statuses: &[Status],
         cutoff: Time,
-        rule: Rule,
+        rule: impl Fn(&mut Unit, &[Task]) -> Result<u64> + Copy + Send + 'static,
         chores: Option<Sort>,
     ) -> Result<u64> {
         let statuses: Vec<_> =

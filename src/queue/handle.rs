@@ -67,6 +67,7 @@ impl<O: DeserializeOwned> TaskHandle<O> {
     fn wait_for(&self, timeout: Option<Duration>) -> Result<O> {
         let ticket = &self.ticket;
         if let Some(node) = ticket.node.upgrade() {
+            node.opener.check()?;
             if node.is_own_thread() {
                 return Err(Error::WouldDeadlock);
             }
@@ -99,6 +100,7 @@ impl Queue {
     /// task of this kind.
     pub fn handle<I, O>(&self, kind: Kind<I, O>, id: TaskId) -> Result<TaskHandle<O>> {
         let node = self.node();
+        node.opener.check()?;
         // The ticket comes first, so that an end between the two is not missed.
         let ticket = node.ticket(id);
         let record = node.read(|unit| query::get(unit, id))?.ok_or(Error::NotFound(id))?;
@@ -130,6 +132,9 @@ impl Queue {
         node.block_until(timeout, || {
             loop {
                 let unheard = quiet.is_some_and(|(_, posted)| node.observers.delivered() < posted);
+                if !node.unconfirmed.is_empty() {
+                    node.take_turn()?;
+                }
                 if unheard || node.pool.outstanding.load(SeqCst) > 0 {
                     return Ok(None);
                 }

@@ -1,20 +1,18 @@
-//! The kinds that a node handles or pulls, and when it rests them.
+//! The kinds that a node handles or pulls.
 
-use super::node::Node;
+use super::rest::Rest;
 use super::{Context, Queue};
-use crate::guard::{self, Shielded};
-use crate::rules::round::RoundEnd;
+use crate::guard::Shielded;
 use crate::task::{Name, RunPolicy};
 use crate::{Failure, Json, Kind, Limit, Outcome};
-use parking_lot::{Mutex, RwLock};
+use parking_lot::RwLock;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::any::Any;
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::SeqCst};
-use std::time::Instant;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 pub(super) type Handler = dyn Fn(&mut Context) -> Result<Outcome<Json>, Failure> + Send + Sync;
 
@@ -22,7 +20,7 @@ impl Queue {
     /// Runs `handler` for each task of this kind, and starts the pool if it is the first. A later
     /// handler for the same kind replaces it.
     ///
-    /// An error or panic fails the attempt. A stored input that does not decode fails the task.
+    /// An error or panic fails the attempt, and so does a stored input that does not decode.
     pub fn register<I, O>(
         &self,
         kind: Kind<I, O>,
@@ -66,7 +64,7 @@ impl Queue {
         O: Serialize,
     {
         let untyped = move |ctx: &mut Context| {
-            let input = ctx.record().input_json().decode().map_err(Failure::permanent)?;
+            let input = ctx.decode_stored(ctx.record().input_json())?;
             Ok(match handler(ctx, input)? {
                 Outcome::Done(output) => {
                     Outcome::Done(Json::encode(&output, Limit::Output).map_err(Failure::permanent)?)
@@ -76,7 +74,7 @@ impl Queue {
         };
         let handler: Arc<Shielded<Handler>> = Arc::new(Shielded::new(Box::new(untyped)));
         let node = self.node();
-        if node.is_open() {
+        if node.opener.check().is_ok() && node.is_open() {
             node.kinds.add(kind.name(), kind.policy, Some(handler));
             // There is no one to return this to, so `health` shows it.
             if let Err(error) = node.start_workers() {
@@ -206,53 +204,5 @@ impl Kinds {
         let handlers: Vec<_> = self.all.write().iter_mut().map(|known| known.handler.take()).collect();
         self.version.fetch_add(1, SeqCst);
         drop(handlers);
-    }
-}
-
-/// Keeps a kind whose every task fails from burning through their attempts.
-#[derive(Default)]
-pub(super) struct Rest {
-    streak: AtomicU32,
-    /// Whether `until` is set, so that the usual case takes no lock.
-    resting: AtomicBool,
-    until: Mutex<Option<Instant>>,
-}
-
-impl Rest {
-    /// Counts the end of a round of this kind: a success, or a task going back to be tried again.
-    #[inline]
-    pub fn note(&self, end: &RoundEnd, node: &Node, kind: &str) {
-        match end {
-            RoundEnd::Done(_) | RoundEnd::Suspend(_) if self.streak.load(SeqCst) != 0 => self.streak.store(0, SeqCst),
-            RoundEnd::Failed(_, Some(_)) | RoundEnd::Interrupted if node.is_open() => self.note_retry(node, kind),
-            _ => {}
-        }
-    }
-
-    fn note_retry(&self, node: &Node, kind: &str) {
-        let (failures, rest) = (node.settings.rest_after, node.settings.rest_for);
-        let counted = |streak: u32| Some((streak + 1) % failures);
-        if self.streak.fetch_update(SeqCst, SeqCst, counted) == Ok(failures - 1) {
-            {
-                let mut until = self.until.lock();
-                *until = Some(node.clock.instant() + rest);
-                self.resting.store(true, SeqCst);
-            }
-            // The dispatcher sets its alarm for the end of the rest.
-            node.threads.dispatcher.ring();
-            guard::warn(format_args!("resting kind {kind:?} for {rest:?} after {failures} failures in a row"));
-        }
-    }
-
-    /// When the rest ends, if there is one now.
-    #[inline]
-    pub fn until(&self, node: &Node) -> Option<Instant> {
-        if !self.resting.load(SeqCst) {
-            return None;
-        }
-        let mut until = self.until.lock();
-        *until = until.filter(|&until| until > node.clock.instant());
-        self.resting.store(until.is_some(), SeqCst);
-        *until
     }
 }

@@ -1,11 +1,11 @@
 //! How a node is doing.
 
 use super::Queue;
-use super::pool::Stop;
+
 use crate::{Error, NodeId, TaskId};
 
 /// One node at one moment; see [`Queue::health`].
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Health {
     /// The id of its lease, if it has handlers or pulls tasks.
@@ -14,12 +14,14 @@ pub struct Health {
     pub closed: bool,
     /// Why its last commit failed, or its threads could not be started. It keeps trying the store.
     pub error: Option<Error>,
-    /// How many workers it has started.
+    /// How many threads its pool has, with the spares that stand in for overdue handlers.
     pub workers: usize,
     /// The tasks whose handlers are running.
     pub running: Vec<TaskId>,
-    /// Those of them that are past their timeout and have not returned.
+    /// Those of them that have not returned 2 s after a timeout, a cancel or a lost lease.
     pub overdue: Vec<TaskId>,
+    /// A task that was running in three crashes. The node claims nothing else until this has run alone.
+    pub alone: Option<TaskId>,
     /// The kinds that it is resting after many failures in a row.
     pub resting: Vec<String>,
     /// Whether its listeners are so far behind that claims and submits are paused.
@@ -30,7 +32,7 @@ impl Health {
     /// Whether there is nothing to look into.
     pub fn is_ok(&self) -> bool {
         let unhindered = self.overdue.is_empty() && self.resting.is_empty() && !self.listeners_behind;
-        unhindered && !self.closed && self.error.is_none()
+        unhindered && self.alone.is_none() && !self.closed && self.error.is_none()
     }
 }
 
@@ -44,13 +46,10 @@ impl Queue {
     /// ```
     pub fn health(&self) -> Health {
         let node = self.node();
-        let (mut running, mut overdue) = (Vec::new(), Vec::new());
-        for desk in &node.pool.desks {
-            if let Some(current) = &desk.state.lock().current {
-                running.push(current.claim.id);
-                overdue.extend(desk.is_raised(Stop::Timeout).then_some(current.claim.id));
-            }
+        if let Err(error) = node.opener.check() {
+            return Health { error: Some(error), ..Health::default() };
         }
+        let alone = node.pool.alone.lock().as_ref().map(|alone| alone.id);
         let resting = node.kinds.with(|kinds| {
             kinds.iter().filter(|known| known.rest.until(node).is_some()).map(|known| known.name.to_string()).collect()
         });
@@ -59,8 +58,9 @@ impl Queue {
             closed: !node.is_open(),
             error: node.trouble(),
             workers: node.threads.workers(),
-            running,
-            overdue,
+            running: node.pool.rounds(|_| true),
+            overdue: node.pool.overdue(),
+            alone,
             resting,
             listeners_behind: node.observers.is_behind(),
         }

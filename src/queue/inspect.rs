@@ -4,7 +4,7 @@ use super::Queue;
 use super::node::Node;
 use crate::rules::{STEP, mail, nodes, query};
 use crate::task::record::{Field, Text};
-use crate::{Counts, Cursor, Error, Filter, Json, Limits, NodeInfo, Page, Result, TaskId, TaskRecord};
+use crate::{Counts, Cursor, Error, Filter, Limits, NodeInfo, Page, Result, TaskId, TaskRecord};
 use serde::de::DeserializeOwned;
 
 impl Queue {
@@ -60,7 +60,7 @@ impl Queue {
 
     /// The messages to a task that no committed round has read, oldest first.
     pub fn unread_messages<T: DeserializeOwned>(&self, id: TaskId) -> Result<Vec<T>> {
-        self.node().read(|unit| mail::unread(unit, id))?.iter().map(Json::decode).collect()
+        self.node().read(|unit| mail::unread(unit, id, u64::MAX))?.iter().map(|(_, message)| message.decode()).collect()
     }
 
     /// Every kind that the store has had a task, a limit or a pause for, by name.
@@ -90,7 +90,7 @@ impl Node {
 
     fn show_live_state(&self, record: &mut TaskRecord) {
         let Some(claim) = record.0.claim().filter(|claim| Some(claim.node) == self.lease()) else { return };
-        if let Some(state) = self.pool.desks.iter().find_map(|desk| desk.live_state(claim)) {
+        if let Some(state) = self.pool.desks().iter().find_map(|desk| desk.live_state(claim)) {
             record.0.set_text(Field::Progress, Text::Here(state));
         }
     }

@@ -1,6 +1,6 @@
 //! The commonest batch job: inputs in, results out, in order.
 
-use super::submit::{Rest, Tickets, encode, next_chunk};
+use super::submit::{Tickets, encode};
 use super::{Queue, TaskHandle};
 use crate::{Error, IntoTask, Kind, Result, Submission};
 use serde::Serialize;
@@ -9,6 +9,8 @@ use std::collections::VecDeque;
 use std::fmt;
 
 const IN_FLIGHT: usize = 4096;
+/// However many may be in flight, a result is yielded after this many inputs have been read.
+const LARGEST_REFILL: usize = 65_536;
 const BYTES_IN_FLIGHT: usize = 32 << 20;
 
 impl Queue {
@@ -86,27 +88,37 @@ impl<O, Inputs: Iterator<Item = Result<Submission>>> Map<O, Inputs> {
     fn refill(&mut self) {
         let node = self.queue.node();
         let Some(inputs) = &mut self.inputs else { return };
-        // A refused input does not end the chunk, or each would cost a commit.
-        let (room, mut refused, mut taken) = (self.most - self.flying.len(), Vec::new(), 0);
-        let mut submissions = inputs.take(room).filter_map(|input| {
-            let place = self.flying.len() + taken;
-            taken += 1;
-            input.and_then(|input| node.advise(input)).map_err(|error| refused.push((place, error))).ok().map(Ok)
+        let room = (self.most - self.flying.len()).min(LARGEST_REFILL);
+        // For each input that is read, its size or why it was refused.
+        let (mut read, mut has_run_out) = (Vec::new(), false);
+        let next_input = || {
+            if self.bytes >= BYTES_IN_FLIGHT {
+                return None;
+            }
+            let input = inputs.next().map(|input| input.and_then(|input| node.advise(input)));
+            has_run_out = input.is_none();
+            let size = input.as_ref()?.as_ref().map(|submission| submission.input.len()).map_err(Error::clone);
+            self.bytes += size.as_ref().unwrap_or(&0);
+            read.push(size);
+            input
+        };
+        let submissions = std::iter::from_fn(next_input).take(room).filter_map(Result::ok);
+        let mut handles = Vec::new();
+        let stored = node.store_in_chunks(submissions, |chunk| {
+            node.store_all(chunk, Tickets::Wanted, |stored, ticket| {
+                handles.extend(ticket.map(|ticket| TaskHandle::new(ticket, stored.is_new)));
+            })
         });
-        let (chunk, end) = next_chunk(&mut submissions, room);
-        let mut sizes = chunk.iter().map(|submission| submission.input.len()).collect::<Vec<_>>().into_iter();
-        let stored = node.store_all(chunk, Tickets::Wanted, |stored, ticket| {
-            let size = sizes.next().unwrap_or(0);
-            self.bytes += size;
-            self.flying.extend(ticket.map(|ticket| (Ok(TaskHandle::new(ticket, stored.is_new)), size)));
-        });
-        if let Err(error) = &stored {
-            self.flying.extend(sizes.map(|_| (Err(error.clone()), 0)));
-        }
-        if (matches!(end, Ok(Rest::None)) && taken < room) || matches!(stored, Err(Error::Closed)) {
+
+        if has_run_out || matches!(stored, Err(Error::Closed)) {
             self.inputs = None;
         }
-        refused.into_iter().for_each(|(place, error)| self.flying.insert(place, (Err(error), 0)));
+        let mut handles = handles.into_iter();
+        let unstored = || stored.clone().err().unwrap_or(Error::Closed);
+        self.flying.extend(read.into_iter().map(|size| match size {
+            Ok(size) => (handles.next().ok_or_else(unstored), size),
+            Err(refusal) => (Err(refusal), 0),
+        }));
     }
 }
 
@@ -118,7 +130,7 @@ impl<O: DeserializeOwned, Inputs: Iterator<Item = Result<Submission>>> Iterator 
             return self.inputs.take().map(|_| Err(Error::WouldDeadlock));
         }
         // Refilling at half empty lets many tasks share a commit.
-        if self.flying.len() <= self.most / 2 && self.bytes < BYTES_IN_FLIGHT {
+        if self.flying.len() <= self.most / 2 && self.bytes <= BYTES_IN_FLIGHT / 2 {
             self.refill();
         }
         let (handle, size) = self.flying.pop_front()?;

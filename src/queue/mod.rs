@@ -22,6 +22,7 @@ mod pool;
 mod pull;
 #[cfg(test)]
 mod resends;
+mod rest;
 mod schedules;
 mod shared;
 mod shutdown;
@@ -53,7 +54,7 @@ use std::sync::{Arc, Weak};
 /// A task queue: one node of a store, with a pool of workers once it has a handler.
 ///
 /// Clones share everything. Dropping the last one shuts the queue down with 5 s of grace; in memory
-/// it first runs the tasks that are due.
+/// it first runs the tasks that are due. A child of `fork` cannot use its parent's queue, and gets errors.
 ///
 /// ```
 /// use taskloom::{Kind, Queue};

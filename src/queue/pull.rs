@@ -1,14 +1,14 @@
 //! Pulling tasks by hand, for programs that own their loop.
 
 use super::Queue;
-use super::handlers::Rest;
 use super::node::Node;
-use crate::rules::claim::{self, Appetite, Claimant, Wanted};
+use super::rest::Rest;
+use crate::rules::claim::{self, Appetite, Claimant};
 use crate::rules::round::{self, Finish, RoundEnd};
 use crate::rules::{Unit, nodes};
 use crate::task::record::Claim;
 use crate::task::{RunPolicy, check_name};
-use crate::{Error, Failure, Json, Kind, Limit, Result, TaskId, TaskRecord, Transition};
+use crate::{Error, Failure, Json, Kind, Limit, Result, StopReason, TaskId, TaskRecord, Transition};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::fmt;
@@ -25,7 +25,7 @@ impl Queue {
     /// Claims the first ready task of this kind, if there is one, for the caller to run.
     ///
     /// Priorities, limits and listeners work as for a pool, and pools may share the kind. Advisors
-    /// do not wrap the work, and no timeout applies. A task whose input does not decode is failed and
+    /// do not wrap the work, and no timeout applies. A task whose input does not decode fails its attempt and is
     /// passed over. After many failures or put-backs in a row there is none until the
     /// [rest](crate::Builder::rest_after) is over.
     ///
@@ -61,7 +61,7 @@ impl Queue {
         let rest = node.pull_kind(kind.name(), kind.policy)?;
         let lender = Arc::new(Lender { node: node.clone(), rest, policy: kind.policy });
         while most > 0 && lender.rest.until(node).is_none() {
-            let (records, again) = node.lend(kind.name(), most)?;
+            let (records, again) = node.lend(kind.name(), &lender.rest, most)?;
             let claimed = records.len();
             // All are on loan before any user code runs, so that a panic in it puts them back.
             let loans: Vec<_> =
@@ -70,7 +70,11 @@ impl Queue {
             for loan in loans {
                 match loan.record.input_json().decode() {
                     Ok(input) => leased.push(Leased { input, loan, output: PhantomData }),
-                    Err(error) => unreadable.push(loan.failed(Failure::permanent(error))),
+                    Err(error) => {
+                        let finish = loan.failed(error.into());
+                        lender.rest.note_unreadable(node, &finish);
+                        unreadable.push(finish);
+                    }
                 }
             }
             // If the store is down the node keeps these ends, and the good tasks must not be lost to that.
@@ -160,11 +164,21 @@ impl<I, O> Leased<I, O> {
         &self.loan.record
     }
 
-    /// Whether the task was cancelled, the node lost its lease, or the queue is shutting down.
+    /// Whether the task was cancelled, the node lost its lease, or a shutdown is asking its rounds to stop.
     pub fn should_stop(&self) -> bool {
-        let claim = self.loan.claim();
-        let stopped = |node: &Node| !node.is_open() || node.lease() != Some(claim.node) || node.pool.is_doomed(claim);
-        self.loan.lender.as_ref().is_none_or(|lender| stopped(&lender.node))
+        self.stop_reason().is_some()
+    }
+
+    /// Which of those it is.
+    pub fn stop_reason(&self) -> Option<StopReason> {
+        let (claim, node) = (self.loan.claim(), &self.loan.lender.as_ref()?.node);
+        if node.pool.is_doomed(claim) {
+            Some(StopReason::Cancelled)
+        } else if node.lease() != Some(claim.node) {
+            Some(StopReason::LeaseLost)
+        } else {
+            node.is_stopping_rounds(node.clock.instant()).then_some(StopReason::Shutdown)
+        }
     }
 
     /// Completes the task, and returns once that is stored.
@@ -235,10 +249,11 @@ impl Loan {
     }
 
     fn close(&mut self, end: RoundEnd) -> Finish {
+        let finish = Finish::new(self.claim(), end);
         if let Some(lender) = self.lender.take() {
-            lender.rest.note(&end, &lender.node, self.record.kind());
+            lender.rest.note(&lender.node, &self.record, &finish);
         }
-        Finish::new(self.claim(), end)
+        finish
     }
 }
 
@@ -254,6 +269,7 @@ impl Drop for Loan {
 
 impl Node {
     fn pull_kind(self: &Arc<Self>, kind: &str, policy: RunPolicy) -> Result<Arc<Rest>> {
+        self.opener.check()?;
         check_name("kind", kind)?;
         if !self.is_open() {
             return Err(Error::Closed);
@@ -266,8 +282,8 @@ impl Node {
     }
 
     /// Claims tasks for a caller. Also says whether there may be more behind tasks that were moved aside.
-    fn lend(self: &Arc<Self>, kind: &'static str, most: usize) -> Result<(Vec<TaskRecord>, bool)> {
-        if self.observers.is_behind() && !self.is_own_thread() {
+    fn lend(self: &Arc<Self>, kind: &'static str, rest: &Arc<Rest>, most: usize) -> Result<(Vec<TaskRecord>, bool)> {
+        if (self.observers.is_behind() || self.pool.is_draining()) && !self.is_own_thread() {
             return Ok((Vec::new(), false));
         }
         if self.pool.has_loans_back() {
@@ -275,8 +291,9 @@ impl Node {
             self.requests.look.store(true, SeqCst);
             self.take_turn()?;
         }
-        let appetite = Appetite {
-            kinds: vec![Wanted { kind: kind.into(), cost: None, runners: None }],
+        let rest = rest.clone();
+        let appetite = move |node: &Node| Appetite {
+            kinds: vec![node.wanted(&kind.into(), &rest)],
             free: most.min(MOST_TASKS),
             ahead: 0,
             time: Duration::ZERO,
@@ -286,7 +303,7 @@ impl Node {
         let node = self.clone();
         let rule = move |unit: &mut Unit| match node.lease() {
             _ if !node.is_open() => Err(Error::Closed),
-            Some(id) if nodes::is_alive(unit, id)? => claim::claim(unit, id, &appetite),
+            Some(id) if nodes::is_alive(unit, id)? => claim::claim(unit, id, &appetite(&node)),
             // The next commit takes a new lease.
             _ => Ok(claim::Claimed { again: true, ..Default::default() }),
         };
@@ -317,9 +334,9 @@ impl Node {
         stored?.map_or(Ok(()), Err)
     }
 
-    /// A shutdown waits for the last loan to end.
+    /// A shutdown waits for the last loan to end, and so does a task that must run alone.
     fn ring_if_stopping(&self) {
-        if !self.is_open() {
+        if !self.is_open() || self.pool.is_draining() {
             self.threads.dispatcher.ring();
         }
     }

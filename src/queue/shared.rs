@@ -13,8 +13,7 @@ use std::marker::PhantomData;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 impl Context {
-    /// The map that all the tasks of this tree share. It goes when the tree is purged, and begins
-    /// empty again if a submit with the root's key starts the root afresh.
+    /// The map that all the tasks of this tree share. It goes when the tree is purged.
     pub fn tree_map<V>(&mut self) -> SharedMap<V> {
         self.open_map(Scope::Tree(self.record().root()))
     }

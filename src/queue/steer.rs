@@ -1,9 +1,11 @@
 //! Steering single tasks and whole kinds, from any node.
 
 use super::Queue;
+use super::access::call_number;
 use super::node::Node;
 use crate::rules::chores::{self, Sort};
-use crate::rules::{Unit, cancel, control, mail, submit};
+use crate::rules::{Unit, cancel, control, mail, requeue};
+use crate::task::record::Cancellation;
 use crate::task::{Name, check_name};
 use crate::{Json, Limit, Limits, Result, Status, TaskId};
 use serde::Serialize;
@@ -15,19 +17,23 @@ impl Queue {
     /// A waiting task ends at once. A claimed one has [`should_stop`](crate::Context::should_stop)
     /// raised, and ends as cancelled whatever its handler returns.
     pub fn cancel(&self, id: TaskId) -> Result<bool> {
+        let cancellation = Cancellation(call_number());
         let live = self.steer(Some(Sort::Cancel), move |unit| {
             let task = unit.named(id)?;
-            cancel::cancel(unit, &[task])
+            cancel::cancel(unit, &[task], Some(cancellation))
         })?;
         Ok(live > 0)
     }
 
     /// Queues a failed or cancelled task again, with all its attempts, to go on from its last commit.
-    /// One that was cancelled while it was suspended goes back to that wait. Says whether it was one.
+    /// Says whether it was one.
+    ///
+    /// It undoes a cancel: the task goes back to its wait, or to the time of its first run if that is still
+    /// ahead, and the descendants that were cancelled with it come back too.
     pub fn requeue(&self, id: TaskId) -> Result<bool> {
-        let requeued = self.steer(None, move |unit| {
+        let requeued = self.steer(Some(Sort::Cancel), move |unit| {
             let task = unit.named(id)?;
-            submit::requeue(unit, &[task])
+            requeue::requeue(unit, &[task])
         })?;
         Ok(requeued > 0)
     }

@@ -2,19 +2,15 @@
 
 use super::node::{Node, Ticket};
 use super::{Queue, TaskHandle};
+use crate::chunks::{self, ChunkSize};
 use crate::rules::query;
 use crate::rules::submit::{self, Stored};
 use crate::{Error, IntoTask, NewTask, Result, Submission, Submitted};
 use serde::Serialize;
 use std::fmt;
 use std::sync::Arc;
-use std::thread;
-use std::time::{Duration, Instant};
 
-/// A chunk is stored when it has this many tasks or bytes, or when its iterator is this slow.
-const CHUNK_TASKS: usize = 4096;
-const CHUNK_BYTES: usize = 4 << 20;
-const CHUNK_TIME: Duration = Duration::from_millis(100);
+const CHUNK: ChunkSize = ChunkSize { items: 4096, bytes: 4 << 20 };
 
 impl Queue {
     /// Stores a task, as firmly as the queue's [`Durability`](crate::Durability) says, and returns a handle for it.
@@ -45,7 +41,7 @@ impl Queue {
     ///
     /// It stops at the first error, with [`Error::Batch`]: all the tasks before a bad one are stored.
     /// Give the tasks keys, and running the batch again does just what is left. The iterator is read on
-    /// this thread, while another may be storing the chunk before.
+    /// this thread while another stores, so what it has yielded is stored within about 100 ms even if it then blocks.
     ///
     /// ```
     /// # use taskloom::{Kind, Queue};
@@ -63,88 +59,23 @@ impl Queue {
         tasks: impl IntoIterator<Item = impl IntoTask<I, O>>,
     ) -> Result<Submitted> {
         let node = self.node();
-        let mut submissions = tasks.into_iter().map(|task| node.advise(encode(task)?));
-        let mut read = || next_chunk(&mut submissions, CHUNK_TASKS);
-        let mut submitted = Submitted::default();
-        let mut store = |(chunk, rest): Chunk| {
-            let stored = node.store_all(chunk, Tickets::None, |stored, _| {
+        let (mut submitted, mut read) = (Submitted::default(), Ok(()));
+        let submissions = tasks.into_iter().map(|task| node.advise(encode(task)?));
+        let submissions = submissions.map_while(|submission| submission.map_err(|error| read = Err(error)).ok());
+        let stored = node.store_in_chunks(submissions, |chunk| {
+            node.store_all(chunk, Tickets::None, |stored, _| {
                 *if stored.is_new { &mut submitted.new } else { &mut submitted.existing } += 1;
-            });
-            match stored.and(rest) {
-                Ok(Rest::Ready | Rest::Slow) => None,
-                Ok(Rest::None) => Some(Ok(submitted)),
-                Err(error) => Some(Err(Error::Batch { stored: submitted.total(), source: Arc::new(error) })),
-            }
-        };
-        // Another thread would not have the rights of the queue's own, nor drive a test queue.
-        let may_overlap = !node.is_own_thread() && !node.clock.is_manual();
-        loop {
-            let end = match read() {
-                chunk @ (_, Ok(Rest::Ready)) if may_overlap => store_while_reading(chunk, &mut read, &mut store),
-                chunk => store(chunk),
-            };
-            if let Some(end) = end {
-                return end;
-            }
+            })
+        });
+        match stored.and(read) {
+            Ok(()) => Ok(submitted),
+            Err(error) => Err(Error::Batch { stored: submitted.total(), source: Arc::new(error) }),
         }
     }
-}
-
-/// Stores each chunk on another thread while this one reads the next, until the iterator ends or slows
-/// down, or `store` gives a value.
-fn store_while_reading<T: Send>(
-    first: Chunk,
-    mut read: impl FnMut() -> Chunk,
-    mut store: impl FnMut(Chunk) -> Option<T> + Send,
-) -> Option<T> {
-    let mut next = Some(first);
-    let end = thread::scope(|scope| {
-        let (sender, chunks) = crossbeam_channel::bounded(0);
-        let storer = thread::Builder::new().name("taskloom-submitter".into());
-        let storer = storer.spawn_scoped(scope, || chunks.into_iter().find_map(&mut store)).ok()?;
-        while let Some(chunk) = next.take() {
-            let more = matches!(chunk.1, Ok(Rest::Ready));
-            next = (sender.send(chunk).is_ok() && more).then(&mut read);
-        }
-        drop(sender);
-        storer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-    });
-    // A chunk is left only if there was no thread to be had.
-    end.or_else(|| store(next?))
 }
 
 pub(super) fn encode<I: Serialize, O>(task: impl IntoTask<I, O>) -> Result<Submission> {
     task.into_task().map_err(|error| Error::Input(error.into()))?.encode()
-}
-
-/// Whether an iterator may have more.
-pub(super) enum Rest {
-    /// The chunk was full before its time was up.
-    Ready,
-    Slow,
-    None,
-}
-
-/// Submissions, and what came after the last.
-type Chunk = (Vec<Submission>, Result<Rest>);
-
-pub(super) fn next_chunk(submissions: &mut impl Iterator<Item = Result<Submission>>, most: usize) -> Chunk {
-    let (mut chunk, mut bytes, began) = (Vec::with_capacity(submissions.size_hint().0.min(most)), 0, Instant::now());
-    while chunk.len() < most && bytes < CHUNK_BYTES {
-        match submissions.next() {
-            Some(Ok(submission)) => {
-                bytes += submission.input.len();
-                chunk.push(submission);
-            }
-            Some(Err(error)) => return (chunk, Err(error)),
-            None => return (chunk, Ok(Rest::None)),
-        }
-        // The clock costs as much as a small task, so a fast iterator is timed less and less often.
-        if (chunk.len() < 64 || chunk.len().is_multiple_of(64)) && began.elapsed() > CHUNK_TIME {
-            return (chunk, Ok(Rest::Slow));
-        }
-    }
-    (chunk, Ok(Rest::Ready))
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -154,6 +85,25 @@ pub(super) enum Tickets {
 }
 
 impl Node {
+    /// Calls `store` with each chunk of the submissions, perhaps on another thread, until it fails.
+    pub(super) fn store_in_chunks(
+        &self,
+        submissions: impl Iterator<Item = Submission>,
+        mut store: impl FnMut(Vec<Submission>) -> Result<()> + Send,
+    ) -> Result<()> {
+        let sized = submissions.map(|submission| {
+            let bytes = submission.input.len();
+            (submission, bytes)
+        });
+        if self.clock.is_manual() {
+            chunks::store_inline(sized, CHUNK, store)
+        } else if self.is_own_thread() {
+            chunks::store_in_background(sized, CHUNK, |chunk| self.as_own_thread(|| store(chunk)))
+        } else {
+            chunks::store_in_background(sized, CHUNK, store)
+        }
+    }
+
     /// Stores all of `batch`, waiting for room where it must, and tells `each` of every task in order.
     pub(super) fn store_all(
         self: &Arc<Self>,

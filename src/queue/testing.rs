@@ -91,7 +91,7 @@ pub(super) fn run_due(node: &Arc<Node>) -> bool {
         return false;
     }
     let _one_driver = node.threads.driver.lock();
-    let (mut worker, before) = (Worker::new(node, 0), node.pulse.count());
+    let (mut worker, before) = (None, node.pulse.count());
     node.as_own_thread(|| {
         loop {
             let seen = node.pulse.count();
@@ -101,7 +101,7 @@ pub(super) fn run_due(node: &Arc<Node>) -> bool {
             let _ = node.fire_schedules();
             if let Ok(pass) = node.pool.passes.try_recv() {
                 while let Some((job, _)) = pass.next() {
-                    worker.work(node, job, node.clock.instant());
+                    worker.get_or_insert_with(|| Worker::new(node, 0)).work(node, job, node.clock.instant());
                 }
             } else if node.pulse.count() == seen && node.alarm().is_none_or(|alarm| alarm > node.clock.instant()) {
                 return seen != before;

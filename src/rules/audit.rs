@@ -37,7 +37,7 @@ pub(crate) fn leftovers(unit: &mut Unit) -> Result<Vec<Key>> {
     use Space::*;
     let mut left = Vec::new();
     let of_tasks = [Chore, Stop, Group, Line, Children, Place, Listing, Text, Owned];
-    for space in of_tasks.into_iter().chain([Firing, Schedule, ScheduledTask, Shared, Node, Feed]) {
+    for space in of_tasks.into_iter().chain([Firing, Schedule, ScheduledTask, Shared, Node, NodeStatus, Feed]) {
         left.extend(all::<()>(unit, space)?.into_iter().map(|(key, ())| key));
     }
     Ok(left)
@@ -56,7 +56,9 @@ fn indexes(unit: &mut Unit, records: &Records) -> Result<()> {
     }
     for record in records.values() {
         let family = record.more().lineage.map(|lineage| keys::children(lineage.parent));
-        let prefixes = [Place::of(record).prefix(record), keys::listing(&record.kind)].into_iter().chain(family);
+        let place = Place::of(record);
+        expected.push((place.prefix(record), place.seq(record).0, record.id));
+        let prefixes = [keys::listing(&record.kind)].into_iter().chain(family);
         expected.extend(prefixes.map(|prefix| (prefix, record.seq.0, record.id)));
     }
     stored.sort();
@@ -93,7 +95,7 @@ fn belongings(unit: &mut Unit, records: &Records, chores: &[Chore]) -> Result<()
     for (&id, record) in records {
         let more = record.more();
         texts.extend(record.texts().filter(|(_, text)| text.here().is_none()).map(|(field, _)| keys::text(id, field)));
-        mail.extend((more.mail.read..more.mail.sent).map(|number| keys::owned(id, Owned::Mail).number(number)));
+        mail.extend((more.mail.read..more.mail.sent).map(|_| id));
         if more.cancelling {
             let claim = record.claim().expect("a cancel waits only for a claimed task");
             stops.insert(keys::stops(claim.node).number(id.0), claim.number);
@@ -116,7 +118,7 @@ fn belongings(unit: &mut Unit, records: &Records, chores: &[Chore]) -> Result<()
             None => assert!(is_being_purged(chores, id), "{key:?} has no task"),
         }
         if records.contains_key(&id) && key.starts_with(&keys::owned(id, Owned::Mail)) {
-            stored_mail.push(key);
+            stored_mail.push(id);
         }
     }
     assert_eq!(stored_mail, mail, "mail is lost or left over");
@@ -160,6 +162,11 @@ fn waits(unit: &mut Unit, records: &Records, chores: &[Chore]) -> Result<()> {
         }
     }
     for record in records.values().filter(|record| matches!(record.phase, Phase::Suspended(_))) {
+        if record.more().comeback.is_some() {
+            let is_restored = |chore: &Chore| matches!(chore, Chore::Restore(restore) if restore.parent == record.id);
+            assert!(chores.iter().any(is_restored), "nothing will resume {record:?}");
+            continue;
+        }
         let (more, wait) = (record.more(), record.more().wait.expect("a suspended task has a wait"));
         let waits = match wait.on {
             WaitOn::Children => more.open_children > 0,

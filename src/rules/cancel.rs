@@ -9,11 +9,11 @@ use super::unit::Task;
 use super::{Unit, keys, life, query};
 use crate::store::Walk;
 use crate::task::Ending;
-use crate::task::record::{Claim, Seq};
+use crate::task::record::{Cancellation, Claim, Comeback, End, Seq};
 use crate::{NodeId, Result, TaskId};
 
 /// Cancels the live among these tasks, and leaves chores for their descendants. Returns how many were live.
-pub(crate) fn cancel(unit: &mut Unit, tasks: &[Task]) -> Result<u64> {
+pub(crate) fn cancel(unit: &mut Unit, tasks: &[Task], cancellation: Option<Cancellation>) -> Result<u64> {
     // Children that come later belong to a task that has been queued again since.
     let any_children = tasks.iter().any(|&task| unit[task].more().has_children);
     let before = Seq(if any_children { unit.reserve(1)? } else { 0 });
@@ -21,8 +21,19 @@ pub(crate) fn cancel(unit: &mut Unit, tasks: &[Task]) -> Result<u64> {
     let mut live = 0;
     for &task in tasks {
         let (id, more) = (unit[task].id, unit[task].more());
-        let in_open_tree = more.lineage.is_some() || more.open_descendants > 0;
-        if more.has_children && in_open_tree {
+        let in_open_tree = more.lineage.is_some() || more.open_descendants > 0 || more.comeback.is_some();
+        let reaches_children = more.has_children && in_open_tree;
+        // A task that is not back from an earlier cancel stays with that one, as its descendants do.
+        let is_cancelled = match more.comeback {
+            Some(comeback) => comeback == Comeback::AfterDescendants,
+            None => more.cancelling || unit[task].end() == Some(End::Cancelled),
+        };
+        let is_undoable = more.has_children || more.lineage.is_some();
+        if is_undoable && !is_cancelled && (reaches_children || unit[task].end().is_none()) {
+            unit[task].more_mut().cancellation = cancellation;
+        }
+        if reaches_children {
+            chores::drop_restore(unit, id, unit[task].depth());
             chores::add(unit, &Chore::Cancel { parent: id, after: Seq(0), before })?;
         }
         if unit[task].end().is_some() {
@@ -33,6 +44,7 @@ pub(crate) fn cancel(unit: &mut Unit, tasks: &[Task]) -> Result<u64> {
             None => life::end(unit, task, Ending::Cancelled)?,
             Some(claim) => {
                 unit[task].more_mut().cancelling = true;
+                unit[task].more_mut().comeback = None;
                 unit.cells.put(keys::stops(claim.node).number(id.0), &claim.number)?;
                 unit.effects.stops.push(claim);
             }
@@ -50,7 +62,8 @@ pub(super) fn sweep(unit: &mut Unit, parent: TaskId, after: Seq, before: Seq, li
     if let Some(&last) = children.last().filter(|_| found == limit || children.len() < found) {
         chores::add(unit, &Chore::Cancel { parent, after: unit[last].seq, before })?;
     }
-    cancel(unit, &children).map(|_| children.len())
+    let cancellation = unit.find(parent)?.and_then(|parent| unit[parent].more().cancellation);
+    cancel(unit, &children, cancellation).map(|_| children.len())
 }
 
 /// The claims of `node` that a cancel is waiting for.
@@ -60,7 +73,9 @@ pub(crate) fn stops(unit: &mut Unit, node: NodeId) -> Result<Vec<Claim>> {
 }
 
 /// Like [`cancel`], but passes over the claimed tasks that a cancel is already waiting for.
-pub(crate) fn cancel_new(unit: &mut Unit, tasks: &[Task]) -> Result<u64> {
-    let tasks: Vec<_> = tasks.iter().copied().filter(|&task| !unit[task].more().cancelling).collect();
-    cancel(unit, &tasks)
+pub(crate) fn cancel_new(unit: &mut Unit, tasks: &[Task], cancellation: Cancellation) -> Result<u64> {
+    let is_new =
+        |&task: &Task| !unit[task].more().cancelling || unit[task].more().comeback == Some(Comeback::AfterRound);
+    let tasks: Vec<_> = tasks.iter().copied().filter(is_new).collect();
+    cancel(unit, &tasks, Some(cancellation))
 }

@@ -2,6 +2,7 @@
 
 use super::nodes::Blame;
 use super::purge::Removal;
+use super::requeue::{self, Restore};
 use super::{STEP, Unit, cancel, groups, nodes, purge, schedules, timers, wait};
 use crate::store::{Key, Space, Walk};
 use crate::task::Name;
@@ -27,11 +28,14 @@ pub(super) enum Chore {
     Purge(TaskId, Removal, Option<Vec<u8>>),
     /// Work out the next times of the schedules after this name again, as the clock was set back.
     Reschedule(Name),
+    /// Bring back the children that were cancelled with a task that has been queued again.
+    Restore(Restore),
 }
 
 /// Which chores to do. The numbers are part of the storage format, and the order in which they are done.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Sort {
+    /// Cancels, and the requeues that undo them.
     Cancel = 0,
     TellWatchers = 1,
     Recover = 2,
@@ -55,6 +59,7 @@ pub(super) fn add(unit: &mut Unit, chore: &Chore) -> Result<()> {
         Chore::Rewind(_) => Sort::Rewind.prefix(),
         Chore::Reschedule(_) => Sort::Rewind.prefix().byte(0),
         Chore::Purge(id, ..) => purge_key(*id),
+        Chore::Restore(restore) => restore_key(restore.parent, restore.depth),
     };
     unit.effects.chores = true;
     unit.cells.put(key, chore)
@@ -65,6 +70,16 @@ pub(super) fn take_purge(unit: &mut Unit, id: TaskId) -> Result<Option<Chore>> {
     let chore = unit.cells.get(purge_key(id))?;
     unit.cells.delete(purge_key(id));
     Ok(chore)
+}
+
+/// Gives up bringing back this task's children, if that is under way.
+pub(super) fn drop_restore(unit: &mut Unit, id: TaskId, depth: u32) {
+    unit.cells.delete(restore_key(id, depth));
+}
+
+/// After every cancel, which it may be undoing, and deepest first.
+fn restore_key(id: TaskId, depth: u32) -> Key {
+    Sort::Cancel.prefix().number(u64::MAX).number((!depth).into()).number(id.0)
 }
 
 fn purge_key(id: TaskId) -> Key {
@@ -87,6 +102,7 @@ pub(crate) fn step(unit: &mut Unit, sort: Option<Sort>) -> Result<bool> {
             Chore::Recover(node, blame) => nodes::recover(unit, node, blame, budget)?,
             Chore::Regroup(kind, from) => groups::regroup(unit, &kind, &from)?,
             Chore::Refile(kind, after) => groups::refile(unit, &kind, after.as_deref(), budget)?,
+            Chore::Restore(restore) => requeue::restore(unit, restore, budget)?,
             Chore::Rewind(after) => timers::rewind(unit, after.as_deref(), budget)?,
             Chore::Reschedule(after) => schedules::rewind(unit, &after, budget)?,
             Chore::Purge(id, removal, from) => purge::remove_below(unit, id, removal, from, budget)?,

@@ -2,16 +2,15 @@
 
 use super::allowance::Allowance;
 use super::groups::{self, Gate};
+use super::isolation::{self, Admission, must_run_alone};
 use super::merge::Merge;
 use super::place::Shelf;
-use super::{Transition, Unit, keys, nodes};
+use super::{STEP, Task, Transition, Unit, keys};
 use crate::task::Name;
-use crate::task::record::Phase;
+use crate::task::record::{Phase, Timer};
 use crate::{NodeId, Result, TaskId, TaskRecord};
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::time::Duration;
-
-/// After this many crashes a task runs alone on its node.
-pub(super) const CRASHES_TO_ISOLATE: u8 = 3;
 
 /// What a claimant can take.
 #[derive(Debug)]
@@ -26,7 +25,7 @@ pub(crate) struct Appetite {
     pub claimant: Claimant,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Wanted {
     pub kind: Name,
     /// How long its rounds take. Until that is known, none is claimed ahead.
@@ -34,6 +33,10 @@ pub(crate) struct Wanted {
     /// The most rounds of it that the pool runs at once with what it holds now. `None` if callers on this
     /// node pull it by hand, since they may run all that they hold.
     pub runners: Option<usize>,
+    /// Tasks that this node leaves to others for now.
+    pub pass_by: FxHashSet<TaskId>,
+    /// The groups that this node is resting, each with how much longer.
+    pub resting: FxHashMap<Name, Duration>,
 }
 
 impl Wanted {
@@ -56,7 +59,7 @@ pub(crate) struct Claimed {
     pub tasks: Vec<(usize, TaskRecord)>,
     /// The indexes of the kinds that have more tasks here than free slots, with how many may run at once.
     pub slots: Vec<(usize, usize)>,
-    /// The one task must have the node to itself.
+    /// The last task must have the node to itself.
     pub alone: bool,
     /// The indexes of the kinds that have nothing more to give until they are stirred or a timer is due.
     pub dry: Vec<usize>,
@@ -91,27 +94,29 @@ impl Seats {
 pub(crate) fn claim(unit: &mut Unit, node: NodeId, appetite: &Appetite) -> Result<Claimed> {
     groups::fill_slots(unit)?;
     let allowances = Allowance::all(unit, node, appetite)?;
-    let Picks { picked, dry } = pick(unit, appetite, &allowances)?;
-    let candidates = unit.indexed(picked.iter().map(|&(_, id)| id))?;
+    let Some(Choice { picks: Picks { picked, dry }, candidates, admission }) =
+        choose(unit, node, appetite, &allowances)?
+    else {
+        return Ok(Claimed { again: true, ..Claimed::default() });
+    };
     let mut claimed = Claimed { dry, ..Claimed::default() };
     let controls = picked.iter().map(|&(kind, _)| &allowances[kind].control);
     let mut gate = Gate::open(unit, candidates.iter().copied().zip(controls))?;
     let (mut kinds, mut taken) = (Vec::with_capacity(picked.len()), Vec::with_capacity(picked.len()));
     let (mut seats, mut counts, mut bytes) = (Seats::new(appetite, &allowances), vec![0; allowances.len()], 0);
     for (&(kind, _), task) in picked.iter().zip(candidates) {
-        let (crashes, ahead) = (unit[task].more().crashes, seats.open_to(kind) == 0);
-        let isolated = crashes >= CRASHES_TO_ISOLATE;
+        let is_ahead = seats.open_to(kind) == 0;
+        let isolated = must_run_alone(&unit[task]);
         let weight = unit[task].weight();
+        let must_start_at_once = unit[task].more().crashes > 0;
+        let is_bounded = is_ahead || (appetite.claimant == Claimant::Caller && !taken.is_empty());
+        let is_too_large = is_bounded && bytes + weight > appetite.bytes;
+        let is_too_late = isolated && admission == Admission::First && !taken.is_empty();
         // What cannot be taken stays first in line, so nothing behind it is taken either.
-        if claimed.alone
-            || (ahead && crashes > 0)
-            || (bytes + weight > appetite.bytes
-                && (ahead || (appetite.claimant == Claimant::Caller && !taken.is_empty())))
-            || (isolated && !(taken.is_empty() && has_node_to_itself(unit, node, appetite)?))
-        {
+        if claimed.alone || (is_ahead && must_start_at_once) || is_too_large || is_too_late {
             claimed.dry.clear();
-            // Its kind has no slot left, so another claim passes it by.
-            claimed.again |= ahead && seats.free > 0;
+            // With workers free, another claim may get past it.
+            claimed.again |= (is_ahead || is_too_late) && seats.free > 0;
             break;
         }
         if !gate.admits(unit, task, &allowances[kind].control)? {
@@ -119,6 +124,9 @@ pub(crate) fn claim(unit: &mut Unit, node: NodeId, appetite: &Appetite) -> Resul
             claimed.dry.retain(|&dry| dry != kind);
             claimed.again = true;
             continue;
+        }
+        if isolated && admission == Admission::Anywhere {
+            isolation::note_draining(unit, node, unit[task].id)?;
         }
         let now = unit.now;
         let record = &mut unit[task];
@@ -142,6 +150,62 @@ pub(crate) fn claim(unit: &mut Unit, node: NodeId, appetite: &Appetite) -> Resul
     Ok(claimed)
 }
 
+struct Choice {
+    picks: Picks,
+    /// The records of the picked tasks.
+    candidates: Vec<Task>,
+    admission: Admission,
+}
+
+/// Picks again and again until no task is among the picks that this node may not take. Returns `None` if
+/// it has set a step's worth of tasks aside on the way.
+fn choose(unit: &mut Unit, node: NodeId, appetite: &Appetite, allowances: &[Allowance]) -> Result<Option<Choice>> {
+    let mut isolated_elsewhere = FxHashSet::default();
+    let mut set_aside = 0;
+    while set_aside < STEP {
+        let picks = pick(unit, appetite, allowances, &isolated_elsewhere)?;
+        let candidates = unit.indexed(picks.picked.iter().map(|&(_, id)| id))?;
+
+        let mut each = picks.picked.iter().map(|&(kind, _)| &appetite.kinds[kind]).zip(&candidates);
+        if let Some((wanted, &task)) = each.find(|&(wanted, &task)| rest_left(unit, wanted, task).is_some()) {
+            set_aside += set_resting_groups_aside(unit, wanted, task)?;
+            continue;
+        }
+
+        let isolated = candidates.iter().filter(|&&task| must_run_alone(&unit[task]));
+        let isolated: Vec<_> = isolated.map(|&task| unit[task].id).collect();
+        // A caller may always have something in hand, so waiting for it to have nothing could be for ever.
+        let admission = match appetite.claimant {
+            Claimant::Pool { .. } if !isolated.is_empty() => isolation::admission(unit, node)?,
+            _ => Admission::First,
+        };
+        if admission != Admission::Nowhere {
+            return Ok(Some(Choice { picks, candidates, admission }));
+        }
+        isolated_elsewhere.extend(isolated);
+    }
+    Ok(None)
+}
+
+#[inline]
+fn rest_left(unit: &Unit, wanted: &Wanted, task: Task) -> Option<Duration> {
+    wanted.resting.get(unit[task].more().group.as_ref()?).copied()
+}
+
+/// Has `met`, and the like among the kind's first ready tasks, wait until their groups' rests are over.
+/// Returns how many.
+fn set_resting_groups_aside(unit: &mut Unit, wanted: &Wanted, met: Task) -> Result<usize> {
+    let first = Merge::open(unit, vec![keys::shelf(&wanted.kind, Shelf::Ready)])?.take(unit, STEP)?;
+    let mut count = 0;
+    for task in unit.indexed(first.into_iter().map(|(id, _)| id))?.into_iter().chain([met]) {
+        if let Some(rest) = rest_left(unit, wanted, task) {
+            unit[task].phase = Phase::Throttled(Timer::after(unit.now, rest));
+            count += 1;
+        }
+    }
+    Ok(count)
+}
+
 struct Picks {
     /// Each with the index of its kind.
     picked: Vec<(usize, TaskId)>,
@@ -149,22 +213,26 @@ struct Picks {
 }
 
 /// The first ready tasks that fit the appetite.
-fn pick(unit: &mut Unit, appetite: &Appetite, allowances: &[Allowance]) -> Result<Picks> {
+fn pick(unit: &mut Unit, appetite: &Appetite, allowances: &[Allowance], pass_by: &FxHashSet<TaskId>) -> Result<Picks> {
     let shelves = appetite.kinds.iter().map(|wanted| keys::shelf(&wanted.kind, Shelf::Ready));
     let mut ready = Merge::open(unit, shelves.collect())?;
     let mut left: Vec<_> = allowances.iter().map(|allowance| allowance.tasks).collect();
     let (mut seats, mut time, mut ahead) = (Seats::new(appetite, allowances), appetite.time, appetite.ahead);
     let (mut picked, mut unsated) = (Vec::new(), None);
+    let mut has_passed_by = vec![false; left.len()];
     while unsated.is_none()
         && let Some((kind, run)) = ready.next(unit)?
     {
         let wanted = &appetite.kinds[kind];
-        let allowed = run.len.min(left[kind]) as usize;
+        let ids = || run.ids().filter(|id| !wanted.pass_by.contains(id) && !pass_by.contains(id));
+        let available = if wanted.pass_by.is_empty() && pass_by.is_empty() { run.len } else { ids().count() as u64 };
+        has_passed_by[kind] |= available < run.len;
+        let allowed = available.min(left[kind]) as usize;
         let seated = seats.take(kind, allowed);
         // What is claimed ahead may go back, and has then spent its rate for nothing.
         let rounds = if allowances[kind].control.limits.has_slow_rate() { 0 } else { wanted.rounds_in(time) };
         let queued = (allowed - seated).min(ahead).min(rounds);
-        picked.extend(run.ids().take(seated + queued).map(|id| (kind, id)));
+        picked.extend(ids().take(seated + queued).map(|id| (kind, id)));
         (ahead, time) = (ahead - queued, time.saturating_sub(wanted.cost.unwrap_or_default() * queued as u32));
         left[kind] -= (seated + queued) as u64;
         if seated + queued < allowed && seats.free == 0 {
@@ -173,11 +241,7 @@ fn pick(unit: &mut Unit, appetite: &Appetite, allowances: &[Allowance]) -> Resul
             ready.close(kind);
         }
     }
-    let dry = (0..left.len()).filter(|&kind| Some(kind) != unsated && !ready.has_more(kind)).collect();
+    let has_more = |kind| Some(kind) == unsated || ready.has_more(kind) || has_passed_by[kind];
+    let dry = (0..left.len()).filter(|&kind| !has_more(kind)).collect();
     Ok(Picks { picked, dry })
-}
-
-fn has_node_to_itself(unit: &mut Unit, node: NodeId, appetite: &Appetite) -> Result<bool> {
-    // A caller may always have something in hand, and waiting for it to have nothing could be for ever.
-    Ok(appetite.claimant == Claimant::Caller || nodes::holding(unit, node)? == 0)
 }

@@ -41,6 +41,10 @@ pub(crate) struct Effects {
     pub heard: Option<Vec<(Transition, TaskRecord)>>,
     pub ended: Vec<(TaskId, Ending)>,
     pub failed: Vec<(TaskId, Name, Arc<Report>)>,
+    /// Tasks whose handlers have left messages of another type unread for the first time, with how many.
+    pub mail_left: Vec<(TaskId, usize)>,
+    /// What the unit adds to the text of all ended tasks, in bytes.
+    pub ended_bytes: i64,
     pub claimed: Vec<Claim>,
     /// Claims whose holders are to stop.
     pub stops: Vec<Claim>,

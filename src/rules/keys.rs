@@ -18,6 +18,8 @@ pub(super) enum Mark {
     Feed = 8,
     /// The key of the lock after which the next sweep begins.
     SweptLock = 9,
+    /// The claim for which a busy node is finishing its other tasks, so that this one can run alone.
+    Draining = 10,
 }
 
 /// What a task owns besides its record.
@@ -31,6 +33,8 @@ pub(super) enum Owned {
     Map = 3,
     OpenStamps = 4,
     Receipts = 5,
+    /// Followed by a number. It shows that the user's transaction with that submit has committed.
+    Submits = 6,
 }
 
 pub(super) fn mark(mark: Mark) -> Key {
@@ -124,6 +128,10 @@ pub(super) fn lock(name: &str) -> Key {
 
 pub(super) fn node(node: NodeId) -> Key {
     Key::new(Space::Node).number(node.0)
+}
+
+pub(super) fn node_status(node: NodeId) -> Key {
+    Key::new(Space::NodeStatus).number(node.0)
 }
 
 pub(super) fn text(id: TaskId, field: Field) -> Key {

@@ -2,7 +2,7 @@
 
 use super::unit::Task;
 use super::{Transition, Unit, control, groups, keys, wait};
-use crate::task::record::{End, Field, Phase, Text};
+use crate::task::record::{End, Field, Phase, Text, Timer};
 use crate::task::{Ending, FailedAttempt};
 use crate::{Json, NodeId, Report, Result};
 
@@ -15,6 +15,9 @@ pub(super) fn enqueue(unit: &mut Unit, task: Task) -> Result<()> {
     unit[task].phase = if more.group.is_none() || more.slot.is_some() {
         Phase::Ready
     } else if control::of(unit, task)?.limits.keeps_groups_in_order() {
+        if unit[task].more().rejoined.is_some() {
+            unit[task].more_mut().rejoined = None;
+        }
         Phase::Held(0)
     } else {
         Phase::Held(unit[task].priority)
@@ -30,21 +33,47 @@ pub(super) fn free_slot(unit: &mut Unit, task: Task) {
     }
 }
 
-/// Ends a live task, and wakes those that were waiting for it.
-pub(super) fn end(unit: &mut Unit, task: Task, ending: Ending) -> Result<()> {
-    let (id, now) = (unit[task].id, unit.now);
+/// Takes the time that the task was kept to, and returns it if it is still ahead.
+#[inline]
+pub(super) fn take_time_ahead(unit: &mut Unit, task: Task) -> Option<Timer> {
+    let timer = unit[task].more().not_before?.rewound(unit.now);
+    unit[task].more_mut().not_before = None;
+    Some(timer).filter(|timer| timer.due > unit.now)
+}
+
+/// Stops asking the task's holder to stop, if a cancel was waiting for it.
+#[inline]
+pub(super) fn withdraw_stop(unit: &mut Unit, task: Task) {
     if unit[task].more().cancelling
         && let Some(claim) = unit[task].claim()
     {
-        unit.cells.delete(keys::stops(claim.node).number(id.0));
+        unit.cells.delete(keys::stops(claim.node).number(claim.id.0));
         unit[task].more_mut().cancelling = false;
     }
-    free_slot(unit, task);
-    if let Phase::Suspended(timer) = unit[task].phase
-        && let Some(wait) = &mut unit[task].more_mut().wait
-    {
-        wait.cut_short = Some(timer);
+}
+
+/// Keeps what the task was waiting for as it ends, so that a requeue can go back to it.
+#[inline]
+fn remember_wait(unit: &mut Unit, task: Task) {
+    if unit[task].more().comeback.is_some() {
+        // It never got back to what was kept at its last end.
+        unit[task].more_mut().comeback = None;
+        return;
     }
+    match unit[task].phase {
+        Phase::Scheduled(timer) => unit[task].more_mut().not_before = Some(timer),
+        Phase::Suspended(timer) => unit[task].more_mut().wait.iter_mut().for_each(|wait| wait.cut_short = Some(timer)),
+        // A requeue restores its attempts, so a back-off does not outlast this.
+        _ => _ = take_time_ahead(unit, task),
+    }
+}
+
+/// Ends a live task, and wakes those that were waiting for it.
+pub(super) fn end(unit: &mut Unit, task: Task, ending: Ending) -> Result<()> {
+    let (id, now) = (unit[task].id, unit.now);
+    withdraw_stop(unit, task);
+    free_slot(unit, task);
+    remember_wait(unit, task);
     let end = match &ending {
         Ending::Completed(output) => {
             unit[task].output = Some(Text::Here(output.clone()));
@@ -71,15 +100,11 @@ pub(super) fn end(unit: &mut Unit, task: Task, ending: Ending) -> Result<()> {
 /// a task whose tree is being purged cannot.
 pub(super) fn revive(unit: &mut Unit, task: Task) -> Result<bool> {
     // A root that is younger than the task has only inherited the id of the task's own.
-    if !matches!(unit[task].end(), Some(End::Failed | End::Cancelled))
-        || unit.find(unit[task].root())?.is_none_or(|root| unit[root].seq > unit[task].seq)
-    {
+    if !unit[task].can_requeue() || unit.find(unit[task].root())?.is_none_or(|root| unit[root].seq > unit[task].seq) {
         return Ok(false);
     }
     count_open(unit, task, 1)?;
-    if let Some(more) = &mut unit[task].more {
-        (more.attempts, more.crashes) = (0, 0);
-    }
+    note_progress(unit, task);
     Ok(true)
 }
 
@@ -103,6 +128,15 @@ pub(super) fn fetch_ancestors(unit: &mut Unit, tasks: impl IntoIterator<Item = T
     let lineages = tasks.into_iter().filter_map(|task| unit[task].more().lineage);
     let ids: Vec<_> = lineages.flat_map(|lineage| [lineage.parent, lineage.root]).collect();
     unit.fetch(ids)
+}
+
+/// The task has made progress, so the failures and crashes before it no longer count.
+pub(super) fn note_progress(unit: &mut Unit, task: Task) {
+    if unit[task].more().attempts > 0 || unit[task].more().crashes > 0 {
+        let more = unit[task].more_mut();
+        more.attempts = 0;
+        more.crashes = 0;
+    }
 }
 
 /// Spends an attempt, and keeps what went wrong.

@@ -1,20 +1,22 @@
 //! Nodes and their leases, and the recovery of a dead node's tasks.
 
 use super::chores::{self, Chore};
-use super::claim::CRASHES_TO_ISOLATE;
+
 use super::keys::{self, Mark};
 use super::merge::Merge;
 use super::place::Shelf;
 use super::runs::RunCell;
-use super::{Transition, Unit, life, query, round, timers};
+use super::{Transition, Unit, life, query, requeue, round, timers};
 use crate::store::{Key, Space, Walk};
-use crate::task::{Ending, Name};
+use crate::task::Name;
 use crate::time::Time;
-use crate::{NodeId, Report, Result};
+use crate::{NodeId, Report, Result, TaskId};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+/// After this many crashes a task runs alone on its node.
+pub(super) const CRASHES_TO_ISOLATE: u8 = 3;
 /// This many crashes while it runs alone fail a task.
 const CRASHES_ALONE_TO_FAIL: u8 = 3;
 
@@ -29,6 +31,15 @@ pub struct NodeInfo {
     pub(crate) lease: Duration,
     pub(crate) beats: u64,
     pub(crate) seen_at: Time,
+    #[serde(skip)]
+    pub(crate) status: NodeStatus,
+}
+
+/// What a heartbeat says when the node is not simply at work. It has a cell of its own.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct NodeStatus {
+    pub is_shutting_down: bool,
+    pub overdue: Vec<TaskId>,
 }
 
 impl NodeInfo {
@@ -62,6 +73,11 @@ impl NodeInfo {
         self.lease
     }
 
+    /// Its tasks whose handlers have not returned 2 s after a timeout, a cancel or a lost lease.
+    pub fn overdue(&self) -> &[TaskId] {
+        &self.status.overdue
+    }
+
     /// The time of its last heartbeat.
     pub fn seen_at(&self) -> SystemTime {
         self.seen_at.into()
@@ -86,6 +102,11 @@ pub(crate) fn beat(unit: &mut Unit, node: &NodeInfo) -> Result<()> {
     }
     unit.cells.put(keys::mark(Mark::Clock), &unit.now)?;
     set_alive(unit, node.id, true);
+    if node.status == NodeStatus::default() {
+        unit.cells.delete(keys::node_status(node.id));
+    } else {
+        unit.cells.put(keys::node_status(node.id), &node.status)?;
+    }
     unit.cells.put(keys::node(node.id), &NodeInfo { seen_at: unit.now, ..node.clone() })
 }
 
@@ -106,8 +127,10 @@ pub(crate) fn set_alive(unit: &mut Unit, node: NodeId, alive: bool) {
 }
 
 pub(crate) fn all(unit: &mut Unit) -> Result<Vec<NodeInfo>> {
-    let cells = unit.cells.walk(Walk::under(Key::new(Space::Node), usize::MAX))?;
-    Ok(cells.into_iter().map(|(_, node)| node).collect())
+    let nodes = unit.cells.walk::<NodeInfo>(Walk::under(Key::new(Space::Node), usize::MAX))?;
+    let keys: Vec<_> = nodes.iter().map(|(_, node)| keys::node_status(node.id)).collect();
+    let statuses = unit.cells.get_all(&keys)?.into_iter().map(Option::unwrap_or_default);
+    Ok(nodes.into_iter().zip(statuses).map(|((_, node), status)| NodeInfo { status, ..node }).collect())
 }
 
 /// Gives up the node's own lease.
@@ -121,8 +144,11 @@ pub(crate) fn reap(unit: &mut Unit, node: NodeId, beats: u64) -> Result<bool> {
     if unit.cells.get::<NodeInfo>(keys::node(node))?.is_none_or(|peer| peer.beats != beats) {
         return Ok(false);
     }
+    let status: NodeStatus = unit.cells.get(keys::node_status(node))?.unwrap_or_default();
     let blame = match holding(unit, node)? {
         0 => None,
+        // Its process most likely ended when the grace ran out, which is no task's fault.
+        _ if status.is_shutting_down => Some(Blame::None),
         1 => Some(Blame::Sole),
         _ => Some(Blame::Shared),
     };
@@ -131,6 +157,7 @@ pub(crate) fn reap(unit: &mut Unit, node: NodeId, beats: u64) -> Result<bool> {
 
 fn remove(unit: &mut Unit, node: NodeId, blame: Option<Blame>) -> Result<()> {
     unit.cells.delete(keys::node(node));
+    unit.cells.delete(keys::node_status(node));
     set_alive(unit, node, false);
     blame.map_or(Ok(()), |blame| chores::add(unit, &Chore::Recover(node, blame)))
 }
@@ -150,7 +177,7 @@ pub(super) fn recover(unit: &mut Unit, node: NodeId, blame: Blame, limit: usize)
             unit[task].more_mut().crashes = crashes.saturating_add(1);
         }
         if unit[task].more().cancelling {
-            life::end(unit, task, Ending::Cancelled)?;
+            requeue::end_cancelled_round(unit, task)?;
         } else if unit[task].more().crashes >= CRASHES_TO_ISOLATE + CRASHES_ALONE_TO_FAIL {
             let why = format_args!("its process crashed {CRASHES_ALONE_TO_FAIL} times while the task ran alone in it");
             round::fail(unit, task, claim, &Arc::new(Report::new(why)), None)?;

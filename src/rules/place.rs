@@ -3,7 +3,7 @@
 
 use super::keys;
 use crate::store::{Key, Tally};
-use crate::task::record::{End, Phase, Record, WaitOn};
+use crate::task::record::{End, Phase, Record, Seq, WaitOn};
 use crate::task::{Counts, Status};
 use crate::time::Time;
 
@@ -83,6 +83,8 @@ pub(super) struct Place {
     pub shelf: Shelf,
     /// Its rank on the shelf, before its seq.
     pub order: u64,
+    /// How far past its seq it stands among those of that rank.
+    pub lag: u64,
     /// Whether it holds a slot in its group.
     pub slot: bool,
     /// What it adds to [`PURGEABLE`].
@@ -110,7 +112,14 @@ impl Place {
             }
         };
         let purgeable = if whole && record.end().is_some() { 1 + more.descendants } else { 0 };
-        Self { shelf, order, slot: more.slot.is_some(), purgeable }
+        let lag =
+            if matches!(shelf, Shelf::Ready | Shelf::Held) { record.turn().0.wrapping_sub(record.seq.0) } else { 0 };
+        Self { shelf, order, lag, slot: more.slot.is_some(), purgeable }
+    }
+
+    /// The seq in its index entry.
+    pub fn seq(&self, record: &Record) -> Seq {
+        Seq(record.seq.0.wrapping_add(self.lag))
     }
 
     /// The key of its index entry, without the seq.

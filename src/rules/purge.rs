@@ -9,7 +9,7 @@ use super::{STEP, Unit, query};
 use crate::store::{Key, Walk};
 use crate::task::record::Seq;
 use crate::time::Time;
-use crate::{Result, TaskId};
+use crate::{Result, Status, TaskId};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,11 +33,22 @@ pub(crate) fn expire(unit: &mut Unit, time: Time) -> Result<bool> {
     remove(unit, &roots, Removal::Purge).map(|()| roots.len() == STEP)
 }
 
-/// Drops the oldest ended trees, as long as `keep` tasks of ended trees are left. Says whether more must go.
-pub(crate) fn forget_oldest(unit: &mut Unit, keep: u64) -> Result<bool> {
+/// How much of what has ended the memory store keeps.
+pub(crate) struct Keep {
+    pub tasks: u64,
+    /// Fewer are kept, to save this share of all ended tasks' text, if it is less than the whole.
+    pub share: f64,
+}
+
+/// Drops the oldest ended trees, as long as enough tasks of ended trees are left. Says whether more must go.
+pub(crate) fn forget_oldest(unit: &mut Unit, keep: Keep) -> Result<bool> {
     /// More than a unit can end, so that forgetting keeps up.
     const MOST: usize = 8 * STEP;
-    let kept: i64 = unit.tallies(None)?.values().map(|tally| tally[PURGEABLE]).sum();
+    let tallies = unit.tallies(None)?;
+    let kept: i64 = tallies.values().map(|tally| tally[PURGEABLE]).sum();
+    let ends = [Status::Completed, Status::Failed, Status::Cancelled].map(Shelf::with_status).concat();
+    let ended: u64 = tallies.values().map(|tally| place::shelved(tally, &ends)).sum();
+    let keep = keep.tasks.min(((ended as f64 * keep.share) as u64).max(1));
     let mut excess = (kept.max(0) as u64).saturating_sub(keep);
     // Some slack lets them go in batches. A tree goes only if none of it is among those to keep.
     if excess <= keep / 64 || oldest(unit, 1, Time(u64::MAX))?.iter().any(|&root| tree_size(unit, root) > excess) {

@@ -1,6 +1,6 @@
 //! Reading tasks: lookups, listings and counts.
 
-use super::control::{self, Control};
+use super::control::Control;
 use super::merge::Merge;
 use super::place::{self, Shelf};
 use super::unit::Task;
@@ -47,17 +47,6 @@ pub(crate) fn idle_counts(unit: &mut Unit, kinds: &[Name]) -> Result<Option<Coun
     let busy = [Shelf::Ready, Shelf::Running, Shelf::Held, Shelf::Deferred, Shelf::Sleeping];
     let idle = place::shelved(&total, &busy) == 0 && !has_due_timer(unit, kinds)? && !firings::any_due(unit, &tallies)?;
     Ok(idle.then(|| place::counts(&total)))
-}
-
-/// Whether any task of these kinds is running, or due and not paused.
-pub(crate) fn has_due_work(unit: &mut Unit, kinds: &[Name]) -> Result<bool> {
-    for (kind, tally) in unit.tallies(Some(kinds))? {
-        let due = place::shelved(&tally, &[Shelf::Ready]) > 0 && !control::get(unit, &kind)?.paused;
-        if due || place::shelved(&tally, &[Shelf::Running]) > 0 {
-            return Ok(true);
-        }
-    }
-    has_due_timer(unit, kinds)
 }
 
 fn has_due_timer(unit: &mut Unit, kinds: &[Name]) -> Result<bool> {

@@ -1,7 +1,8 @@
 //! A round is a transaction: what its holder may write, and how it ends.
 
+use super::mail::Reading;
 use super::unit::Task;
-use super::{Transition, Unit, control, life, mail, nodes, shared, submit, wait};
+use super::{Transition, Unit, control, life, mail, nodes, requeue, shared, submit, wait};
 use crate::task::record::{Claim, Phase, Text, Timer};
 use crate::task::{Awaited, Ending, Name, Submission, Until};
 use crate::{Error, Json, Report, Result, TaskId};
@@ -17,8 +18,7 @@ pub(crate) struct Changes {
     pub progress: Option<Json>,
     pub tasks: Vec<(TaskId, Submission)>,
     pub messages: Vec<(TaskId, Json)>,
-    /// It has read the mail below this number.
-    pub mail_read: Option<u64>,
+    pub mail: Option<Reading>,
     /// The kinds and keys that it has reserved.
     pub reserved: Vec<(Name, Name)>,
     /// The number of the handler's run, if that may have won keys of a shared map.
@@ -59,7 +59,7 @@ pub(super) fn held(unit: &mut Unit, claim: Claim) -> Result<Option<Task>> {
 }
 
 /// The task, if the claim's holder may still write to it.
-pub(super) fn writable(unit: &mut Unit, claim: Claim) -> Result<Task> {
+pub(crate) fn writable(unit: &mut Unit, claim: Claim) -> Result<Task> {
     let task = held(unit, claim)?.ok_or(Error::LeaseLost(claim.id))?;
     if unit[task].more().cancelling { Err(Error::Cancelled(claim.id)) } else { Ok(task) }
 }
@@ -108,7 +108,7 @@ fn finish_one(unit: &mut Unit, task: Task, round: &Finish) -> Result<()> {
         }
     }
     if cancelling {
-        return life::end(unit, task, Ending::Cancelled);
+        return requeue::end_cancelled_round(unit, task);
     }
     if let Some(error) = refusal {
         return fail(unit, task, round.claim, &Arc::new(Report::of(&error)), None);
@@ -117,6 +117,7 @@ fn finish_one(unit: &mut Unit, task: Task, round: &Finish) -> Result<()> {
         RoundEnd::Done(output) => life::end(unit, task, Ending::Completed(output.clone())),
         RoundEnd::Suspend(until) => {
             count_commit(unit, task);
+            life::note_progress(unit, task);
             wait::suspend(unit, task, until)
         }
         RoundEnd::Failed(report, retry) => fail(unit, task, round.claim, report, *retry),
@@ -207,8 +208,8 @@ fn commit(unit: &mut Unit, task: Task, changes: &Changes) -> Result<()> {
     if let Some(run) = changes.run {
         shared::confirm(unit, task, run);
     }
-    if let Some(read) = changes.mail_read {
-        mail::mark_read(unit, task, read);
+    if let Some(reading) = &changes.mail {
+        mail::commit(unit, task, reading);
     }
     for (to, message) in &changes.messages {
         if let Some(to) = unit.find(*to)? {

@@ -1,7 +1,7 @@
 //! Durable steps: a result for each name, in a cell of the task's own.
 
 use super::keys::{self, Owned};
-use super::{Unit, round};
+use super::{Unit, life, round};
 use crate::store::Key;
 use crate::task::record::{Claim, Seq};
 use crate::{Json, Result, TaskId};
@@ -14,13 +14,10 @@ pub(crate) fn recall(unit: &mut Unit, claim: Claim, era: Seq, name: &str) -> Res
     }
 }
 
-/// A stored step is progress, so the crashes before it no longer count.
 pub(crate) fn store(unit: &mut Unit, claim: Claim, name: &str, result: &Json) -> Result<()> {
     let task = round::writable(unit, claim)?;
     unit.own_cells(task);
-    if unit[task].more().crashes > 0 {
-        unit[task].more_mut().crashes = 0;
-    }
+    life::note_progress(unit, task);
     unit.cells.put(key(claim.id, unit[task].more().era, name), result)
 }
 

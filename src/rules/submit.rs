@@ -1,8 +1,9 @@
-//! Storing new tasks, and queueing ended ones again.
+//! Storing new tasks, and what their keys do.
 
+use super::keys::Owned;
 use super::place::{self, Shelf};
 use super::unit::Task;
-use super::{Transition, Unit, keys, life, purge, wait};
+use super::{Transition, Unit, keys, life, purge, requeue};
 use crate::task::record::{Field, Fields, Lineage, More, Origin, Phase, Rare, Record, Seq, Text, Timer};
 use crate::task::{Name, Start, Status, Submission};
 use crate::time::Time;
@@ -36,27 +37,32 @@ pub(crate) fn submit<'a>(
         let key = submission.options.key.as_ref().map(|key| (&submission.kind, key));
         let owner = key.and_then(|key| owners.get(&key).copied());
         let existing = owner.map(|id| unit.find(id)).transpose()?.flatten();
-        if let Some(task) = existing
-            && !matches!(Status::of(unit[task].phase), Status::Failed | Status::Cancelled)
-        {
+        let verdict = judge(unit, existing, promised, submission)?;
+        if let Verdict::Found(task) = verdict {
             stored.push(Stored { id: unit[task].id, is_new: false });
             continue;
         }
         let Some(left) = room.checked_sub(1) else { break };
         room = left;
+        if let Verdict::GoOn(task) = verdict {
+            go_on(unit, task, submission)?;
+            stored.push(Stored { id: unit[task].id, is_new: true });
+            continue;
+        }
         // Taken late, so that a batch which only finds existing tasks writes nothing.
         let next = match &mut seqs {
             Some(next) => next,
             None => seqs.insert(unit.reserve((count - stored.len()) as u64)?),
         };
         let seq = Seq(std::mem::replace(next, *next + 1));
-        let task = match existing {
-            Some(task) if life::revive(unit, task)? => start_afresh(unit, task, seq, submission)?,
-            None if key.is_some() && owner.is_none() && promised.is_some() => {
-                inherit(unit, promised.unwrap_or(TaskId(seq.0)), seq, submission)?
-            }
-            // A key without a record was reserved by a round, which has promised that id.
-            _ => insert(unit, owner.or(promised).unwrap_or(TaskId(seq.0)), seq, submission)?,
+        // A key without a record was reserved by a round, which has promised that id.
+        let reserved = owner.filter(|_| existing.is_none());
+        if let Some(superseded) = existing {
+            unit[superseded].more_mut().key = None;
+        }
+        let task = match (reserved, promised) {
+            (None, Some(id)) if key.is_some() => inherit(unit, id, seq, submission)?,
+            _ => insert(unit, reserved.or(promised).unwrap_or(TaskId(seq.0)), seq, submission)?,
         };
         let id = unit[task].id;
         if let Some((kind, key)) = key
@@ -72,6 +78,59 @@ pub(crate) fn submit<'a>(
         stored.push(Stored { id, is_new: true });
     }
     Ok(stored)
+}
+
+/// What a submission comes to.
+#[derive(Clone, Copy)]
+enum Verdict {
+    /// This task stands for it.
+    Found(Task),
+    /// This failed or cancelled task has its key and its input.
+    GoOn(Task),
+    New,
+}
+
+/// `existing` is the task that has the submission's key.
+#[inline]
+fn judge(
+    unit: &mut Unit,
+    existing: Option<Task>,
+    promised: Option<TaskId>,
+    submission: &Submission,
+) -> Result<Verdict> {
+    if submission.options.key.is_none() {
+        return Ok(Verdict::New);
+    }
+    if let Some(task) = existing {
+        if !unit[task].can_requeue() {
+            return Ok(Verdict::Found(task));
+        }
+        if has_input(unit, task, submission)? {
+            return Ok(Verdict::GoOn(task));
+        }
+    }
+    // A round is promised the id of a task with another input only while that one stands for the key.
+    let promised = promised.map(|id| unit.find(id)).transpose()?.flatten();
+    Ok(promised.map_or(Verdict::New, Verdict::Found))
+}
+
+fn has_input(unit: &mut Unit, task: Task, submission: &Submission) -> Result<bool> {
+    Ok(unit.text(task, Field::Input)?.is_some_and(|input| input.is_equivalent(&submission.input)))
+}
+
+/// Leaves a mark that is there if and only if the user's transaction, which this unit is part of, commits.
+pub(crate) fn leave_receipt(unit: &mut Unit, id: TaskId, number: u64) -> Result<()> {
+    let task = unit.named(id)?;
+    unit.own_cells(task);
+    unit.cells.put(keys::owned(id, Owned::Submits).number(number), &())
+}
+
+/// Removes that mark, and says whether it was there.
+pub(crate) fn take_receipt(unit: &mut Unit, id: TaskId, number: u64) -> Result<bool> {
+    let key = keys::owned(id, Owned::Submits).number(number);
+    let found = unit.cells.get::<()>(key.clone())?.is_some();
+    unit.cells.delete(key);
+    Ok(found)
 }
 
 /// How many more tasks may be queued under `cap`.
@@ -91,12 +150,16 @@ enum Reservation {
 }
 
 /// The id that a task with this key has or will have, so that a round can name it before its commit.
-pub(crate) fn reserve_key(unit: &mut Unit, kind: &str, key: &str) -> Result<TaskId> {
+pub(crate) fn reserve_key(unit: &mut Unit, key: &str, submission: &Submission) -> Result<TaskId> {
+    let kind = &submission.kind;
     if let Some(id) = unit.cells.get(keys::task_key(kind, key))? {
-        if unit.find(id)?.is_none() {
-            unit.cells.put(keys::task_key(kind, key), &(id, Reservation::Shared))?;
+        let Some(task) = unit.find(id)? else {
+            return unit.cells.put(keys::task_key(kind, key), &(id, Reservation::Shared)).map(|()| id);
+        };
+        match judge(unit, Some(task), None, submission)? {
+            Verdict::Found(_) | Verdict::GoOn(_) => return Ok(id),
+            Verdict::New => unit[task].more_mut().key = None,
         }
-        return Ok(id);
     }
     let id = TaskId(unit.reserve(1)?);
     unit.cells.put(keys::task_key(kind, key), &(id, Reservation::Sole)).map(|()| id)
@@ -111,29 +174,6 @@ pub(super) fn release_key(unit: &mut Unit, kind: &str, key: &str) -> Result<()> 
         unit.cells.delete(keys::task_key(kind, key));
     }
     Ok(())
-}
-
-/// Queues the failed and cancelled among these tasks again, with all their attempts, to go on from
-/// their last commit. Returns how many.
-pub(crate) fn requeue(unit: &mut Unit, tasks: &[Task]) -> Result<u64> {
-    life::fetch_ancestors(unit, tasks.iter().copied())?;
-    let (mut requeued, mut waiting) = (0, Vec::new());
-    for &task in tasks {
-        if !life::revive(unit, task)? {
-            continue;
-        }
-        requeued += 1;
-        if let Some(timer) = wait::cut_short(unit, task) {
-            unit[task].phase = Phase::Suspended(timer);
-            waiting.push(task);
-        } else {
-            life::enqueue(unit, task)?;
-            unit.announce(Transition::Requeued, task)?;
-        }
-    }
-    // Only now are all those live that they may be waiting for.
-    waiting.into_iter().try_for_each(|task| wait::take_up(unit, task))?;
-    Ok(requeued)
 }
 
 pub(super) fn timer(start: Start, now: Time) -> Option<Timer> {
@@ -207,21 +247,20 @@ fn more_for(submission: &Submission) -> Option<Box<More>> {
         .then(|| Box::new(More { key: key.clone(), group: group.clone(), rare, ..More::default() }))
 }
 
-/// The input is new, so the state, children and steps of the old one no longer count. The task
-/// keeps its place in its tree, its mail and its history.
-fn start_afresh(unit: &mut Unit, task: Task, era: Seq, submission: &Submission) -> Result<Task> {
+/// Queues the task again as a requeue would, under the options of this submission.
+fn go_on(unit: &mut Unit, task: Task, submission: &Submission) -> Result<()> {
     if unit[task].more().group != submission.options.group {
         // It may have ended in this very unit, and must leave its old group first.
         unit.settle()?;
     }
-    let (record, options) = (&mut unit[task], &submission.options);
+    let options = &submission.options;
+    let first_run = timer(options.start, unit.now);
+    let record = &mut unit[task];
     record.priority = submission.priority();
     record.max_attempts = options.max_attempts;
-    record.set_text(Field::Input, Text::Here(submission.input.clone()));
     let more = record.more_mut();
-    (more.group, more.timeout, more.scheduled_for) = (options.group.clone(), options.timeout, options.scheduled_for);
-    (more.state, more.progress, more.awaited) = (None, None, None);
-    (more.era, more.open_children, more.wait, more.woken) = (era, 0, None, None);
-    more.mail.announced = more.mail.read;
-    Ok(task)
+    more.group = options.group.clone();
+    more.timeout = options.timeout;
+    more.not_before = first_run;
+    requeue::requeue_as(unit, &[task], Transition::Submitted).map(drop)
 }

@@ -6,7 +6,7 @@ use super::merge::Merge;
 use super::place::Shelf;
 use super::{STEP, Unit, firings, life, query, wait};
 use crate::Result;
-use crate::task::record::Phase;
+use crate::task::record::{Phase, Seq};
 use crate::task::{Direction, Name, Wake};
 use crate::time::Time;
 use std::time::Duration;
@@ -35,6 +35,13 @@ pub(crate) fn fire(unit: &mut Unit, kinds: &[Name]) -> Result<()> {
     let (now, later) = due.split_at(unit.announceable(sleepers));
     if !later.is_empty() {
         unit.effects.wake_by(unit.now);
+    }
+    // A retry goes behind those that are waiting. One that has kept its slot is first in a strict group.
+    let rejoins = |&task: &_| matches!(unit[task].phase, Phase::Deferred(_)) && unit[task].more().slot.is_none();
+    let retries: Vec<super::Task> = now.iter().copied().filter(rejoins).collect();
+    if !retries.is_empty() {
+        let turns = unit.reserve(retries.len() as u64)?..;
+        retries.into_iter().zip(turns).for_each(|(task, turn)| unit[task].more_mut().rejoined = Some(Seq(turn)));
     }
     for &task in now {
         match unit[task].phase {

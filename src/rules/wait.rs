@@ -5,7 +5,7 @@ use super::keys::{self, Owned};
 use super::unit::Task;
 use super::{STEP, Transition, Unit, chores, life, submit};
 use crate::store::Walk;
-use crate::task::record::{Field, Phase, Record, Seq, Text, Timer, Wait, WaitOn};
+use crate::task::record::{Comeback, Field, Phase, Record, Seq, Text, Timer, Wait, WaitOn};
 use crate::task::{Awaited, Until, Wake};
 use crate::time::Time;
 use crate::{Json, Result, TaskId};
@@ -19,7 +19,9 @@ pub(super) fn wait_id(record: &Record) -> WaitId {
 
 pub(super) fn suspend(unit: &mut Unit, task: Task, until: &Until) -> Result<()> {
     let timer = until.deadline.and_then(|deadline| submit::timer(deadline, unit.now));
-    park(unit, task, until, timer.unwrap_or(Timer::at(Time::NEVER)), Transition::Suspended)
+    park(unit, task, until, timer.unwrap_or(Timer::at(Time::NEVER)))?;
+    unit.announce(Transition::Suspended, task)?;
+    wake_if_over(unit, task)
 }
 
 /// The deadline of the wait in which the task was cancelled, if it was in one.
@@ -31,6 +33,9 @@ pub(super) fn cut_short(unit: &Unit, task: Task) -> Option<Timer> {
 /// that had not been woken would do the work before it again.
 pub(super) fn take_up(unit: &mut Unit, task: Task) -> Result<()> {
     let Some(Wait { on, notified, cut_short: Some(timer) }) = unit[task].more().wait else { return Ok(()) };
+    if unit[task].more().comeback == Some(Comeback::AfterDescendants) {
+        return Ok(());
+    }
     let awaited = match on {
         WaitOn::Children => Awaited::Children,
         WaitOn::Tasks { .. } => {
@@ -42,10 +47,11 @@ pub(super) fn take_up(unit: &mut Unit, task: Task) -> Result<()> {
     };
     // Some of those that it waited for may have been revived too, so this counts as a new wait.
     unit[task].more_mut().commits += 1;
-    park(unit, task, &Until { awaited, notified, deadline: None }, timer.rewound(unit.now), Transition::Requeued)
+    park(unit, task, &Until { awaited, notified, deadline: None }, timer.rewound(unit.now))?;
+    wake_if_over(unit, task)
 }
 
-fn park(unit: &mut Unit, task: Task, until: &Until, timer: Timer, transition: Transition) -> Result<()> {
+fn park(unit: &mut Unit, task: Task, until: &Until, timer: Timer) -> Result<()> {
     unit[task].more_mut().awaited = None;
     let on = match &until.awaited {
         Awaited::Children => WaitOn::Children,
@@ -56,7 +62,10 @@ fn park(unit: &mut Unit, task: Task, until: &Until, timer: Timer, transition: Tr
     life::free_slot(unit, task);
     unit[task].phase = Phase::Suspended(timer);
     unit[task].more_mut().wait = Some(Wait { on, notified: until.notified, cut_short: None });
-    unit.announce(transition, task)?;
+    Ok(())
+}
+
+fn wake_if_over(unit: &mut Unit, task: Task) -> Result<()> {
     wake_if_joined(unit, task)?;
     wake_if_notified(unit, task)
 }
@@ -140,5 +149,8 @@ pub(super) fn wake(unit: &mut Unit, task: Task, why: Wake) -> Result<()> {
 }
 
 fn current(unit: &Unit, task: Task) -> Option<Wait> {
-    unit[task].more().wait.filter(|_| matches!(unit[task].phase, Phase::Suspended(_)))
+    let wait = unit[task].more().wait?;
+    let is_waiting = matches!(unit[task].phase, Phase::Suspended(_)) && unit[task].more().comeback.is_none();
+    // A wait that was cut short counts again only once it is taken up.
+    (is_waiting && wait.cut_short.is_none()).then_some(wait)
 }

@@ -28,6 +28,7 @@ pub(crate) enum Space {
     ScheduledTask = 69,
     Shared = 70,
     Feed = 72,
+    NodeStatus = 73,
 }
 
 #[derive(Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -87,6 +87,11 @@ pub(crate) trait Source {
         0
     }
 
+    /// Whether this node's last commit that was in doubt has turned out to have taken effect.
+    fn was_doubtful_commit_stored(&self) -> bool {
+        false
+    }
+
     /// Takes `count` consecutive numbers, above 0 and above all that were committed before, and
     /// returns the first. A unit that fails may or may not give them back.
     fn reserve(&mut self, count: u64) -> Result<u64>;

@@ -10,6 +10,7 @@ mod outcome;
 pub(crate) mod record;
 mod schedule;
 mod sparse;
+mod stop;
 mod task_record;
 mod timing;
 mod wire;
@@ -22,6 +23,7 @@ pub use limits::Limits;
 pub use new_task::{IntoTask, NewTask, Submission};
 pub use outcome::{Outcome, Until, Wake};
 pub use schedule::{Missed, Schedule, ScheduleInfo};
+pub use stop::StopReason;
 pub use task_record::{Status, TaskRecord};
 
 pub(crate) use failure::Retry;

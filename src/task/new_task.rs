@@ -81,7 +81,7 @@ impl<I, O> NewTask<I, O> {
         self
     }
 
-    /// How long a round may take before `should_stop` is raised and the attempt fails.
+    /// How long a round may take before `should_stop` is raised. If the handler learns of that, the attempt fails.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.options.timeout = Some(timeout);
         self
@@ -89,8 +89,9 @@ impl<I, O> NewTask<I, O> {
 
     /// Makes the submit idempotent within its kind, for as long as the task is kept.
     ///
-    /// Every submit with this key gets the one task. If that has failed or was cancelled, it starts
-    /// afresh with the new input.
+    /// Every submit with this key gets the one task, unless that has failed or was cancelled. Then a submit with
+    /// the same input has it go on from its last commit, with its steps, under the new options. One with another
+    /// input makes a new task, which takes the key from the old one.
     pub fn key(mut self, key: impl AsRef<str>) -> Self {
         self.options.key = Some(key.as_ref().into());
         self

@@ -174,7 +174,7 @@ impl std::ops::DerefMut for More {
 pub(crate) struct Rare {
     pub timeout: Option<Duration>,
     pub scheduled_for: Option<Time>,
-    /// Failed attempts since it was last queued by hand.
+    /// Attempts that have failed in a row.
     pub attempts: u32,
     /// Crashes of its node since its last commit.
     pub crashes: u8,
@@ -182,7 +182,7 @@ pub(crate) struct Rare {
     pub cancelling: bool,
     /// Checkpoints and suspends so far. It tells one wait from the next.
     pub commits: u64,
-    /// When it last started afresh. Children and steps from before that no longer count.
+    /// Children and steps from before this belong to an earlier input, which format 1 could replace.
     pub era: Seq,
     pub wait: Option<Wait>,
     pub woken: Option<Wake>,
@@ -204,11 +204,34 @@ pub(crate) struct Rare {
     pub failures: Option<Text>,
     /// The ids of its last wait for tasks, as a JSON array.
     pub awaited: Option<Text>,
+    /// A time that it must still wait for, while its phase cannot hold one.
+    pub not_before: Option<Timer>,
+    /// Where it stands among waiting tasks in place of its seq, since it came back for a retry.
+    pub rejoined: Option<Seq>,
+    /// The last cancel that reached it.
+    pub cancellation: Option<Cancellation>,
+    pub comeback: Option<Comeback>,
+    /// The messages below this number have been offered to its handler.
+    pub mail_offered: u64,
+}
+
+/// Tells one call of `cancel` or `cancel_all` from every other, so that a requeue can undo just that one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Cancellation(pub u64);
+
+/// A requeue that is not complete.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Comeback {
+    /// The task goes back to the queue once its cancelled round has returned.
+    AfterRound,
+    /// The task is suspended until its descendants are back.
+    AfterDescendants,
 }
 
 sparse!(Rare: commits, wait, woken, has_children, open_children, descendants,
     open_descendants, attempts, failures, timeout, scheduled_for, crashes, cancelling, era, mail, watched, owns_cells,
-    state, progress, awaited);
+    state, progress, awaited,
+    not_before, rejoined, cancellation, comeback, mail_offered);
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Lineage {
@@ -234,12 +257,12 @@ pub(crate) enum WaitOn {
     Time,
 }
 
-/// Messages are numbered from 0. Each field is the number of the first that it does not cover.
+/// Messages are numbered from 0. Each has a cell until it is read.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Mail {
     pub sent: u64,
     pub read: u64,
-    /// Those that have woken the task. They do not wake it again, or one that reads no mail would spin.
+    /// Those below this number wake the task no more, or one that leaves its mail unread would spin.
     pub announced: u64,
 }
 
@@ -323,6 +346,16 @@ impl Record {
             Phase::Ended(end, _) => Some(end),
             _ => None,
         }
+    }
+
+    /// Whether it has failed or was cancelled, and so can be queued again.
+    pub fn can_requeue(&self) -> bool {
+        matches!(self.end(), Some(End::Failed | End::Cancelled))
+    }
+
+    /// Where it stands among the waiting tasks of its priority.
+    pub fn turn(&self) -> Seq {
+        self.more().rejoined.unwrap_or(self.seq)
     }
 
     pub fn root(&self) -> TaskId {

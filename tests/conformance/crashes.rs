@@ -11,16 +11,6 @@ fn node(backend: &Backend, workers: usize) -> Queue {
     backend.open(builder(workers).lease(LEASE))
 }
 
-/// A process that is frozen inside a commit to SQLite keeps the write lock, and so nobody can take its tasks.
-fn freeze_between_commits(child: &Process, queue: &Queue) {
-    child.freeze();
-    while queue.resume(JOB).is_err() {
-        child.thaw();
-        queue.resume(JOB).unwrap();
-        child.freeze();
-    }
-}
-
 /// Starts the child again and again until it ends well. Returns how often it crashed.
 fn crashes(start: impl Fn() -> Process) -> usize {
     (0..20).take_while(|_| !start().exit_status().success()).count()
@@ -112,7 +102,7 @@ on_shared_backends!(
         let task = queue.submit(JOB.task(0)).unwrap();
         let child = start();
         assert_eq!(child.hear::<TaskId>(), task.id());
-        freeze_between_commits(&child, &queue);
+        child.freeze_between_commits(&queue);
         queue.register(JOB, |_, _| Ok("parent".into()));
         assert_eq!(output(&task), "parent");
         queue.shutdown(PATIENCE).unwrap();

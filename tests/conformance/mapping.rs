@@ -26,6 +26,20 @@ on_every_backend!(
         assert_eq!(queue.map(SQUARE, []).count(), 0);
     }
 
+    fn what_an_iterator_has_yielded_is_stored_while_it_blocks(backend: &Backend) {
+        let queue = backend.queue(1);
+        square(&queue);
+        let stalls_until = |total| {
+            let queue = &queue;
+            (0..5).chain(std::iter::from_fn(move || {
+                eventually(|| queue.counts(SQUARE).unwrap().completed == total);
+                None
+            }))
+        };
+        assert_eq!(queue.submit_all(stalls_until(5).map(|n| SQUARE.task(n))).unwrap().new, 5);
+        assert_eq!(queue.map(SQUARE, stalls_until(10)).flatten().sum::<u64>(), 30);
+    }
+
     fn map_goes_on_past_a_task_that_fails_or_is_refused(backend: &Backend) {
         let queue = backend.queue(1);
         queue.register(INVERT, |_, n| Ok(1.0 / n));
@@ -88,3 +102,17 @@ on_every_backend!(
         assert_eq!([false, false, false, true, false].map(run), [None, Some(1), Some(2), None, Some(1)]);
     }
 );
+
+#[test]
+fn the_memory_store_keeps_a_bounded_amount_of_finished_text_unless_it_is_given_a_count() {
+    const LENGTH: Kind<String, usize> = Kind::new("length");
+    let kept = |builder: taskloom::Builder| {
+        let queue = builder.in_memory().unwrap();
+        queue.register(LENGTH, |_, text| Ok(text.len()));
+        assert_eq!(queue.map(LENGTH, std::iter::repeat_n("x".repeat(1 << 20), 100)).flatten().count(), 100);
+        assert_eq!(idle(&queue).completed, 100);
+        queue.records(LENGTH).flatten().count()
+    };
+    assert!((32..=65).contains(&kept(builder(2))));
+    assert_eq!(kept(builder(2).keep_finished(1000)), 100);
+}

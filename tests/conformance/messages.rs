@@ -85,13 +85,45 @@ on_every_backend!(
         assert_eq!(rounds.all(), [(None, 0), (Some(Wake::Notified), 1), (Some(Wake::Joined), 0)]);
     }
 
-    fn a_message_that_does_not_decode_is_kept(backend: &Backend) {
-        let queue = backend.queue(1);
-        let inbox = queue.submit(INBOX.task(1)).unwrap();
+    fn a_message_of_another_type_stays_unread_and_is_logged_once(backend: &Backend) {
+        let (warnings, queue) = (warnings(), backend.queue(1));
+        // Other tests share the log, so this task gets an id of its own.
+        queue.submit_all((0..777).map(|_| UNHANDLED.task(()))).unwrap();
+        let inbox = queue.submit(INBOX.task(2)).unwrap();
         queue.notify(inbox.id(), "no number").unwrap();
         collect_mail(&queue, || ());
-        assert!(failure(&inbox).contains("does not decode"));
+        for n in [1, 2] {
+            idle(&queue);
+            queue.notify(inbox.id(), &n).unwrap();
+        }
+        assert_eq!(output(&inbox), [vec![], vec![1], vec![2]]);
         assert_eq!(queue.unread_messages::<String>(inbox.id()).unwrap(), ["no number"]);
+        assert_eq!(record(&queue, inbox.id()).unread_messages(), 1);
+        idle(&queue);
+        let logged = warnings.all().into_iter().filter(|line| line.contains(&format!("task {} left", inbox.id())));
+        assert!((1..=3).contains(&logged.count()), "once for each backend");
+    }
+
+    fn each_type_of_message_is_taken_by_its_own_call_in_any_round(backend: &Backend) {
+        const SORT: Kind<(), (Vec<u32>, Vec<String>)> = Kind::new("sort");
+        let queue = backend.queue(1);
+        let task = queue.submit(SORT.task(())).unwrap();
+        for n in [1, 2] {
+            queue.notify(task.id(), &n.to_string()).unwrap();
+            queue.notify(task.id(), &n).unwrap();
+        }
+        queue.register_resumable(SORT, |ctx, ()| {
+            let Some(numbers) = ctx.state()? else {
+                let numbers = [ctx.messages::<u32>()?, ctx.messages()?].concat();
+                ctx.update_state(&numbers)?;
+                ctx.checkpoint()?;
+                assert_eq!(ctx.messages::<u32>()?, [0; 0]);
+                return Ok(Outcome::Suspend(Until::elapsed(Duration::ZERO)));
+            };
+            Ok(Outcome::Done((numbers, ctx.messages()?)))
+        });
+        assert_eq!(output(&task), (vec![1, 2], vec!["1".to_owned(), "2".to_owned()]));
+        assert_eq!(record(&queue, task.id()).unread_messages(), 0);
     }
 );
 

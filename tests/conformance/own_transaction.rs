@@ -44,6 +44,27 @@ fn a_task_exists_if_and_only_if_the_transaction_commits() {
 }
 
 #[test]
+fn listeners_hear_a_submit_once_its_transaction_has_committed() {
+    use taskloom::Transition::{Started, Submitted, Terminal};
+    for has_handler in [false, true] {
+        let (backend, (heard, log)) = (Backend::sqlite(), Log::pair());
+        let listener = taskloom::listener_fn(move |what, task| _ = log.push((what, task.input(SHIP).unwrap())));
+        let (queue, mut connection) = (backend.open(builder(1).listener(listener)), connect(&backend));
+        if has_handler {
+            queue.register(SHIP, |_, n| Ok(n));
+        }
+        for n in [1, 2] {
+            let tx = connection.transaction().unwrap();
+            queue.submit_in(&tx, SHIP.task(n)).unwrap();
+            if n == 1 { tx.rollback() } else { tx.commit() }.unwrap();
+        }
+        idle(&queue);
+        let story = [(Submitted, 2), (Started, 2), (Terminal, 2)];
+        assert_eq!(heard.all(), story[..if has_handler { 3 } else { 1 }]);
+    }
+}
+
+#[test]
 fn a_process_that_is_killed_before_its_commit_leaves_no_task() {
     let backend = Backend::sqlite();
     let child = backend.child(|| {

@@ -191,6 +191,39 @@ fn dropping_a_queue_in_memory_first_runs_what_is_due() {
     assert_eq!(ran.all().len(), 500);
 }
 
+/// Drops the queue on another thread, so that a drop that hangs fails the test.
+fn drop_in_time(queue: Queue) {
+    let dropping = thread::spawn(move || drop(queue));
+    eventually(|| dropping.is_finished());
+}
+
+#[test]
+fn dropping_a_queue_in_memory_stops_an_endless_round_for_good_and_runs_the_rest() {
+    let queue = Backend::memory().queue(1);
+    let (started, log) = Log::pair();
+    queue.register(NOTE, move |ctx, n| {
+        log.push(n);
+        while n == 0 && !ctx.should_stop() {
+            thread::sleep(Duration::from_millis(2));
+        }
+        Ok(())
+    });
+    queue.submit_all((0..3).map(|n| NOTE.task(n).max_attempts(9))).unwrap();
+    drop_in_time(queue);
+    assert_eq!(started.all(), [0, 1, 2]);
+}
+
+#[test]
+fn dropping_a_queue_in_memory_does_not_wait_for_a_rate_and_logs_what_is_left() {
+    let (warnings, queue) = (warnings(), Backend::memory().queue(1));
+    queue.set_limits(NOTE, taskloom::Limits::new().rate(2, DAY)).unwrap();
+    queue.submit_all((0..323).map(|n| NOTE.task(n))).unwrap();
+    let ran = note_inputs(&queue, NOTE);
+    drop_in_time(queue);
+    assert_eq!(ran.all(), [0, 1]);
+    assert!(warnings.all().iter().any(|line| line.contains("321 tasks")));
+}
+
 #[test]
 fn dropping_a_queue_in_memory_during_a_panic_runs_nothing_more() {
     let queue = Backend::memory().queue(1);

@@ -147,7 +147,9 @@ impl World {
         if mirror.records.values().any(|record| record.more().crashes >= 3) {
             return;
         }
-        for record in mirror.records.values() {
+        // A node passes by a task that it has lent under a lease that it has since lost.
+        let on_loan: Vec<_> = self.loans.lock().iter().map(Leased::id).collect();
+        for record in mirror.records.values().filter(|record| !on_loan.contains(&record.id)) {
             let control = mirror.control(&record.kind);
             let limits = Limits { concurrency_per_group: None, rate_per_group: None, ..control.limits };
             let is_left = record.phase == Phase::Ready && !control.paused && limits == Limits::new();

@@ -2,7 +2,7 @@
 
 use super::Context;
 use super::holder::Holder;
-use crate::rules::{STEP, query, submit};
+use crate::rules::{STEP, query, round, submit};
 use crate::task::record::{Field, WaitOn};
 use crate::{Cursor, Error, Kind, NewTask, Result, TaskId, TaskRecord};
 use serde::Serialize;
@@ -24,6 +24,7 @@ impl Context {
     /// Adds a task that is no child, which is stored when the round commits.
     ///
     /// With a key, the id is that of the one task with that key, which costs a trip to the store.
+    /// A round that has been cancelled commits nothing, so there this fails with [`Error::Cancelled`].
     pub fn submit<I: Serialize, O>(&mut self, task: NewTask<I, O>) -> Result<TaskId> {
         self.add(task.encode()?)
     }
@@ -62,14 +63,17 @@ impl Context {
     }
 
     fn add(&mut self, submission: crate::Submission) -> Result<TaskId> {
-        self.check_room()?;
+        self.check_can_add()?;
         let submission = self.seat.node.advise(submission)?;
         let id = match submission.options.key.clone() {
             None => self.next_id()?,
             Some(key) => {
-                let kind = submission.kind.clone();
-                self.changes().reserved.push((kind.clone(), key.clone()));
-                self.holder().write(move |unit| submit::reserve_key(unit, &kind, &key))?
+                let (claim, sent) = (self.claim, submission.clone());
+                self.changes().reserved.push((submission.kind.clone(), key.clone()));
+                self.holder().write(move |unit| {
+                    round::writable(unit, claim)?;
+                    submit::reserve_key(unit, &key, &sent)
+                })?
             }
         };
         self.changes().tasks.push((id, submission));

@@ -78,12 +78,8 @@ impl Holder {
                 return result;
             }
             let may_wait = self.desk.during(self.claim, |_| {
-                self.desk.note_delay();
-                let stop = self.desk.tell();
-                if stop {
-                    self.desk.interrupt();
-                }
-                !stop
+                self.desk.note_wait_for_store();
+                self.desk.tell().is_none()
             });
             if may_wait != Some(true) {
                 return result;

@@ -2,15 +2,16 @@
 
 use super::Context;
 use crate::rules::mail;
-use crate::{Json, Limit, Result, TaskId};
+use crate::{Error, Json, Limit, Result, TaskId};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 impl Context {
-    /// Takes the unread messages that came before this round began, oldest first. They count as read
-    /// once the round commits.
+    /// Takes the unread messages that are a `T` and came before this round began, oldest first. They count
+    /// as read once the round commits.
     ///
-    /// If one does not decode as `T`, none is taken; [`Json`] takes any.
+    /// A message of another type stays unread, for a later call with its type; [`Json`] takes any. If the round
+    /// leaves it, that is logged once, and it wakes the task no more.
     ///
     /// ```
     /// # use taskloom::{Kind, Outcome, Queue, Until};
@@ -27,19 +28,31 @@ impl Context {
     /// ```
     pub fn messages<T: DeserializeOwned>(&mut self) -> Result<Vec<T>> {
         let (id, mail) = (self.id(), self.record.0.more().mail);
-        let unread = self.changes.as_ref().and_then(|changes| changes.mail_read).unwrap_or(mail.read)..mail.sent;
-        if unread.is_empty() {
+        if mail.read == mail.sent {
             return Ok(Vec::new());
         }
-        let messages = self.holder().read(|unit| mail::read(unit, id, unread.clone()))?;
-        let messages = messages.iter().map(Json::decode).collect::<Result<_>>()?;
-        self.changes().mail_read = Some(mail.sent);
+        let unread = self.holder().read(|unit| mail::unread(unit, id, mail.sent))?;
+        // They go only when a round commits, so a holder that misses one has lost its task.
+        if unread.len() as u64 != mail.sent - mail.read {
+            return Err(Error::LeaseLost(id));
+        }
+        let reading = self.changes().mail.get_or_insert_default();
+        reading.offered = mail.sent;
+        let mut messages = Vec::new();
+        for (number, message) in unread {
+            if !reading.taken.contains(&number)
+                && let Ok(message) = message.decode()
+            {
+                reading.taken.insert(number);
+                messages.push(message);
+            }
+        }
         Ok(messages)
     }
 
     /// Sends a message to a task when the round commits. An unknown id then fails this task.
     pub fn notify<T: Serialize + ?Sized>(&mut self, to: TaskId, message: &T) -> Result<()> {
-        self.check_room()?;
+        self.check_can_add()?;
         let message = Json::encode(message, Limit::Message)?;
         self.changes().messages.push((to, message));
         Ok(())

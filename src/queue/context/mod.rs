@@ -9,16 +9,17 @@ mod steps;
 pub use children::ChildOutputs;
 pub(super) use holder::{Holder, Seat};
 
-use super::pool::Stop;
 use crate::rules::round::{self, Changes};
 use crate::task::Name;
 use crate::task::record::{Claim, Field, Text};
-use crate::{Result, TaskId, TaskRecord, Wake};
+use crate::{Error, Json, Result, StopReason, TaskId, TaskRecord, Wake};
 use parking_lot::Mutex;
 use rustc_hash::FxHashSet;
+use serde::de::DeserializeOwned;
 use std::fmt;
 use std::sync::Arc;
-use std::time::{Instant, SystemTime};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::SystemTime;
 
 /// A handler's view of its task during one round.
 ///
@@ -32,8 +33,10 @@ pub struct Context {
     /// As of the last commit.
     record: TaskRecord,
     claim: Claim,
-    deadline: Option<Instant>,
     changes: Option<Box<Changes>>,
+    has_stored_step: AtomicBool,
+    /// Something that the task has stored does not decode in this program.
+    is_unreadable: AtomicBool,
     handler_has_run: bool,
     /// How often the round has been rolled back.
     run: u32,
@@ -41,6 +44,14 @@ pub struct Context {
     steps: Mutex<FxHashSet<Name>>,
     /// Listeners were too far behind to be told of the last state.
     state_unheard: bool,
+}
+
+/// What a round leaves.
+pub(super) struct Parts {
+    pub seat: Seat,
+    pub record: TaskRecord,
+    pub changes: Option<Box<Changes>>,
+    pub is_unreadable: bool,
 }
 
 impl Context {
@@ -54,7 +65,8 @@ impl Context {
         &self.record
     }
 
-    /// Which attempt this is, from 1. Resumes, shutdowns and crashes do not count.
+    /// Which attempt this is, from 1. Only failures in a row count: a suspend or a newly stored step starts
+    /// the count again, and shutdowns and crashes leave it alone.
     pub fn attempt(&self) -> u32 {
         self.record.attempt()
     }
@@ -82,12 +94,17 @@ impl Context {
     /// Whether the handler should return soon: the task was cancelled or timed out, the node lost its
     /// lease, or the queue is shutting down. It is cheap enough for an inner loop.
     ///
-    /// Once this has said yes because of a shutdown, the task is queued again at no cost, whatever the
-    /// handler returns.
+    /// Once this has said yes, whatever the handler returns is thrown away, since it may be half done. After a
+    /// timeout the attempt fails, and after a shutdown the task is queued again at no cost.
     pub fn should_stop(&self) -> bool {
+        self.stop_reason().is_some()
+    }
+
+    /// Like [`should_stop`](Self::should_stop), in what it does too, and says why.
+    pub fn stop_reason(&self) -> Option<StopReason> {
         let Seat { node, desk, .. } = &self.seat;
-        if node.clock.is_manual() && self.deadline.is_some_and(|deadline| deadline <= node.clock.instant()) {
-            desk.raise(Stop::Timeout, |_| true);
+        if node.clock.is_manual() {
+            node.raise_due_stops(desk, node.clock.instant());
         }
         desk.tell()
     }
@@ -95,9 +112,10 @@ impl Context {
     /// Calls `hook` within 10 ms of [`should_stop`](Self::should_stop) being raised, for any reason, if
     /// the round is still running. Use it to break a blocking call, as by shutting a socket down.
     ///
-    /// It runs on another thread, and must be quick.
+    /// It runs on another thread, and must be quick. It has returned by the time that the round ends. Once it has
+    /// run, whatever the handler returns is thrown away.
     pub fn on_cancel(&self, hook: impl FnOnce() + Send + 'static) {
-        self.seat.desk.during(self.claim, |current| current.hooks.push(Box::new(hook)));
+        self.seat.desk.add_hook(self.claim, Box::new(hook));
     }
 
     /// Commits the round so far. A retry, or a run after a crash, starts from here.
@@ -131,7 +149,9 @@ impl Context {
         }
         let more = self.record.0.more_mut();
         more.commits += 1;
-        more.mail.read = changes.mail_read.unwrap_or(more.mail.read);
+        if let Some(reading) = &changes.mail {
+            reading.count_on(more);
+        }
         if let Some(state) = changes.state {
             more.progress = None;
             self.record.0.set_text(Field::State, Text::Here(state));
@@ -142,13 +162,14 @@ impl Context {
     }
 
     #[inline]
-    pub(super) fn new(seat: Seat, record: TaskRecord, claim: Claim, deadline: Option<Instant>) -> Self {
+    pub(super) fn new(seat: Seat, record: TaskRecord, claim: Claim) -> Self {
         Self {
             seat,
             record,
             claim,
-            deadline,
             changes: None,
+            has_stored_step: AtomicBool::new(false),
+            is_unreadable: AtomicBool::new(false),
             handler_has_run: false,
             run: 0,
             steps: Mutex::default(),
@@ -157,11 +178,25 @@ impl Context {
     }
 
     #[inline]
-    pub(super) fn into_parts(mut self) -> (Seat, TaskRecord, Option<Box<Changes>>) {
+    pub(super) fn into_parts(mut self) -> Parts {
         if self.state_unheard {
             self.announce_state();
         }
-        (self.seat, self.record, self.changes)
+        if self.has_stored_step.into_inner() {
+            self.record.0.more_mut().attempts = 0;
+        }
+        Parts {
+            seat: self.seat,
+            record: self.record,
+            changes: self.changes,
+            is_unreadable: self.is_unreadable.into_inner(),
+        }
+    }
+
+    /// Decodes the task's input or a step's result, which a newer program may have stored.
+    #[inline]
+    pub(super) fn decode_stored<T: DeserializeOwned>(&self, json: &Json) -> Result<T> {
+        json.decode().inspect_err(|_| self.is_unreadable.store(true, SeqCst))
     }
 
     /// Runs the handler, whose uncommitted work counts only if this run of it succeeds.
@@ -191,8 +226,13 @@ impl Context {
         self.changes.get_or_insert_default()
     }
 
-    /// Refuses one more spawn, submit or message past the limit.
-    fn check_room(&mut self) -> Result<()> {
+    /// Refuses a spawn, submit or message that would never be stored, or is past the limit.
+    fn check_can_add(&mut self) -> Result<()> {
+        match self.seat.desk.raised() {
+            Some(StopReason::Cancelled) => return Err(Error::Cancelled(self.id())),
+            Some(StopReason::LeaseLost) => return Err(Error::LeaseLost(self.id())),
+            _ => {}
+        }
         let changes = self.changes();
         crate::Limit::Spawns.check(changes.tasks.len() + changes.messages.len() + 1)
     }

@@ -6,6 +6,7 @@ use crate::task::{Name, check_name};
 use crate::{Failure, Json, Limit};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use std::sync::atomic::Ordering::SeqCst;
 
 impl Context {
     /// Runs `work` and stores its result at once, or returns the result that an earlier run of this
@@ -14,6 +15,8 @@ impl Context {
     /// An error is not stored, so the step runs again with the next attempt. So does one that was cut
     /// short by a crash, or that saw [`should_stop`](Self::should_stop). A step commits nothing else of
     /// the round. Using a name twice in one run fails the task; in a loop, put the index in the name.
+    ///
+    /// A newly stored step gives the task all its attempts back.
     ///
     /// ```
     /// # use taskloom::{Kind, Queue};
@@ -46,17 +49,25 @@ impl Context {
     {
         let (holder, claim, era) = (self.holder(), self.claim, self.record.0.more().era);
         if let Some(stored) = holder.read(|unit| steps::recall(unit, claim, era, name))? {
-            return stored.decode().map_err(Failure::permanent);
+            return Ok(self.decode_stored(&stored)?);
         }
+        // Work that could not be stored is not begun.
+        self.check_not_told(name)?;
         let result = work()?;
-        if self.seat.desk.was_told() {
-            return Err(format!("the step {name:?} was not stored, because its round was told to stop").into());
-        }
+        self.check_not_told(name)?;
         let json = Json::encode(&result, Limit::Output).map_err(Failure::permanent)?;
         // The first run gets what later ones will, so they cannot differ.
         let result = json.decode().map_err(Failure::permanent)?;
         let name = name.clone();
         holder.write(move |unit| steps::store(unit, claim, &name, &json))?;
+        self.has_stored_step.store(true, SeqCst);
         Ok(result)
+    }
+
+    fn check_not_told(&self, step: &str) -> Result<(), Failure> {
+        match self.seat.desk.told() {
+            Some(_) => Err(format!("the step {step:?} was not stored, because its round was told to stop").into()),
+            None => Ok(()),
+        }
     }
 }

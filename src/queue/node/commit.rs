@@ -74,6 +74,7 @@ impl Node {
         rule: impl Fn(&mut Unit) -> Result<T> + Send + 'static,
         then: impl FnOnce(&Arc<Self>, T) -> U + Send + 'static,
     ) -> Result<U> {
+        self.opener.check()?;
         let op = Box::new(Call { rule, then, result: Err(Error::Closed) });
         let reply = self.commits.run(Some(op), |ops| self.commit(ops))?;
         Ok(*reply.downcast().expect("an operation gets its own reply"))
@@ -113,6 +114,7 @@ impl Node {
                 let mut unit = Unit::new(source, self.clock.now(), self.store.shared().is_some())?;
                 unit.expect(expected);
                 unit.effects.heard = self.observers.has_listeners().then(Vec::new);
+                self.confirm(&mut unit)?;
                 feed::open(&mut unit, unwatched_at)?;
                 let mut taken = turn.open(&mut unit)?;
                 let mut ended_by = Vec::with_capacity(ops.len());
@@ -132,8 +134,9 @@ impl Node {
             (Ok(()), Some(applied)) => applied,
             (stored, applied) => {
                 let error = stored.err().unwrap_or(Error::Closed);
-                let doubtful = applied.filter(|_| error.is_in_doubt());
-                turn.failed(doubtful.map(|applied| applied.effects.claimed));
+                let doubtful = applied.filter(|_| error.is_in_doubt()).map(|applied| applied.effects);
+                turn.failed(doubtful.as_ref().map(|effects| effects.claimed.clone()));
+                doubtful.into_iter().for_each(|effects| self.await_doubtful_commit(effects));
                 leader.unwatched_at = None;
                 self.note_trouble(&error);
                 return Err(error);

@@ -5,6 +5,7 @@ mod commit;
 mod pacing;
 mod signals;
 mod turn;
+mod unconfirmed;
 mod waiters;
 
 pub(super) use clock::Clock;
@@ -17,15 +18,19 @@ use super::pool::Pool;
 use super::threads::{Observers, Threads};
 use super::{Advisor, Builder};
 use crate::guard::Shielded;
+use crate::process::Opener;
 use crate::rules::Unit;
 use crate::store::Store;
+use crate::task::record::Claim;
 use crate::{Error, NodeId, Result, time};
 use commit::Commits;
 use parking_lot::Mutex;
 use std::sync::Arc;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 use turn::Leader;
+use unconfirmed::Unconfirmed;
 use waiters::Waiters;
 
 pub(super) struct Node {
@@ -44,8 +49,14 @@ pub(super) struct Node {
     pub pulse: Pulse,
     /// How many callers are blocked on the pulse, and need other nodes' commits to be noticed.
     pub blocked: AtomicUsize,
-    /// The last handle has gone, and the tasks that are due are being run.
-    pub draining: AtomicBool,
+    pub opener: Opener,
+    pub unconfirmed: Unconfirmed,
+    /// When the last handle of a queue in memory went. The tasks that are due are then run.
+    pub dropped_at: OnceLock<Instant>,
+    /// When a shutdown asks the running rounds to stop.
+    pub stop_rounds_at: Mutex<Option<Instant>>,
+    /// Peers can see that the node is shutting down.
+    pub has_told_peers: AtomicBool,
     /// Shutdown has begun.
     pub stopping: AtomicBool,
     /// Shutdown is over: the lease is given up, and the threads are leaving.
@@ -65,6 +76,8 @@ pub(super) struct Requests {
     pub look: AtomicBool,
     pub beat: AtomicBool,
     pub save_progress: AtomicBool,
+    /// Start threads in the place of overdue ones.
+    pub spares: AtomicBool,
     /// The last commit went by without the node's turn.
     turn_owed: AtomicBool,
     hurry: AtomicBool,
@@ -88,7 +101,11 @@ impl Node {
             requests: Requests::default(),
             pulse: Pulse::default(),
             blocked: AtomicUsize::new(0),
-            draining: AtomicBool::new(false),
+            opener: Opener::default(),
+            unconfirmed: Unconfirmed::default(),
+            dropped_at: OnceLock::new(),
+            stop_rounds_at: Mutex::new(None),
+            has_told_peers: AtomicBool::new(false),
             stopping: AtomicBool::new(false),
             closed: AtomicBool::new(false),
             lease: AtomicU64::new(0),
@@ -110,12 +127,19 @@ impl Node {
 
     /// Refuses a write from outside once shutdown has begun. Handlers and listeners may finish theirs.
     pub fn admit(&self) -> Result<()> {
+        self.opener.check()?;
         if self.is_open() || self.is_own_thread() { Ok(()) } else { Err(Error::Closed) }
     }
 
     #[inline]
     pub fn lease(&self) -> Option<NodeId> {
         Some(NodeId(self.lease.load(SeqCst))).filter(|id| id.0 != 0)
+    }
+
+    /// Whether a round may begin under this claim.
+    #[inline]
+    pub fn may_run(&self, claim: Claim) -> bool {
+        self.is_open() && self.lease() == Some(claim.node) && !self.pool.is_doomed(claim)
     }
 
     pub fn trouble(&self) -> Option<Error> {
@@ -130,6 +154,7 @@ impl Node {
 
     /// Runs a rule that only reads.
     pub fn read<T>(&self, mut rule: impl FnMut(&mut Unit) -> Result<T>) -> Result<T> {
+        self.opener.check()?;
         let mut result = Err(Error::Closed);
         self.store.read(&mut |source| {
             result = rule(&mut Unit::new(source, self.clock.now(), false)?);
@@ -152,6 +177,7 @@ impl Node {
             }
         }
 
+        self.opener.check()?;
         if self.is_own_thread() {
             return Err(Error::WouldDeadlock);
         }

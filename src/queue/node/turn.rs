@@ -2,9 +2,9 @@
 
 use super::Node;
 use super::pacing::Pacing;
-use crate::queue::pool::{Ledger, Stop};
+use crate::queue::pool::Ledger;
 use crate::rules::claim::{self, Appetite, Claimed};
-use crate::rules::nodes::{self, NodeInfo};
+use crate::rules::nodes::{self, NodeInfo, NodeStatus};
 use crate::rules::round::{self, Finish, RoundEnd};
 use crate::rules::{Effects, Unit, cancel, chores, purge, timers};
 use crate::task::Name;
@@ -32,6 +32,10 @@ pub(super) struct Leader {
     /// The time of the last unit.
     last_now: Time,
     next_purge: Time,
+    /// The text of the ended tasks in the memory store.
+    ended_bytes: i64,
+    /// The last turn left work that could be done at once.
+    has_work_left: bool,
     /// When the next turn is due, whatever else happens.
     alarm: Option<Instant>,
     pub pacing: Pacing,
@@ -92,7 +96,7 @@ pub(super) struct Taken {
 impl<'a> Turn<'a> {
     pub fn plan(node: &'a Arc<Node>, leader: &'a mut Leader, callers: usize) -> Self {
         let requested = |flag: &std::sync::atomic::AtomicBool| flag.load(SeqCst) && flag.swap(false, SeqCst);
-        let (look, beat) = (requested(&node.requests.look), requested(&node.requests.beat));
+        let (look, mut beat) = (requested(&node.requests.look), requested(&node.requests.beat));
         let began = node.clock.instant();
         let can_wait = !look && !beat && node.is_open() && leader.lease.as_ref().is_some_and(|lease| lease.stored);
         let put_off = leader.pacing.put_off_until(node, callers, began).filter(|_| can_wait);
@@ -102,8 +106,14 @@ impl<'a> Turn<'a> {
         if let Some(next) = put_off {
             leader.set_alarm(node, Some(leader.alarm.map_or(next, |alarm| alarm.min(next))));
         } else if node.threads.is_dispatching() {
+            if requested(&node.requests.spares) {
+                node.start_spares();
+            }
             leader.ledger.collect(&node.pool, requested(&node.requests.save_progress));
             appetite = leader.ledger.appetite(node);
+            // Peers see at once that a round is overdue no more.
+            let shown = leader.lease.as_ref().map_or(0, |lease| lease.info.status.overdue.len());
+            beat |= shown > 0 && shown != node.pool.overdue().len();
         }
         Self {
             node,
@@ -121,7 +131,7 @@ impl<'a> Turn<'a> {
     pub fn has_work(&self) -> bool {
         let Leader { outlook, ledger, doubtful, alarm, .. } = &*self.leader;
         let mut wanted = self.appetite.iter().flat_map(|(appetite, _)| &appetite.kinds);
-        let has_writes = self.beat || ledger.has_writes() || !doubtful.is_empty();
+        let has_writes = self.beat || !self.node.unconfirmed.is_empty() || ledger.has_writes() || !doubtful.is_empty();
         let must_look =
             self.node.is_open() && (self.look || self.owed || alarm.is_some_and(|alarm| alarm <= self.began));
         !self.put_off && (has_writes || must_look || wanted.any(|wanted| !outlook.dry.contains(&wanted.kind)))
@@ -142,12 +152,14 @@ impl<'a> Turn<'a> {
                 lease: node.settings.lease,
                 beats: 0,
                 seen_at: Time(0),
+                status: NodeStatus::default(),
             };
             self.leader.lease = Some(Lease { info, stored: false, rollbacks: 0, _presence: presence });
             node.lease.store(id.0, SeqCst);
         }
         if let Some(lease) = self.leader.lease.as_mut().filter(|lease| self.beat || !lease.stored) {
             (lease.info.beats, lease.info.kinds) = (lease.info.beats + 1, node.kinds.names());
+            lease.info.status = NodeStatus { is_shutting_down: !node.is_open(), overdue: node.pool.overdue() };
             self.beat = true;
         }
         Ok(())
@@ -219,7 +231,7 @@ impl<'a> Turn<'a> {
             round::save_progress(unit, *claim, *commits, state)?;
         }
         if node.store.shared().is_none() && !(unit.effects.ended.is_empty() && taken.outlook.no_chores) {
-            unit.effects.chores |= purge::forget_oldest(unit, node.settings.keep_finished)?;
+            unit.effects.chores |= purge::forget_oldest(unit, self.keep())?;
         }
         let on_duty = node.threads.is_dispatching() && node.is_open();
         if let Some(age) = node.settings.retention
@@ -236,6 +248,16 @@ impl<'a> Turn<'a> {
             taken.outlook.no_chores = !self.held_back && !chores::step(unit, None)? && !asked_again;
         }
         self.claim(unit, taken)
+    }
+
+    /// Unless the user has named a number of tasks, their text is bounded too.
+    fn keep(&self) -> purge::Keep {
+        const TASKS: u64 = 100_000;
+        const BYTES: f64 = (64 << 20) as f64;
+        match self.node.settings.keep_finished {
+            Some(tasks) => purge::Keep { tasks, share: 1.0 },
+            None => purge::Keep { tasks: TASKS, share: BYTES / self.leader.ended_bytes.max(1) as f64 },
+        }
     }
 
     fn claim(&mut self, unit: &mut Unit, taken: &mut Taken) -> Result<()> {
@@ -264,7 +286,13 @@ impl<'a> Turn<'a> {
             taken.again |= taken.outlook.dry.remove(kind) && self.appetite.is_some();
         }
         taken.outlook.next_due = taken.outlook.next_due.min(effects.timer.unwrap_or(Time::NEVER));
-        node.pool.stop(&effects.stops);
+        node.pool.stop(&effects.stops, node.lease());
+        leader.ended_bytes += effects.ended_bytes;
+        // What this unit ended was not weighed when it chose what to forget.
+        taken.outlook.no_chores &= node.store.shared().is_some() || effects.ended_bytes < 1 << 20;
+        if node.pool.is_draining() && !effects.stops.is_empty() {
+            node.threads.dispatcher.ring();
+        }
         if effects.firings && node.is_open() {
             node.call_scheduler();
         }
@@ -275,11 +303,12 @@ impl<'a> Turn<'a> {
         leader.doubtful.clear();
         if let Some(lease) = &mut leader.lease {
             lease.stored = true;
+            node.has_told_peers.fetch_or(self.beat && lease.info.status.is_shutting_down, SeqCst);
         }
         if taken.lease_lost {
             leader.lease = None;
             node.lease.store(0, SeqCst);
-            node.pool.stop_all(Stop::LeaseLost);
+            node.pool.lose_lease();
             node.warn("this node lost its lease, and peers have taken its tasks; it goes on under a new one".into());
             taken.again = true;
         }
@@ -294,8 +323,8 @@ impl<'a> Turn<'a> {
             return;
         }
         let next_purge = node.settings.retention.map_or(Time::NEVER, |_| leader.next_purge);
-        let next =
-            if taken.again || !leader.outlook.no_chores { taken.now } else { leader.outlook.next_due.min(next_purge) };
+        leader.has_work_left = taken.again || !leader.outlook.no_chores;
+        let next = if leader.has_work_left { taken.now } else { leader.outlook.next_due.min(next_purge) };
         let soonest = if self.held_back { LISTENER_CHECK } else { Duration::ZERO };
         let alarm = (next < Time::NEVER).then(|| now + next.since(taken.now).clamp(soonest, CLOCK_CHECK));
         leader.set_alarm(node, alarm);
@@ -341,13 +370,22 @@ impl Node {
     }
 
     pub fn end_of_rest(&self) -> Option<Instant> {
-        self.kinds.with(|kinds| kinds.iter().filter_map(|known| known.rest.until(self)).min())
+        self.kinds.with(|kinds| kinds.iter().filter_map(|known| known.rest.next_change(self)).min())
+    }
+
+    /// Whether the node holds no task, and its last turn found nothing more that it could do.
+    pub fn has_run_dry(&self) -> bool {
+        let leader = self.leader.lock();
+        leader.ledger.is_settled() && !leader.has_work_left
     }
 
     /// Whether every round has ended and its outcome is stored.
     pub fn is_settled(&self) -> bool {
         let leader = self.leader.lock();
-        leader.ledger.is_settled() && leader.doubtful.is_empty() && self.pool.has_nothing_on_loan()
+        leader.ledger.is_settled()
+            && leader.doubtful.is_empty()
+            && self.unconfirmed.is_empty()
+            && self.pool.has_nothing_on_loan()
     }
 
     /// Gives up the lease. If the store cannot be told, peers see soon enough that the node has gone.

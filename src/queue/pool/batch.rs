@@ -19,6 +19,13 @@ pub(crate) struct Job {
     pub kind: usize,
 }
 
+impl Job {
+    #[inline]
+    pub fn new(record: TaskRecord, kind: usize) -> Self {
+        Self { claim: record.0.claim().expect("a claimed record is running"), record, kind }
+    }
+}
+
 pub(super) struct Batch {
     jobs: Mutex<std::vec::IntoIter<Job>>,
     /// Those that are queued or in a worker's hand.

@@ -1,51 +1,75 @@
 //! One worker's desk: the round that it is running, and the ends that it has not handed in.
 
+use crate::guard::{self, Shielded};
 use crate::rules::round::Finish;
 use crate::task::record::Claim;
-use crate::{Json, TaskId};
+use crate::{Json, StopReason, TaskId};
 use parking_lot::Mutex;
-use std::sync::atomic::{AtomicU8, Ordering::SeqCst};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU8};
 use std::time::{Duration, Instant};
 
 pub(crate) type Hook = Box<dyn FnOnce() + Send>;
 
-/// Why a round is asked to stop.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Stop {
-    Cancel = 1,
-    LeaseLost = 2,
-    Timeout = 4,
-    Shutdown = 8,
-}
+/// A round is overdue this long after its timeout, its cancel or the loss of its lease.
+pub(crate) const OVERDUE_AFTER: Duration = Duration::from_secs(2);
 
-/// The round may have been broken off through no fault of its own, so what it returns does not count.
-const INTERRUPTED: u8 = 16;
-/// The round has had to wait for the store.
-const DELAYED: u8 = 32;
-/// The round has been told to stop, so its work from then on may be half done.
-const TOLD: u8 = 64;
-
-/// Aligned so that two workers never share a cache line.
+/// Aligned so that two workers never share a cache line. All but `state` is of the current round only.
 #[derive(Default)]
 #[repr(align(128))]
 pub(crate) struct Desk {
-    /// The reasons to stop, and the three marks above. They are of the current round only.
-    flags: AtomicU8,
+    raised: Reasons,
+    /// The reasons that the handler has learnt of. Its work from then on may be half done.
+    told: Reasons,
+    has_waited_for_store: AtomicBool,
+    has_hooks: AtomicBool,
+    /// Held while hooks run. It is taken before `state`.
+    calling_hooks: Mutex<()>,
     pub state: Mutex<State>,
+}
+
+/// A set of reasons to stop.
+#[derive(Default)]
+struct Reasons(AtomicU8);
+
+impl Reasons {
+    fn add(&self, reason: StopReason) {
+        self.0.fetch_or(1 << reason as u8, SeqCst);
+    }
+
+    #[inline]
+    fn first(&self) -> Option<StopReason> {
+        StopReason::ALL.get(self.0.load(SeqCst).trailing_zeros() as usize).copied()
+    }
 }
 
 #[derive(Default)]
 pub(crate) struct State {
+    pub thread: Thread,
     pub current: Option<Current>,
     pub finished: Vec<Finish>,
     /// By the index of the kind: how many of those rounds ran, and for how long together.
     pub timings: Vec<(u32, Duration)>,
 }
 
+/// The thread that a desk has.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Thread {
+    #[default]
+    None,
+    Working,
+    /// Another has taken its place, and it ends with its round.
+    Replaced,
+}
+
 pub(crate) struct Current {
     pub claim: Claim,
+    pub started: Instant,
     pub deadline: Option<Instant>,
-    pub hooks: Vec<Hook>,
+    /// When it was first asked to stop for a reason other than a shutdown.
+    asked_at: Option<Instant>,
+    pub is_overdue: bool,
+    hooks: Vec<Hook>,
     /// Live state that is not committed.
     pub progress: Option<Json>,
     /// If the store does not have that yet: how many commits the task had when it was set.
@@ -54,15 +78,27 @@ pub(crate) struct Current {
 
 impl Desk {
     #[inline]
-    pub fn begin(&self, claim: Claim, deadline: Option<Instant>) {
+    pub fn begin(&self, claim: Claim, started: Instant, deadline: Option<Instant>) {
         let mut state = self.state.lock();
-        self.flags.store(0, std::sync::atomic::Ordering::Relaxed);
-        state.current = Some(Current { claim, deadline, hooks: Vec::new(), progress: None, unsaved: None });
+        self.raised.0.store(0, Relaxed);
+        self.told.0.store(0, Relaxed);
+        self.has_waited_for_store.store(false, Relaxed);
+        self.has_hooks.store(false, Relaxed);
+        state.current = Some(Current {
+            claim,
+            started,
+            deadline,
+            asked_at: None,
+            is_overdue: false,
+            hooks: Vec::new(),
+            progress: None,
+            unsaved: None,
+        });
     }
 
-    /// Ends the current round, which ran for this long as this kind, if it ran. Returns its unused hooks.
+    /// Ends the current round, which ran for this long as this kind, if it ran.
     #[inline]
-    pub fn end(&self, finish: Finish, timing: Option<(usize, Duration)>) -> Vec<Hook> {
+    pub fn end(&self, finish: Finish, timing: Option<(usize, Duration)>) -> Thread {
         let mut state = self.state.lock();
         state.finished.push(finish);
         if let Some((kind, took)) = timing {
@@ -70,9 +106,11 @@ impl Desk {
                 state.timings.resize(kind + 1, Default::default());
             }
             let (rounds, total) = &mut state.timings[kind];
-            (*rounds, *total) = (*rounds + 1, *total + took);
+            *rounds += 1;
+            *total += took;
         }
-        state.current.take().map(|current| current.hooks).unwrap_or_default()
+        state.current = None;
+        state.thread
     }
 
     /// Calls `with` if the round with this claim is still the current one.
@@ -80,57 +118,76 @@ impl Desk {
         self.state.lock().current.as_mut().filter(|current| current.claim == claim).map(with)
     }
 
-    pub fn raise(&self, why: Stop, applies: impl FnOnce(&Current) -> bool) {
-        let state = self.state.lock();
-        if state.current.as_ref().is_some_and(applies) {
-            self.flags.fetch_or(why as u8, SeqCst);
-        }
-    }
-
-    /// Whether the round is to stop. Telling it so because of a shutdown is what interrupts it.
-    #[inline]
-    pub fn tell(&self) -> bool {
-        let flags = self.flags.load(SeqCst);
-        if flags & Stop::Shutdown as u8 != 0 {
-            self.interrupt();
-        }
-        let stop = flags & !(INTERRUPTED | DELAYED) != 0;
-        if stop {
-            self.flags.fetch_or(TOLD, SeqCst);
-        }
-        stop
-    }
-
-    pub fn was_told(&self) -> bool {
-        self.flags.load(SeqCst) & TOLD != 0
-    }
-
-    pub fn is_raised(&self, why: Stop) -> bool {
-        self.flags.load(SeqCst) & why as u8 != 0
-    }
-
-    pub fn interrupt(&self) {
-        self.flags.fetch_or(INTERRUPTED, SeqCst);
-    }
-
-    #[inline]
-    pub fn was_interrupted(&self) -> bool {
-        self.flags.load(SeqCst) & INTERRUPTED != 0
-    }
-
-    pub fn note_delay(&self) {
-        self.flags.fetch_or(DELAYED, SeqCst);
-    }
-
-    pub fn was_delayed(&self) -> bool {
-        self.flags.load(SeqCst) & DELAYED != 0
-    }
-
-    /// The hooks that are due to be called.
-    pub fn take_due_hooks(&self) -> Vec<Hook> {
+    pub fn raise(&self, reason: StopReason, applies: impl FnOnce(&Current) -> bool) {
         let mut state = self.state.lock();
-        let current = state.current.as_mut().filter(|current| !current.hooks.is_empty() && self.tell());
-        current.map(|current| std::mem::take(&mut current.hooks)).unwrap_or_default()
+        let Some(current) = state.current.as_mut().filter(|current| applies(current)) else { return };
+        self.raised.add(reason);
+        if reason != StopReason::Shutdown {
+            current.asked_at.get_or_insert_with(Instant::now);
+        }
+    }
+
+    /// Why the round is to stop, without telling it.
+    pub fn raised(&self) -> Option<StopReason> {
+        self.raised.first()
+    }
+
+    /// Why the round is to stop. Once it has learnt of a reason, what it returns does not count.
+    #[inline]
+    pub fn tell(&self) -> Option<StopReason> {
+        self.raised.first().inspect(|&reason| self.told.add(reason))
+    }
+
+    #[inline]
+    pub fn told(&self) -> Option<StopReason> {
+        self.told.first()
+    }
+
+    pub fn note_wait_for_store(&self) {
+        self.has_waited_for_store.store(true, SeqCst);
+    }
+
+    pub fn has_waited_for_store(&self) -> bool {
+        self.has_waited_for_store.load(SeqCst)
+    }
+
+    /// The task of the current round, if that has only now become overdue.
+    pub fn mark_if_overdue(&self, now: Instant) -> Option<TaskId> {
+        let mut state = self.state.lock();
+        let current = state.current.as_mut().filter(|current| !current.is_overdue)?;
+        current.is_overdue = now >= current.asked_at? + OVERDUE_AFTER;
+        current.is_overdue.then_some(current.claim.id)
+    }
+
+    pub fn add_hook(&self, claim: Claim, hook: Hook) {
+        self.has_hooks.store(true, SeqCst);
+        self.during(claim, |current| current.hooks.push(hook));
+    }
+
+    /// Calls the round's hooks if it is to stop.
+    pub fn call_due_hooks(&self) {
+        if !self.has_hooks.load(SeqCst) {
+            return;
+        }
+        let _calling = self.calling_hooks.lock();
+        let mut state = self.state.lock();
+        let waiting = state.current.as_mut().filter(|current| !current.hooks.is_empty());
+        let due = waiting.and_then(|current| self.tell().map(|_| std::mem::take(&mut current.hooks)));
+        drop(state);
+        for hook in due.into_iter().flatten() {
+            guard::shield("an on_cancel hook", hook);
+        }
+    }
+
+    /// Waits for any hook that is running, and drops the others, so that none outlasts its round.
+    #[inline]
+    pub fn close_hooks(&self, claim: Claim) {
+        if self.has_hooks.load(SeqCst) {
+            let calling = self.calling_hooks.lock();
+            let unused = self.during(claim, |current| std::mem::take(&mut current.hooks));
+            drop(calling);
+            unused.into_iter().flatten().for_each(|hook| drop(Shielded::new(hook)));
+        }
     }
 
     /// The latest state of the round with this claim, if it is here.

@@ -3,7 +3,7 @@
 //! The queue holds a few milliseconds of work by measured time: thousands of tiny tasks, and no more
 //! long ones than there are free workers.
 
-use super::{Job, Pool};
+use super::{Alone, Job, Pool};
 use crate::Json;
 use crate::queue::handlers::Known;
 use crate::queue::node::Node;
@@ -36,8 +36,6 @@ pub(crate) struct Ledger {
     /// The mean cost of the last batch.
     queued_cost: Duration,
     commit_time: Duration,
-    /// The task that is running must have the node to itself.
-    alone: bool,
 }
 
 impl Ledger {
@@ -47,7 +45,7 @@ impl Ledger {
         let mut unstored = pool.unstored.lock();
         let mut timings: Vec<(u32, Duration)> = Vec::new();
         let before = self.finished.len();
-        for desk in &pool.desks {
+        for desk in pool.desks() {
             let mut state = desk.state.lock();
             if !state.finished.is_empty() {
                 let room = Vec::with_capacity(state.finished.len());
@@ -67,8 +65,22 @@ impl Ledger {
         self.finished.push(std::mem::take(&mut pool.loans.lock().back));
         unstored.extend(self.finished[before..].iter().flatten().map(|finish| finish.claim.id));
         self.finished.retain(|ends| !ends.is_empty());
-        self.alone &= self.busy > 0;
         self.learn(&timings);
+        self.tend_alone(pool, before);
+    }
+
+    /// Starts the task that must run alone once the node has drained, and lets the node go on after it.
+    fn tend_alone(&self, pool: &Pool, first_new: usize) {
+        let mut alone = pool.alone.lock();
+        alone.take_if(|alone| self.finished[first_new..].iter().flatten().any(|end| end.claim.id == alone.id));
+        let Some(waiting) = alone.as_mut().map(|alone| &mut alone.waiting) else { return };
+        // Rounds that are overdue may never end.
+        let has_drained = self.busy <= 1 + pool.overdue().len() && pool.has_nothing_on_loan();
+        let job = waiting.take_if(|job| has_drained || pool.is_doomed(job.claim));
+        drop(alone);
+        if let Some(job) = job {
+            pool.send(vec![job], 1);
+        }
     }
 
     /// An estimate rises at once and falls by halves: claiming too much is the worse mistake.
@@ -107,7 +119,7 @@ impl Ledger {
         let free = workers.saturating_sub(self.busy.min(passes));
         // Workers that have finished nothing lately may be in long rounds, and get nothing queued for them.
         let flowing = workers.min(free + self.ran) as u32;
-        if flowing == 0 || self.alone || !node.is_open() || node.observers.is_behind() {
+        if flowing == 0 || pool.alone.lock().is_some() || !node.is_open() || node.observers.is_behind() {
             return None;
         }
         let horizon = (self.commit_time * 3).clamp(HORIZON[0], HORIZON[1]);
@@ -117,9 +129,9 @@ impl Ledger {
                 .enumerate()
                 .filter(|(_, known)| known.handler.is_some() && known.rest.until(node).is_none());
             let wanted = |index: usize, known: &Known| Wanted {
-                kind: known.name.clone(),
                 cost: self.costs.get(index).copied().flatten(),
-                runners: (!known.pulled).then(|| runners.get(index).map_or(0, |&passes| pool.desks.len().min(passes))),
+                runners: (!known.pulled).then(|| runners.get(index).map_or(0, |&passes| workers.min(passes))),
+                ..node.wanted(&known.name, &known.rest)
             };
             awake.map(|(index, known)| (wanted(index, known), index)).unzip()
         });
@@ -129,13 +141,13 @@ impl Ledger {
             ahead: if node.clock.is_manual() { 0 } else { MOST_AHEAD.saturating_sub(queued) },
             time: (horizon * flowing).saturating_sub(self.queued_cost * queued as u32),
             bytes: MOST_BYTES.saturating_sub(bytes),
-            claimant: Claimant::Pool { workers: pool.desks.len() },
+            claimant: Claimant::Pool { workers: workers.max(node.settings.workers) },
         };
         Some((appetite, indexes))
     }
 
     /// Everything that was collected is stored. Hands the new claims to the workers.
-    pub fn committed(&mut self, node: &Node, claimed: Claimed, began: Instant, now: Instant) {
+    pub fn committed(&mut self, node: &Node, mut claimed: Claimed, began: Instant, now: Instant) {
         let pool = &node.pool;
         self.busy += claimed.tasks.len();
         let was_idle = pool.outstanding.swap(self.busy, SeqCst) == 0;
@@ -143,7 +155,11 @@ impl Ledger {
             let cost = |kind: usize| self.costs.get(kind).copied().flatten().unwrap_or_default().min(HORIZON[1]);
             self.queued_cost =
                 claimed.tasks.iter().map(|(kind, _)| cost(*kind)).sum::<Duration>() / claimed.tasks.len() as u32;
-            self.alone = claimed.alone;
+            if let Some((kind, record)) = claimed.tasks.pop_if(|_| claimed.alone) {
+                let job = Job::new(record, kind);
+                *pool.alone.lock() = Some(Alone { id: job.claim.id, waiting: Some(job) });
+                self.tend_alone(pool, self.finished.len());
+            }
             for (jobs, slots) in batches(claimed) {
                 pool.send(jobs, slots);
             }
@@ -171,8 +187,7 @@ fn batches(Claimed { tasks, slots, .. }: Claimed) -> impl Iterator<Item = (Vec<J
             batches.push((limited, Vec::with_capacity(room)));
             batches.len() - 1
         });
-        let claim = record.0.claim().expect("a claimed record is running");
-        batches[at].1.push(Job { record, claim, kind });
+        batches[at].1.push(Job::new(record, kind));
     }
     batches.into_iter().map(move |(limited, jobs)| (jobs, limited.map_or(usize::MAX, |at| slots[at].1)))
 }

@@ -1,9 +1,8 @@
 //! Looks after running rounds and queued jobs. It never waits for the store, so timeouts and hooks
 //! work while that is down.
 
-use crate::guard;
 use crate::queue::node::Node;
-use crate::queue::pool::{Current, Stop};
+use crate::queue::pool::{Current, OVERDUE_AFTER, Thread};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
@@ -37,15 +36,25 @@ pub(super) fn run(node: &Arc<Node>) {
 }
 
 /// Says whether there is something to commit.
-fn mind(node: &Node, save_progress: bool) -> bool {
+fn mind(node: &Arc<Node>, save_progress: bool) -> bool {
     let now = Instant::now();
     let mut to_commit = node.pool.take_back(false);
-    for desk in &node.pool.desks {
-        desk.raise(Stop::Timeout, |current| current.deadline.is_some_and(|deadline| deadline <= now));
-        for hook in desk.take_due_hooks() {
-            guard::shield("an on_cancel hook", hook);
+    for desk in node.pool.desks() {
+        node.raise_due_stops(desk, now);
+        desk.call_due_hooks();
+        if let Some(id) = desk.mark_if_overdue(now) {
+            node.warn(format!(
+                "task {id} is overdue: its handler still runs {OVERDUE_AFTER:?} after it was asked to stop"
+            ));
+            node.requests.beat.store(true, SeqCst);
+            to_commit = true;
         }
         let state = desk.state.lock();
+        let is_overdue = state.current.as_ref().is_some_and(|round| round.is_overdue);
+        if is_overdue && state.thread == Thread::Working && node.threads.workers() < 2 * node.settings.workers {
+            node.requests.spares.store(true, SeqCst);
+            to_commit = true;
+        }
         to_commit |= !state.finished.is_empty();
         if save_progress && matches!(state.current, Some(Current { unsaved: Some(_), .. })) {
             node.requests.save_progress.store(true, SeqCst);

@@ -22,6 +22,7 @@ pub(super) use observer::Observers;
 pub(super) use worker::Worker;
 
 use super::node::{Bell, Node};
+use super::pool::Thread;
 use crate::{Error, Result};
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use parking_lot::Mutex;
@@ -91,7 +92,11 @@ impl Threads {
         self.dispatcher.started.load(SeqCst)
     }
 
-    /// How many workers have been started.
+    pub fn note_worker_gone(&self) {
+        self.workers.fetch_sub(1, SeqCst);
+    }
+
+    /// How many threads the pool has.
     pub fn workers(&self) -> usize {
         self.workers.load(SeqCst)
     }
@@ -148,16 +153,41 @@ impl Node {
     pub fn start_workers(self: &Arc<Self>) -> Result<()> {
         let threads = &self.threads;
         self.start(&threads.minder, "minder", minder::run)?;
-        let (mut spawned, wanted) = (Ok(()), self.settings.workers);
-        {
-            let alive = threads.alive.lock();
-            while spawned.is_ok() && threads.workers() < wanted {
-                let index = threads.workers();
-                spawned = self.spawn(&format!("worker-{index}"), alive.clone(), move |node| worker::run(node, index));
-                threads.workers.fetch_add(usize::from(spawned.is_ok()), SeqCst);
+        let mut spawned = Ok(());
+        let alive = threads.alive.lock();
+        while spawned.is_ok() && threads.workers() < self.settings.workers {
+            spawned = self.start_worker(&alive);
+        }
+        drop(alive);
+        self.enlist().and(spawned)
+    }
+
+    /// Starts a thread in the place of each overdue round's, as far as there are desks for them.
+    ///
+    /// Only a commit's leader may call it. Limits count on a pool's size, so what was claimed for a smaller one goes back.
+    pub fn start_spares(self: &Arc<Self>) {
+        let alive = self.threads.alive.lock();
+        for desk in self.pool.desks() {
+            let mut state = desk.state.lock();
+            let is_overdue = state.current.as_ref().is_some_and(|round| round.is_overdue);
+            if is_overdue && state.thread == Thread::Working && self.threads.workers() < 2 * self.settings.workers {
+                state.thread = Thread::Replaced;
+                drop(state);
+                self.pool.take_back(true);
+                // If no thread can be had, the pool is one short until the next handler is registered.
+                let _ = self.start_worker(&alive);
             }
         }
-        self.enlist().and(spawned)
+    }
+
+    fn start_worker(self: &Arc<Self>, alive: &Option<Sender<()>>) -> Result<()> {
+        let Some(index) = self.pool.occupy_desk() else { return Ok(()) };
+        let spawned = self.spawn(&format!("worker-{index}"), alive.clone(), move |node| worker::run(node, index));
+        match spawned {
+            Ok(()) => _ = self.threads.workers.fetch_add(1, SeqCst),
+            Err(_) => self.pool.desks()[index].state.lock().thread = Thread::None,
+        }
+        spawned
     }
 
     /// Has other nodes' commits noticed, for as long as anything here is waiting for one.

@@ -97,6 +97,11 @@ impl Node {
         if let Some(heard) = effects.heard.take().filter(|heard| !heard.is_empty()) {
             self.post(heard.into_iter().map(|(transition, record)| Notice::Heard(transition, record)));
         }
+        for (id, count) in &effects.mail_left {
+            self.warn(format!(
+                "task {id} left {count} of its messages unread, as they are not of the type that it asked for"
+            ));
+        }
         if !effects.failed.is_empty() && log::max_level() >= log::Level::Warn {
             let line = |(id, kind, report): &(_, _, Arc<crate::Report>)| {
                 Notice::Warning(format!("task {id} of kind {kind:?} failed: {:?}", report.to_string()))

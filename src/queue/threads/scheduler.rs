@@ -32,7 +32,7 @@ impl Node {
 
     /// Makes a commit's worth of firings, if the turn has called for that, and has it look for more.
     pub fn fire_schedules(self: &Arc<Self>) -> Result<()> {
-        let held_back = self.observers.is_behind() || !self.is_open() || self.draining.load(SeqCst);
+        let held_back = self.observers.is_behind() || !self.is_open() || self.dropped_at.get().is_some();
         if held_back || !self.requests.fire.swap(false, SeqCst) {
             return Ok(());
         }

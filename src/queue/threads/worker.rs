@@ -1,48 +1,69 @@
 //! Runs rounds: takes a job, calls the chain, and judges what comes back.
 
-use crate::guard::{self, Shielded};
+use crate::guard;
 use crate::queue::advisor::{self, Chain};
 use crate::queue::builder::default_backoff;
-use crate::queue::context::{Context, Seat};
+use crate::queue::context::{Context, Parts, Seat};
 use crate::queue::handlers::{self, Known};
 use crate::queue::node::Node;
-use crate::queue::pool::{Job, Stop};
+use crate::queue::pool::{Desk, Job, Pass, Thread};
 use crate::rules::round::{Finish, RoundEnd};
 use crate::task::{Retry, RunPolicy};
 use crate::time::FOREVER;
-use crate::{Failure, Json, Limit, Outcome, TaskRecord, Transition};
+use crate::{Failure, Json, Limit, Outcome, StopReason, TaskRecord, Transition};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub(super) fn run(node: &Arc<Node>, index: usize) {
     let pool = &node.pool;
     let mut worker = Worker::new(node, index);
-    while let Ok(first) = pool.passes.recv() {
-        let (mut now, mut ran_any) = (Instant::now(), false);
-        for pass in std::iter::once(first).chain(pool.passes.try_iter()) {
-            while let Some((job, runs_low)) = pass.next() {
-                if runs_low {
-                    node.threads.dispatcher.ring();
-                }
-                (now, ran_any) = (worker.work(node, job, now), true);
-            }
-        }
-        if ran_any {
+    while worker.thread == Thread::Working
+        && let Ok(first) = pool.passes.recv()
+    {
+        if worker.use_passes(node, std::iter::once(first).chain(pool.passes.try_iter())) {
             node.take_turn_or_ring();
         }
     }
     handlers::drop_worker_states();
+    if worker.thread == Thread::Replaced {
+        pool.desks()[index].state.lock().thread = Thread::None;
+    }
 }
 
 pub(crate) struct Worker {
     /// It is lent to the context of each round.
     seat: Option<Seat>,
     kinds: (u64, Vec<Known>),
+    thread: Thread,
 }
 
 impl Worker {
     pub fn new(node: &Arc<Node>, index: usize) -> Self {
-        Self { seat: Some(Seat::new(node.clone(), node.pool.desks[index].clone())), kinds: Default::default() }
+        Self {
+            seat: Some(Seat::new(node.clone(), node.pool.desks()[index].clone())),
+            kinds: Default::default(),
+            thread: Thread::Working,
+        }
+    }
+
+    /// Runs the jobs of these passes, until none is left or this thread is replaced. Says whether there were any.
+    fn use_passes(&mut self, node: &Arc<Node>, passes: impl Iterator<Item = Pass>) -> bool {
+        let mut now = Instant::now();
+        let mut ran_any = false;
+        for pass in passes {
+            while let Some((job, runs_low)) = pass.next() {
+                if runs_low {
+                    node.threads.dispatcher.ring();
+                }
+                now = self.work(node, job, now);
+                ran_any = true;
+                if self.thread == Thread::Replaced {
+                    node.threads.note_worker_gone();
+                    return true;
+                }
+            }
+        }
+        ran_any
     }
 
     /// Runs a job that starts at `started`, and leaves its end on the desk. Returns when it ended.
@@ -53,9 +74,9 @@ impl Worker {
         let timeout = record.0.more().timeout.or(known.policy.timeout);
         let deadline = timeout.map(|timeout| started + timeout.min(FOREVER));
         // Whoever stops rounds sets its flag and then looks at the desks; here it is the other way round.
-        seat.desk.begin(claim, deadline);
-        let stopped = !node.is_open() || node.lease() != Some(claim.node) || node.pool.is_doomed(claim);
-        let Some(handler) = known.handler.as_ref().filter(|_| !stopped && known.rest.until(node).is_none()) else {
+        seat.desk.begin(claim, started, deadline);
+        let may_start = node.may_run(claim) && !known.rest.holds(node, &record);
+        let Some(handler) = known.handler.as_ref().filter(|_| may_start) else {
             seat.desk.end(Finish::new(claim, RoundEnd::Unstarted), None);
             self.seat = Some(seat);
             return started;
@@ -64,37 +85,56 @@ impl Worker {
             node.announce_live(Transition::Started, record.clone());
         }
 
-        let mut ctx = Context::new(seat, record, claim, deadline);
+        let mut ctx = Context::new(seat, record, claim);
         let result = Chain { advisors: &node.advisors, handler: &****handler }.proceed(&mut ctx);
         let ended = node.clock.instant();
-        let (seat, record, changes) = ctx.into_parts();
-
-        let overran = timeout.filter(|_| deadline.is_some_and(|deadline| ended >= deadline));
-        let end = if seat.desk.was_interrupted() || (overran.is_some() && seat.desk.was_delayed()) {
-            discard(result);
-            RoundEnd::Interrupted
-        } else if let Some(timeout) = overran {
-            discard(result);
-            node.judge_failure(format!("the round timed out after {timeout:?}").into(), &record, known.policy)
-        } else {
-            match result {
-                Ok(Outcome::Done(output)) if node.advisors.is_empty() => RoundEnd::Done(output),
-                // An advisor may have made its own.
-                Ok(Outcome::Done(output)) => match output.check(Limit::Output) {
-                    Ok(()) => RoundEnd::Done(output),
-                    Err(error) => node.judge_failure(Failure::permanent(error), &record, known.policy),
-                },
-                Ok(Outcome::Suspend(until)) => RoundEnd::Suspend(Box::new(until)),
-                Err(failure) => node.judge_failure(failure, &record, known.policy),
+        let Parts { seat, record, changes, is_unreadable } = ctx.into_parts();
+        seat.desk.close_hooks(claim);
+        let fail = |failure| node.judge_failure(failure, &record, known.policy);
+        let end = match seat.desk.told() {
+            None => judge(node, result).unwrap_or_else(fail),
+            Some(reason) => {
+                discard(result);
+                failure_of_stop(node, &seat.desk, reason, timeout).map_or(RoundEnd::Interrupted, fail)
             }
         };
-        if !seat.desk.is_raised(Stop::Cancel) {
-            known.rest.note(&end, node, &known.name);
+        let finish = Finish { claim, end, changes };
+        known.rest.note(node, &record, &finish);
+        if is_unreadable {
+            known.rest.note_unreadable(node, &finish);
         }
-        let hooks = seat.desk.end(Finish { claim, end, changes }, Some((kind, ended - started)));
-        hooks.into_iter().for_each(|hook| drop(Shielded::new(hook)));
+        self.thread = seat.desk.end(finish, Some((kind, ended - started)));
         self.seat = Some(seat);
         ended
+    }
+}
+
+/// How a round ends that was not told to stop, unless it has failed.
+#[inline]
+fn judge(node: &Node, result: Result<Outcome<Json>, Failure>) -> Result<RoundEnd, Failure> {
+    match result? {
+        Outcome::Done(output) => {
+            // An advisor may have made its own.
+            if !node.advisors.is_empty() {
+                output.check(Limit::Output).map_err(Failure::permanent)?;
+            }
+            Ok(RoundEnd::Done(output))
+        }
+        Outcome::Suspend(until) => Ok(RoundEnd::Suspend(Box::new(until))),
+    }
+}
+
+/// How a round that was told to stop has failed, unless it goes back at no cost.
+fn failure_of_stop(node: &Node, desk: &Desk, reason: StopReason, timeout: Option<Duration>) -> Option<Failure> {
+    match reason {
+        StopReason::Timeout if !desk.has_waited_for_store() => {
+            Some(format!("the round timed out after {:?}", timeout?).into())
+        }
+        // It would only be started and stopped again.
+        StopReason::Shutdown if node.dropped_at.get().is_some() => {
+            Some(Failure::permanent("the round was stopped because its queue was dropped"))
+        }
+        _ => None,
     }
 }
 

@@ -29,8 +29,8 @@ pub(crate) struct Entry {
 
 impl Entry {
     pub fn of(record: &Record, place: Place) -> Self {
-        let position = Position(i32::MIN.wrapping_add_unsigned(place.order as u32), record.seq);
-        Self { position, lag: record.seq.0.wrapping_sub(record.id.0) }
+        let position = Position(i32::MIN.wrapping_add_unsigned(place.order as u32), place.seq(record));
+        Self { position, lag: position.1.0.wrapping_sub(record.id.0) }
     }
 
     pub fn id(self) -> TaskId {

@@ -20,7 +20,7 @@ pub(super) use refile::{refile, regroup};
 pub(super) use table::Groups;
 
 use super::window::Window;
-use super::{STEP, Unit, control, keys};
+use super::{STEP, Unit, control, keys, life};
 use crate::Result;
 use crate::task::Limits;
 use crate::task::record::Phase;
@@ -45,7 +45,7 @@ pub(super) fn fill_slots(unit: &mut Unit) -> Result<()> {
         let (slot, record) = (Some(control::of(unit, task)?.revision), &mut unit[task]);
         let more = record.more_mut();
         (more.slot, more.followers) = (slot, followers.0.into());
-        record.phase = Phase::Ready;
+        unit[task].phase = life::take_time_ahead(unit, task).map_or(Phase::Ready, Phase::Deferred);
     }
     unit.settle()?;
     // The lines are without these tasks already.

@@ -1,12 +1,13 @@
 //! Putting a kind's waiting tasks in line again after its limits on groups have changed.
 
 use super::table::State;
+use crate::Limits;
 use crate::Result;
 use crate::rules::chores::{self, Chore};
 use crate::rules::control::Control;
 use crate::rules::merge::Merge;
 use crate::rules::place::Shelf;
-use crate::rules::{STEP, Unit, control, keys, life, query};
+use crate::rules::{STEP, Task, Unit, control, keys, life, query};
 use crate::store::Walk;
 use crate::task::record::Phase;
 use crate::task::{Direction, Name};
@@ -33,16 +34,31 @@ pub(crate) fn refile(unit: &mut Unit, kind: &Name, after: Option<&[u8]>, limit: 
     chores::add(unit, &next)?;
     let Control { revision, limits, .. } = control::get(unit, kind)?;
     for task in unit.indexed(found.iter().map(|(id, _)| *id))? {
-        let is_stale = unit[task].more().group.is_some() && unit[task].more().slot != Some(revision);
-        if is_stale && !matches!(unit[task].phase, Phase::Deferred(_)) {
-            life::free_slot(unit, task);
-            life::enqueue(unit, task)?;
-        } else if is_stale && unit[task].more().slot.is_some() && !limits.keeps_groups_in_order() {
-            // Only strict order has a task keep its slot while it backs off.
-            life::free_slot(unit, task);
+        if unit[task].more().group.is_some() && unit[task].more().slot != Some(revision) {
+            refile_one(unit, task, limits)?;
         }
     }
     Ok(found.len())
+}
+
+fn refile_one(unit: &mut Unit, task: Task, limits: Limits) -> Result<()> {
+    let back_off = match unit[task].phase {
+        Phase::Deferred(timer) => Some(timer),
+        _ => life::take_time_ahead(unit, task),
+    };
+    life::free_slot(unit, task);
+    match back_off {
+        // It takes its place in line, and waits out what is left of its back-off once it has the slot.
+        Some(timer) if limits.keeps_groups_in_order() => {
+            unit[task].more_mut().not_before = Some(timer);
+            life::enqueue(unit, task)
+        }
+        Some(timer) => {
+            unit[task].phase = Phase::Deferred(timer);
+            Ok(())
+        }
+        None => life::enqueue(unit, task),
+    }
 }
 
 /// Stirs some of the kind's groups, and leaves a chore for the rest. Returns the work that this may cost.

@@ -57,6 +57,8 @@ struct Entry {
     filed: Option<Place>,
     /// The fields that the store has apart, as bits.
     apart: u8,
+    /// The bytes of its text when it was loaded, if it had ended.
+    ended_bytes: u32,
     fate: Fate,
     settled: bool,
 }
@@ -97,6 +99,11 @@ impl<'a> Unit<'a> {
     /// See [`Source::rollbacks`].
     pub fn rollbacks(&self) -> u64 {
         self.cells.source.rollbacks()
+    }
+
+    /// See [`Source::was_doubtful_commit_stored`].
+    pub fn was_doubtful_commit_stored(&self) -> bool {
+        self.cells.source.was_doubtful_commit_stored()
     }
 
     /// Takes `count` numbers from the store's sequence, and returns the first.
@@ -166,7 +173,14 @@ impl<'a> Unit<'a> {
             *ids.of(record.id) = Known::Loaded(task);
             lent.extend(record.bare().map(|bare| (task, bare)));
             let (filed, apart) = (Some(Place::of(&record)), texts::apart(&record));
-            entries.push(Entry { record, filed, apart, fate: Fate::Unchanged, settled: true });
+            entries.push(Entry {
+                ended_bytes: ended_bytes(&record),
+                record,
+                filed,
+                apart,
+                fate: Fate::Unchanged,
+                settled: true,
+            });
         })?;
         if entries.len() - before < wanted.len() {
             wanted.retain(|&id| *ids.of(id) == Known::Nothing);
@@ -181,7 +195,7 @@ impl<'a> Unit<'a> {
         *self.ids.of(record.id) = Known::Loaded(task);
         self.unsettled.push((record.seq, task));
         let apart = texts::apart(&record);
-        self.entries.push(Entry { record, filed: None, apart, fate: Fate::Changed, settled: false });
+        self.entries.push(Entry { record, filed: None, apart, ended_bytes: 0, fate: Fate::Changed, settled: false });
         task
     }
 
@@ -261,6 +275,8 @@ impl<'a> Unit<'a> {
         let (records, inbox) = (Vec::with_capacity(self.entries.len()), self.inbox.unwrap_or_default());
         let mut writes = Writes { records, inbox, ..Writes::default() };
         for entry in take(&mut self.entries) {
+            let kept = if entry.fate == Fate::Removed { 0 } else { ended_bytes(&entry.record) };
+            self.effects.ended_bytes += i64::from(kept) - i64::from(entry.ended_bytes);
             match entry.fate {
                 Fate::Unchanged => self.cells.source.give_back(entry.record),
                 Fate::Changed => writes.records.push(entry.record),
@@ -284,6 +300,11 @@ impl<'a> Unit<'a> {
         }
         entry
     }
+}
+
+#[inline]
+fn ended_bytes(record: &Record) -> u32 {
+    record.end().map_or(0, |_| record.weight() as u32)
 }
 
 /// A unit that only read, or was abandoned, leaves the store as it was.

@@ -30,7 +30,7 @@ impl Unit<'_> {
             let tally = self.tallies.entry(record.kind.clone()).or_default();
             for (place, other, runs, sign) in [(old, new, &mut gone, -1), (new, old, &mut added, 1)] {
                 let Some(place) = place else { continue };
-                runs.push(Run::of(place.prefix(record), record, len));
+                runs.push(Run { seq: place.seq(record), ..Run::of(place.prefix(record), record, len) });
                 if other.is_none() {
                     runs.push(Run::of(keys::listing(&record.kind), record, len));
                     runs.extend(parent(record).map(|parent| Run::of(keys::children(parent), record, len)));

@@ -86,6 +86,16 @@ impl Process {
         self.signal("STOP");
     }
 
+    /// A process that is frozen inside a commit to SQLite keeps the write lock, and so nobody can take its tasks.
+    pub fn freeze_between_commits(&self, queue: &Queue) {
+        self.freeze();
+        while queue.resume("any").is_err() {
+            self.thaw();
+            queue.resume("any").unwrap();
+            self.freeze();
+        }
+    }
+
     /// Sends SIGCONT.
     pub fn thaw(&self) {
         self.signal("CONT");
