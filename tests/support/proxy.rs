@@ -21,7 +21,7 @@ pub enum Fault {
 }
 
 pub struct Proxy {
-    port: u16,
+    pub port: u16,
     shared: Arc<Shared>,
 }
 
@@ -29,6 +29,9 @@ pub struct Proxy {
 struct Shared {
     trap: Mutex<Option<Trap>>,
     held: Mutex<Option<(TcpStream, Vec<u8>)>>,
+    pauses: Mutex<Vec<Pause>>,
+    /// Once it hangs, the connections that it has accepted since.
+    ignored: Mutex<Option<Vec<TcpStream>>>,
     refusing: AtomicBool,
     closed: AtomicBool,
 }
@@ -39,6 +42,25 @@ struct Trap {
     then_refuse: bool,
 }
 
+struct Pause {
+    marker: &'static str,
+    arrived: mpsc::Sender<Vec<u8>>,
+    resumed: mpsc::Receiver<()>,
+}
+
+/// Keeps one request from the server until this is dropped. Its connection stays open.
+pub struct Paused {
+    arrived: mpsc::Receiver<Vec<u8>>,
+    _resume: mpsc::Sender<()>,
+}
+
+impl Paused {
+    /// Waits for the request, and returns it.
+    pub fn request(&self) -> String {
+        String::from_utf8_lossy(&self.arrived.recv_timeout(Duration::from_secs(60)).unwrap()).into_owned()
+    }
+}
+
 impl Proxy {
     /// `delay` is added to each round trip to the `server`, a host and port.
     pub fn start(server: String, delay: Duration) -> Self {
@@ -47,7 +69,9 @@ impl Proxy {
         let shared = proxy.shared.clone();
         thread::spawn(move || {
             for client in listener.incoming().flatten().take_while(|_| !shared.closed.load(SeqCst)) {
-                if !shared.refusing.load(SeqCst)
+                if let Some(ignored) = &mut *shared.ignored.lock() {
+                    ignored.push(client);
+                } else if !shared.refusing.load(SeqCst)
                     && let Ok(server) = TcpStream::connect(&server)
                 {
                     shared.clone().join(client, server, delay);
@@ -64,6 +88,23 @@ impl Proxy {
     /// Applies `fault` to the next request with `marker` in it, and may then turn new connections away.
     pub fn trap(&self, marker: &'static str, fault: Fault, then_refuse: bool) {
         *self.shared.trap.lock() = Some(Trap { marker, fault, then_refuse });
+    }
+
+    /// Pauses the next request with `marker` in it.
+    pub fn pause(&self, marker: &'static str) -> Paused {
+        let (arrival, arrived) = mpsc::channel();
+        let (resume, resumed) = mpsc::channel();
+        self.shared.pauses.lock().push(Pause { marker, arrived: arrival, resumed });
+        Paused { arrived, _resume: resume }
+    }
+
+    /// From now on it accepts connections and never answers them.
+    pub fn hang(&self) {
+        *self.shared.ignored.lock() = Some(Vec::new());
+    }
+
+    pub fn has_ignored_a_connection(&self) -> bool {
+        self.shared.ignored.lock().as_ref().is_some_and(|ignored| !ignored.is_empty())
     }
 
     pub fn has_sprung(&self) -> bool {
@@ -112,8 +153,13 @@ impl Shared {
         });
         thread::spawn(move || {
             for piece in pieces(&client) {
-                let marked = |trap: &mut Trap| piece.windows(trap.marker.len()).any(|at| at == trap.marker.as_bytes());
-                let Some(trap) = self.trap.lock().take_if(marked) else {
+                let has = |marker: &str| piece.windows(marker.len()).any(|at| at == marker.as_bytes());
+                let pause = self.pauses.lock().extract_if(.., |pause| has(pause.marker)).next();
+                if let Some(pause) = pause {
+                    _ = pause.arrived.send(piece.clone());
+                    _ = pause.resumed.recv();
+                }
+                let Some(trap) = self.trap.lock().take_if(|trap| has(trap.marker)) else {
                     _ = (&server).write_all(&piece);
                     continue;
                 };

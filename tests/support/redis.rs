@@ -1,4 +1,4 @@
-//! A real `redis-server` of the test's own, on a free loopback port.
+//! A real `redis-server` of the test's own, on a free loopback port. `TEST_REDIS_SERVER` names another program.
 
 #![allow(dead_code, reason = "each test crate uses a part")]
 
@@ -48,9 +48,11 @@ impl Server {
     fn launch(&mut self) -> Result<(), String> {
         let (log, began) = (self.dir.path().join("log"), Instant::now());
         fs::write(&log, "").unwrap();
-        let mut command = Command::new("redis-server");
+        let program = std::env::var("TEST_REDIS_SERVER").unwrap_or_else(|_| "redis-server".into());
+        let mut command = Command::new(&program);
         command.arg("redis.conf").args(self.mode).current_dir(&self.dir).stdin(Stdio::null());
-        let process = self.process.insert(command.spawn().expect("these tests need redis-server on the PATH"));
+        let process = command.spawn().unwrap_or_else(|error| panic!("these tests need {program}: {error}"));
+        let process = self.process.insert(process);
         loop {
             let said = fs::read_to_string(&log).unwrap();
             if said.contains("Ready to accept connections") || said.contains("+monitor") {
@@ -70,8 +72,12 @@ impl Server {
     /// Runs a command, whose words are split at spaces.
     #[track_caller]
     pub fn run<T: FromRedisValue>(&self, line: &str) -> T {
-        let mut connection = redis::Client::open(self.url()).unwrap().get_connection().unwrap();
-        redis::Cmd::new().arg(line.split(' ').collect::<Vec<_>>()).query(&mut connection).unwrap()
+        run_on(&mut self.connect(), line)
+    }
+
+    #[track_caller]
+    pub fn connect(&self) -> redis::Connection {
+        redis::Client::open(self.url()).unwrap().get_connection().unwrap()
     }
 
     /// Sends SIGKILL.
@@ -93,6 +99,12 @@ impl Drop for Server {
     fn drop(&mut self) {
         self.kill();
     }
+}
+
+/// Like [`Server::run`], on a connection that is already open.
+#[track_caller]
+pub fn run_on<T: FromRedisValue>(connection: &mut redis::Connection, line: &str) -> T {
+    redis::Cmd::new().arg(line.split(' ').collect::<Vec<_>>()).query(connection).unwrap()
 }
 
 /// It is below the ports that the system gives to clients, so none takes it while its server restarts.
