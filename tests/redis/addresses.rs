@@ -60,23 +60,6 @@ fn a_bad_url_is_refused_without_being_quoted() {
 }
 
 #[test]
-fn the_acl_rule_in_the_manual_is_enough_and_less_is_refused_at_open() {
-    let manual = include_str!("../../docs/redis.md");
-    let rule = manual.lines().find(|line| line.starts_with("ACL SETUSER")).unwrap();
-    let server = Server::start("appendfsync always");
-    let url = format!("redis://shop:PASSWORD@127.0.0.1:{}?prefix=shop", server.port);
-    server.run::<()>(rule);
-    let (_worker, producer) = (worker(&url), Queue::builder().open(&url).unwrap());
-    assert_runs_tasks(&producer);
-    assert_eq!(channel(&url).publish("hello".into()).unwrap(), 1);
-    assert_eq!(server.run::<Vec<::redis::Value>>("ACL LOG"), []);
-    for (less, complaint) in [("-zrem", "ZREM"), ("resetchannels", "PUBLISH"), ("resetkeys", "no permissions")] {
-        server.run::<()>(&format!("{rule} {less}"));
-        assert_fault(builder(1).open(&url), StoreFault::Unusable, complaint);
-    }
-}
-
-#[test]
 fn tls_checks_the_server_and_can_present_a_client_certificate() {
     let dir = tempfile::tempdir().unwrap();
     for name in ["ours", "other"] {

@@ -1,5 +1,6 @@
-//! Sentinel, Cluster and replicas.
+//! Sentinel and Cluster.
 
+use crate::proxy::Proxy;
 use crate::support::redis::Server;
 use crate::*;
 
@@ -23,6 +24,15 @@ fn watched_pair() -> ([Server; 3], String) {
     eventually(|| format!("{:?}", sentinel.run::<::redis::Value>("SENTINEL REPLICAS jobs")).contains("\"ok\""));
     let url = format!("redis+sentinel://127.0.0.1:{},127.0.0.1:{}?master=jobs", down.port, sentinel.port);
     ([primary, replica, sentinel], url)
+}
+
+/// Fails over in such a way that the old primary goes on taking writes.
+fn replace_unawares(primary: &Server, replica: &Server, sentinel: &Server) {
+    // The Sentinel can neither demote the old primary nor close its connections.
+    primary.run::<()>("ACL SETUSER default -replicaof -slaveof -client");
+    sentinel.run::<()>("SENTINEL FAILOVER jobs");
+    // The replica is not asked, because its promotion closes every client's connection.
+    eventually(|| sentinel.run::<(String, u16)>("SENTINEL GET-MASTER-ADDR-BY-NAME jobs").1 == replica.port);
 }
 
 /// Submits until the store is back. The key makes that safe.
@@ -50,24 +60,35 @@ fn a_primary_that_sentinel_has_replaced_is_left_though_it_still_answers() {
     let ([primary, replica, sentinel], url) = watched_pair();
     let queue = client(&url);
     queue.submit(DOUBLE.task(0)).unwrap();
-    // The Sentinel can neither demote the old primary nor close its connections.
-    primary.run::<()>("ACL SETUSER default -replicaof -slaveof -client");
-    sentinel.run::<()>("SENTINEL FAILOVER jobs");
-    // The replica is not asked, because its promotion closes every client's connection.
-    eventually(|| sentinel.run::<(String, u16)>("SENTINEL GET-MASTER-ADDR-BY-NAME jobs").1 == replica.port);
+    replace_unawares(&primary, &replica, &sentinel);
     let direct = client(&replica.url());
     eventually(|| queue.submit(NOTE.task("moved".into())).is_ok() && !notes(&direct).is_empty());
     assert!(primary.run::<String>("INFO replication").contains("role:master"));
 }
 
 #[test]
-fn a_commit_that_too_few_replicas_have_is_in_doubt() {
-    let server = Server::start("");
-    let queue = client(&format!("{}?replicas=1", server.url()));
-    assert_fault(queue.submit(NOTE.task("alone".into())), StoreFault::InDoubt, "0 of the 1 replicas");
-    let _replica = replica_of(&server);
-    queue.submit(NOTE.task("copied".into())).unwrap();
-    assert_eq!(notes(&queue), ["alone", "copied"]);
+fn the_call_that_finds_a_sentinel_hung_asks_the_next() {
+    let ([primary, replica, sentinel], _) = watched_pair();
+    let first = Proxy::start(format!("127.0.0.1:{}", sentinel.port), Duration::ZERO);
+    let queue = client(&format!("redis+sentinel://127.0.0.1:{},127.0.0.1:{}?master=jobs", first.port, sentinel.port));
+    first.hang();
+    replace_unawares(&primary, &replica, &sentinel);
+    // With no handle to wait on, the queue has no thread that could meet the hung Sentinel first.
+    eventually(|| {
+        queue.submit_all([NOTE.task("moved".into())]).unwrap();
+        first.has_ignored_a_connection()
+    });
+    assert_eq!(notes(&client(&replica.url())).last().unwrap(), "moved");
+}
+
+#[test]
+fn a_sentinel_that_refuses_the_login_is_passed_over() {
+    let primary = Server::start("");
+    let monitor = format!("sentinel monitor jobs 127.0.0.1 {} 1", primary.port);
+    let (locked, open) = (Server::sentinel(&format!("{monitor}\nrequirepass other")), Server::sentinel(&monitor));
+    let url = |hosts: String| format!("redis+sentinel://{hosts}?master=jobs");
+    assert_runs_tasks(&worker(&url(format!("127.0.0.1:{},127.0.0.1:{}", locked.port, open.port))));
+    assert_fault(builder(1).open(url(format!("127.0.0.1:{}", locked.port))), StoreFault::Unusable, "authentication");
 }
 
 #[test]
@@ -89,6 +110,7 @@ fn a_queue_on_a_cluster_follows_its_slot_to_another_node() {
     let slot: u16 = first.run("CLUSTER KEYSLOT {taskloom}");
     second.run::<()>(&format!("CLUSTER SETSLOT {slot} IMPORTING {}", id(&first)));
     first.run::<()>(&format!("CLUSTER SETSLOT {slot} MIGRATING {}", id(&second)));
+    assert_fault(producer.submit(DOUBLE.task(0)), StoreFault::Busy, "migrating");
     let keys: Vec<String> = first.run(&format!("CLUSTER GETKEYSINSLOT {slot} 100"));
     assert_eq!(keys.len(), first.run::<usize>("DBSIZE"));
     first.run::<()>(&format!("MIGRATE 127.0.0.1 {}  0 60000 KEYS {}", second.port, keys.join(" ")));

@@ -1,13 +1,12 @@
-//! Lost replies, dropped connections, restarts and a full server.
+//! Lost replies, dropped connections and restarts.
 
 use crate::proxy::{Fault, Proxy};
 use crate::support::redis::Server;
 use crate::*;
-use taskloom::Filter;
 
 const MARK: &str = "the marked one";
 
-fn behind_proxy() -> (Server, Proxy) {
+pub fn behind_proxy() -> (Server, Proxy) {
     let server = Server::start("");
     let proxy = Proxy::start(format!("127.0.0.1:{}", server.port), Duration::ZERO);
     (server, proxy)
@@ -141,38 +140,4 @@ fn a_task_whose_outcome_the_server_lost_runs_again_on_the_node_that_lives_on() {
     assert_eq!(output(&task), 8);
     server.restart();
     assert_eq!((idle(&queue).completed, gate.await_arrivals(2)), (1, 2));
-}
-
-#[test]
-fn a_full_server_refuses_submits_whole_and_keeps_outcomes_until_there_is_room() {
-    let server = Server::start("");
-    let queue = client(&server.url());
-    let gate = double_behind_gate(&queue);
-    let task = queue.submit(DOUBLE.task(4)).unwrap();
-    gate.await_arrivals(1);
-
-    server.run::<()>("CONFIG SET maxmemory 1");
-    assert_fault(queue.submit(NOTE.task("refused".into())), StoreFault::Full, "maxmemory");
-    assert_fault(channel(&server.url()).publish("refused".into()), StoreFault::Full, "maxmemory");
-    gate.open();
-    eventually(|| !queue.health().is_ok());
-    assert_eq!(record(&client(&server.url()), task.id()).status(), Status::Running);
-
-    server.run::<()>("CONFIG SET maxmemory 0");
-    assert_eq!((output(&task), gate.await_arrivals(1), notes(&queue).len()), (8, 1, 0));
-}
-
-#[test]
-fn purging_works_on_a_full_server_and_leaves_no_task_behind() {
-    let server = Server::start("");
-    let queue = client(&server.url());
-    queue.register(NOTE, |_, _| Ok(()));
-    queue.submit_all((0..100).map(|n| NOTE.task("x".repeat(n * 10)).key(n.to_string()))).unwrap();
-    idle(&queue);
-    queue.shutdown(PATIENCE).unwrap();
-    server.run::<()>("CONFIG SET maxmemory 1");
-    assert_eq!(client(&server.url()).purge(&Filter::new()).unwrap(), 100);
-    assert_eq!(server.run::<u64>("HLEN {taskloom}:tasks:records"), 0);
-    let cells: u64 = server.run("HLEN {taskloom}:tasks:cells");
-    assert!(cells < 3 && cells == server.run::<u64>("ZCARD {taskloom}:tasks:index"), "{cells}");
 }

@@ -1,5 +1,6 @@
 //! What is particular to Redis, against real servers that the tests start. The conformance suite has the rest.
 
+mod acl;
 mod addresses;
 mod contention;
 #[path = "../support/example.rs"]
@@ -7,12 +8,16 @@ mod example;
 mod failover;
 mod faults;
 mod fitness;
+mod full;
 mod leaps;
+mod numbers;
 #[path = "../support/process.rs"]
 mod process;
 mod processes;
 #[path = "../support/proxy.rs"]
 mod proxy;
+mod refusals;
+mod replicas;
 mod round_trips;
 #[allow(dead_code, unused_imports, unused_macros, reason = "the conformance suite uses the rest")]
 #[path = "../conformance/support/mod.rs"]
@@ -21,6 +26,8 @@ mod support;
 use support::*;
 use taskloom::channel::{PersistentChannel, PersistentChannels};
 use taskloom::{Durability, StoreFault};
+
+const MANUAL: &str = include_str!("../../docs/redis.md");
 
 const DOUBLE: Kind<u64, u64> = Kind::new("double");
 const NOTE: Kind<String> = Kind::new("note");

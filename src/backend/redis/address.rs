@@ -75,7 +75,7 @@ impl Address {
             let info = url.into_connection_info().map_err(|_| malformed())?;
             let ConnectionAddr::Tcp(name, _) = info.addr() else { return Err(malformed()) };
             parsed.push(Host { name: name.clone(), port });
-            login = info.redis_settings().clone().set_skip_set_lib_name();
+            login = info.redis_settings().clone();
         }
         if topology == Topology::Single && parsed.len() > 1 {
             return Err(bad("several hosts need redis+sentinel:// or redis+cluster://"));
@@ -98,10 +98,12 @@ impl Address {
         }
     }
 
-    pub(super) fn client(&self, host: &Host, login: &RedisConnectionInfo) -> RedisResult<Client> {
+    /// Its connections send nothing by themselves, not even a login.
+    pub(super) fn client(&self, host: &Host) -> RedisResult<Client> {
         let (name, port) = (host.name.clone(), host.port);
         let info = |address: ConnectionAddr| -> RedisResult<ConnectionInfo> {
-            let info = address.into_connection_info()?.set_redis_settings(login.clone());
+            let silent = RedisConnectionInfo::default().set_skip_set_lib_name();
+            let info = address.into_connection_info()?.set_redis_settings(silent);
             Ok(info.set_tcp_settings(TcpSettings::default().set_nodelay(true)))
         };
         let Some(certificates) = &self.tls else { return Client::open(info(ConnectionAddr::Tcp(name, port))?) };
@@ -133,7 +135,7 @@ impl Parameters {
 
     fn sentinel(&mut self) -> Result<Sentinel> {
         let master = self.0.remove("master").ok_or_else(|| bad("add master=NAME, the name that the Sentinels use"))?;
-        let mut login = RedisConnectionInfo::default().set_skip_set_lib_name();
+        let mut login = RedisConnectionInfo::default();
         if let Some(username) = self.0.remove("sentinel_username") {
             login = login.set_username(username);
         }

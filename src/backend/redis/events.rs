@@ -21,9 +21,9 @@ const CURSORS: usize = 5;
 const LONGEST_WAIT: Duration = Duration::from_millis(20);
 
 static APPEND: LazyLock<Script> = script!("", "commit", "events", "events_append");
-static READ: LazyLock<Script> = script!("allow-oom", "events", "events_read");
-static SPANS: LazyLock<Script> = script!("allow-oom", "events", "events_spans");
-static LEAPS: LazyLock<Script> = script!("allow-oom", "events", "events_leaps");
+static READ: LazyLock<Script> = script!("no-writes", "events", "events_read");
+static SPANS: LazyLock<Script> = script!("no-writes", "events", "events_spans");
+static LEAPS: LazyLock<Script> = script!("no-writes", "events", "events_leaps");
 static PRUNE: LazyLock<Script> = script!("allow-oom", "commit", "events", "events_prune");
 static CURSOR: LazyLock<Script> = script!("allow-oom", "commit", "events_cursor");
 
@@ -54,11 +54,19 @@ impl RedisEvents {
         })
     }
 
+    fn query<T: FromRedisValue>(&self, script: &'static Script, arguments: impl Fn(&mut Call)) -> Result<T> {
+        self.server.with_link(|link| {
+            let mut call = self.server.keys.call(link, script);
+            arguments(&mut call);
+            link.run(&call)
+        })
+    }
+
     /// One step of the events after `seq`, each with its seq, and how many the channel has from the first on.
     fn step<T: FromRedisValue>(&self, channel: &str, seq: u64, step: Step, part: Part) -> Result<(Vec<(u64, T)>, u64)> {
-        let mut call = self.server.keys.call(&READ);
-        call.arg(channel).arg(seq).arg(step.events).arg(step.bytes).arg(part == Part::AgeInMicros);
-        let (first, left, found): (u64, u64, Vec<T>) = self.server.with_link(|link| link.run(&call))?;
+        let (first, left, found): (u64, u64, Vec<T>) = self.query(&READ, |call| {
+            call.arg(channel).arg(seq).arg(step.events).arg(step.bytes).arg(part == Part::AgeInMicros);
+        })?;
         Ok(((first..).zip(found).collect(), left))
     }
 
@@ -85,16 +93,13 @@ impl ChannelStore for RedisEvents {
     }
 
     fn spans(&self, channels: &[&str]) -> Result<Vec<Span>> {
-        let mut call = self.server.keys.call(&SPANS);
-        call.list(channels.iter());
-        let spans: Vec<[u64; 2]> = self.server.with_link(|link| link.run(&call))?;
+        let spans: Vec<[u64; 2]> = self.query(&SPANS, |call| _ = call.list(channels.iter()))?;
         spans.iter().for_each(|&[_, last_seq]| self.note(last_seq));
         Ok(spans.into_iter().map(|[pruned, last_seq]| Span { pruned, last_seq }).collect())
     }
 
     fn leaps(&self, channel: &str) -> Result<Vec<Range<u64>>> {
-        let leaps: Vec<[u64; 2]> =
-            self.server.with_link(|link| link.run(self.server.keys.call(&LEAPS).arg(channel)))?;
+        let leaps: Vec<[u64; 2]> = self.query(&LEAPS, |call| _ = call.arg(channel))?;
         Ok(leaps.into_iter().map(|[before, after]| before + 1..after).collect())
     }
 

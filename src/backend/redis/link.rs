@@ -1,9 +1,9 @@
 //! One connection, and what its failures mean.
 
-use super::address::{Address, Host};
+use super::address::{Address, Host, Sentinel};
 use super::script::Call;
 use crate::{Error, StoreFault};
-use redis::{Cmd, Connection, ErrorKind, FromRedisValue, RedisConnectionInfo, RedisError};
+use redis::{Cmd, Connection, FromRedisValue, RedisConnectionInfo, RedisError};
 use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,6 +11,8 @@ use std::time::Duration;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 /// How long a server may be silent before its connection is given up.
 pub(super) const REPLY_TIMEOUT: Duration = Duration::from_secs(3);
+/// A Sentinel has no slow commands, and there are others to ask.
+const SENTINEL_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Why a request has no answer.
 pub(super) enum Trouble {
@@ -18,6 +20,8 @@ pub(super) enum Trouble {
     Lost(Error),
     /// It did not run, but may on a new connection in a moment.
     NotNow(Error),
+    /// It did not run, because the server takes no writes for now. Reads still work.
+    NoWrites(Error),
     /// It did not run, because another node of the cluster has our keys.
     Moved(Host, Error),
     /// It did not run, and trying again will not help.
@@ -32,8 +36,11 @@ impl From<Error> for Trouble {
 
 impl From<Trouble> for Error {
     fn from(trouble: Trouble) -> Self {
-        let (Trouble::Lost(error) | Trouble::NotNow(error) | Trouble::Moved(_, error) | Trouble::Final(error)) =
-            trouble;
+        let (Trouble::Lost(error)
+        | Trouble::NotNow(error)
+        | Trouble::NoWrites(error)
+        | Trouble::Moved(_, error)
+        | Trouble::Final(error)) = trouble;
         error
     }
 }
@@ -46,6 +53,15 @@ pub(super) struct Link {
     pub peer: Peer,
     /// Tells it from every other connection.
     pub id: u64,
+    /// If this is set, the connection may only read.
+    pub unrecorded: Option<UnrecordedHistory>,
+}
+
+/// The server has restarted, been promoted or never had our keys, and refused the write that records this.
+pub(super) struct UnrecordedHistory {
+    pub refusal: Error,
+    /// What channels' seqs will leap to, at least.
+    pub floor: u64,
 }
 
 /// The other end of a connection, as errors name it.
@@ -55,13 +71,44 @@ pub(super) struct Peer {
 }
 
 impl Link {
-    pub fn open(address: &Address, host: &Host, login: &RedisConnectionInfo) -> Tried<Self> {
+    pub fn to_server(address: &Address, host: &Host) -> Tried<Self> {
+        Self::open(address, host, &address.login, CONNECT_TIMEOUT, REPLY_TIMEOUT)
+    }
+
+    pub fn to_sentinel(address: &Address, host: &Host, sentinel: &Sentinel) -> Tried<Self> {
+        Self::open(address, host, &sentinel.login, SENTINEL_TIMEOUT, SENTINEL_TIMEOUT)
+    }
+
+    fn open(
+        address: &Address,
+        host: &Host,
+        login: &RedisConnectionInfo,
+        connect_timeout: Duration,
+        reply_timeout: Duration,
+    ) -> Tried<Self> {
         let password = login.password().filter(|password| !password.is_empty()).map(Arc::from);
         let peer = Peer { host: host.clone(), password };
-        let client = address.client(host, login).map_err(|error| peer.error(StoreFault::Unusable, error))?;
-        let connection = client.get_connection_with_timeout(CONNECT_TIMEOUT).map_err(|error| peer.trouble(&error))?;
-        let link = Self { connection, peer, id: super::token() };
-        link.set_timeout(REPLY_TIMEOUT).map(|()| link)
+        let client = address.client(host).map_err(|error| peer.error(StoreFault::Unusable, error))?;
+        let connection = client.get_connection_with_timeout(connect_timeout).map_err(|error| peer.trouble(&error))?;
+        let mut link = Self { connection, peer, id: super::token(), unrecorded: None };
+        link.set_timeout(reply_timeout)?;
+        link.log_in(login)?;
+        Ok(link)
+    }
+
+    /// The `redis` crate could do this, but its errors do not tell a wrong password or database from a busy server.
+    fn log_in(&mut self, login: &RedisConnectionInfo) -> Tried<()> {
+        if let Some(password) = login.password() {
+            match self.ask::<()>(redis::cmd("AUTH").arg(login.username()).arg(password)) {
+                // A server that does not know AUTH quotes its arguments, so its words are not passed on.
+                Err(Trouble::Final(_)) => return Err(self.peer.login_refused()),
+                outcome => outcome?,
+            }
+        }
+        if login.db() != 0 {
+            self.ask::<()>(redis::cmd("SELECT").arg(login.db()))?;
+        }
+        Ok(())
     }
 
     pub fn set_timeout(&self, timeout: Duration) -> Tried<()> {
@@ -89,29 +136,40 @@ impl Peer {
         Error::store(fault, format_args!("Redis at {}: {what}", self.host))
     }
 
-    pub fn trouble(&self, error: &RedisError) -> Trouble {
-        // A server that does not know a command quotes its arguments, and those of AUTH are secret.
+    fn login_refused(&self) -> Trouble {
+        self.error(StoreFault::Unusable, "authentication failed; check the URL's user and password").into()
+    }
+
+    /// Only an error that is known to last is `Unusable`, because callers give up on that.
+    fn trouble(&self, error: &RedisError) -> Trouble {
         let text = error.to_string();
         let text = self.password.as_ref().map_or_else(|| text.clone(), |password| text.replace(&**password, "***"));
         let told = |fault| self.error(fault, &text);
-        if error.kind() == ErrorKind::AuthenticationFailed || matches!(error.code(), Some("NOAUTH" | "WRONGPASS")) {
-            return self.error(StoreFault::Unusable, "authentication failed; check the URL's user and password").into();
-        }
-        match (error.code(), error.redirect_node()) {
-            (Some("MOVED"), Some((target, _))) => match self.redirection(target) {
+        let says = |words| error.detail().is_some_and(|detail| detail.contains(words));
+        match error.code().unwrap_or_default() {
+            "MOVED" => match error.redirect_node().and_then(|(target, _)| self.redirection(target)) {
                 Some(host) => Trouble::Moved(host, told(StoreFault::Unavailable)),
                 None => Trouble::NotNow(told(StoreFault::Unavailable)),
             },
-            (Some("OOM"), _) => told(StoreFault::Full).into(),
-            (Some("MISCONF"), _) if text.contains("No space") => told(StoreFault::Full).into(),
-            (Some("MISCONF"), _) => told(StoreFault::Unavailable).into(),
-            (Some("BUSY" | "ASK" | "TRYAGAIN"), _) => Trouble::NotNow(told(StoreFault::Busy)),
-            (Some("LOADING" | "READONLY" | "MASTERDOWN" | "CLUSTERDOWN" | "NOREPLICAS" | "NOSCRIPT" | "REOPEN"), _) => {
+            "ASK" | "TRYAGAIN" => Trouble::NotNow(self.error(StoreFault::Busy, "the slot of our keys is migrating")),
+            "BUSY" => Trouble::NotNow(told(StoreFault::Busy)),
+            "LOADING" | "READONLY" | "MASTERDOWN" | "CLUSTERDOWN" | "NOSCRIPT" | "REOPEN" => {
                 Trouble::NotNow(told(StoreFault::Unavailable))
             }
-            (Some("ERR"), _) if text.contains("max number of clients") => Trouble::NotNow(told(StoreFault::Busy)),
-            (Some(_), _) => told(StoreFault::Unusable).into(),
-            (None, _) => Trouble::Lost(told(StoreFault::Unavailable)),
+            "MISCONF" if says("No space") => Trouble::NoWrites(told(StoreFault::Full)),
+            "MISCONF" | "NOREPLICAS" => Trouble::NoWrites(told(StoreFault::Unavailable)),
+            "OOM" => told(StoreFault::Full).into(),
+            "ERR" if says("max number of clients") => Trouble::NotNow(told(StoreFault::Busy)),
+            // Only a script that has written nothing can be killed.
+            "ERR" if says("Script killed") => Trouble::NotNow(told(StoreFault::Busy)),
+            // The server was made a replica just after a commit.
+            "ERR" if says("WAIT cannot be used") => Trouble::NotNow(told(StoreFault::Unavailable)),
+            // A script has emptied a key of a slot that is migrating, and then used it.
+            "ERR" if says("non local key") => Trouble::Lost(told(StoreFault::Busy)),
+            "NOAUTH" | "WRONGPASS" => self.login_refused(),
+            "ERR" | "NOPERM" | "DENIED" | "WRONGTYPE" | "CROSSSLOT" => told(StoreFault::Unusable).into(),
+            // The connection broke, a wait was broken off, or a proxy or a newer server has a code of its own.
+            _ => Trouble::Lost(told(StoreFault::Unavailable)),
         }
     }
 

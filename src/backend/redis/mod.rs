@@ -3,6 +3,7 @@
 mod address;
 pub(crate) mod events;
 mod fitness;
+mod history;
 mod link;
 mod script;
 mod server;

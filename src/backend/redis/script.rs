@@ -1,6 +1,7 @@
 //! The Lua scripts, and the keys that they are called with.
 
 use super::Address;
+use super::link::Link;
 use redis::{Cmd, ToRedisArgs};
 
 /// One set of our keys. Each has its own format version, so that either can be on a server alone.
@@ -16,8 +17,11 @@ pub(super) struct Script {
     hash: String,
 }
 
-/// A script made of the prelude and these files. With `"allow-oom"` it runs on a full server too;
-/// without, a full server refuses it before it begins.
+/// A script made of the prelude and these files. Its flag says when the server refuses it, which is before it begins:
+///
+/// - `""`: while the server is full or takes no writes.
+/// - `"allow-oom"`: while it takes no writes.
+/// - `"no-writes"`: in neither case.
 macro_rules! script {
     ($flags:literal, $($file:literal),+) => {
         std::sync::LazyLock::new(|| $crate::backend::redis::script::Script::new(concat!(
@@ -51,9 +55,13 @@ impl Keys {
         Self { schema, names, channel: name(&format!("commits:{database}")) }
     }
 
-    pub fn call(&self, script: &'static Script) -> Call {
+    pub fn call(&self, link: &Link, script: &'static Script) -> Call {
         let mut command = redis::cmd("EVALSHA");
         command.arg(&script.hash).arg(self.names.len()).arg(&self.names).arg(self.schema.format);
+        match &link.unrecorded {
+            Some(history) => command.arg(history.floor),
+            None => command.arg(""),
+        };
         Call { script, command }
     }
 }

@@ -1,13 +1,12 @@
 //! Finds the primary that has our keys, connects to it, and tries again when it moves or goes away.
 
 use super::address::{Address, Host, Sentinel};
-use super::fitness;
 use super::link::{Link, Tried, Trouble};
-use super::script::{Keys, Schema, Script, script};
+use super::script::{Keys, Schema};
+use super::{fitness, history};
 use crate::{Durability, Error, Result, StoreFault};
 use parking_lot::Mutex;
 use redis::Value;
-use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
@@ -16,9 +15,12 @@ pub(super) const PATIENCE: Duration = Duration::from_secs(5);
 /// A primary that Sentinel has replaced takes writes, which are then lost, until it is told. So a
 /// Sentinel is asked this often.
 const SENTINEL_CHECK: Duration = Duration::from_secs(1);
+/// When no Sentinel answers, the next try is put off for this many times as long as that took, so that few calls are
+/// held up.
+const SENTINEL_BACKOFF: u32 = 10;
+/// A cluster may have a great many hosts, so one attempt goes through them for only this long.
+const HOST_SEARCH: Duration = Duration::from_secs(1);
 const IDLE_LINKS: usize = 8;
-
-static GREET: LazyLock<Script> = script!("allow-oom", "greet");
 
 pub(super) struct Server {
     pub keys: Keys,
@@ -28,8 +30,10 @@ pub(super) struct Server {
     durability: Durability,
     /// Those of the URL and those that a cluster has named, with the last to have answered first.
     hosts: Mutex<Vec<Host>>,
-    /// The primary as a Sentinel last named it, and when to ask again.
-    named: Mutex<Option<(Host, Instant)>>,
+    /// The primary as a Sentinel last named it.
+    named: Mutex<Option<Host>>,
+    /// When to ask a Sentinel again. The caller that asks holds this meanwhile.
+    next_check: Mutex<Instant>,
     idle: Mutex<Vec<Link>>,
 }
 
@@ -42,6 +46,7 @@ impl Server {
             highest: AtomicU64::new(0),
             durability,
             named: Mutex::default(),
+            next_check: Mutex::new(Instant::now() + SENTINEL_CHECK),
             idle: Mutex::default(),
         }
     }
@@ -55,7 +60,7 @@ impl Server {
     /// Fails unless our keys or `others` exist.
     pub fn require_keys_or(&self, others: &Keys) -> Result<()> {
         self.on_primary(|host| {
-            let mut link = Link::open(&self.address, host, &self.address.login)?;
+            let mut link = Link::to_server(&self.address, host)?;
             let found: u32 = link.ask(redis::cmd("EXISTS").arg(&self.keys.names[0]).arg(&others.names[0]))?;
             let missing = format_args!("there are no taskloom keys with the prefix {:?}", self.address.prefix);
             if found == 0 { Err(link.peer.error(StoreFault::Missing, missing).into()) } else { Ok(()) }
@@ -78,7 +83,7 @@ impl Server {
     pub fn persist<T>(&self, slot: &mut Option<Link>, mut work: impl FnMut(&mut Link) -> Tried<T>) -> Result<T> {
         let mut troubled_at = None;
         loop {
-            let link = slot.take().or_else(|| self.idle.lock().pop()).filter(|link| !self.is_deposed(&link.peer.host));
+            let link = slot.take().or_else(|| self.idle.lock().pop()).filter(|link| self.may_reuse(link));
             let trouble = match link.map_or_else(|| self.connect(), Ok).and_then(|link| work(slot.insert(link))) {
                 Ok(value) => return Ok(value),
                 Err(Trouble::Final(error)) => return Err(error),
@@ -94,6 +99,11 @@ impl Server {
         }
     }
 
+    /// A connection that may only read serves one call, so that the next tries again to record the history.
+    fn may_reuse(&self, link: &Link) -> bool {
+        link.unrecorded.is_none() && !self.is_deposed(&link.peer.host)
+    }
+
     /// A new connection to the primary, which has been found fit.
     pub fn connect(&self) -> Tried<Link> {
         self.on_primary(|host| self.greet(host))
@@ -102,7 +112,7 @@ impl Server {
     fn on_primary<T>(&self, attempt: impl Fn(&Host) -> Tried<T>) -> Tried<T> {
         match &self.address.sentinel {
             Some(sentinel) => attempt(&self.ask_sentinels(sentinel)?),
-            None => self.on_any_host(|host| match attempt(host) {
+            None => self.on_any_host(HOST_SEARCH, |host| match attempt(host) {
                 Err(Trouble::Moved(owner, _)) => attempt(&owner),
                 outcome => outcome,
             }),
@@ -110,16 +120,11 @@ impl Server {
     }
 
     fn greet(&self, host: &Host) -> Tried<Link> {
-        let mut link = Link::open(&self.address, host, &self.address.login)?;
+        let mut link = Link::to_server(&self.address, host)?;
         // A cluster redirects this, so that only the node with our keys is judged.
         link.ask::<()>(redis::cmd("EXISTS").arg(&self.keys.names[0]))?;
         let fit = fitness::check(&mut link, self.durability)?;
-        let mut call = self.keys.call(&GREET);
-        call.arg(&fit.history).arg(self.highest.load(Relaxed)).arg(&self.keys.channel);
-        call.arg(&fit.run).arg(fit.promoted).arg(fit.synced);
-        if let Some(refusal) = link.run::<Option<String>>(&call)? {
-            return Err(link.peer.error(StoreFault::Unusable, refusal).into());
-        }
+        history::check_and_record(&mut link, &self.keys, &fit, self.highest.load(Relaxed))?;
         if fit.clustered {
             self.learn_cluster(&mut link);
         }
@@ -144,8 +149,8 @@ impl Server {
     }
 
     fn ask_sentinels(&self, sentinel: &Sentinel) -> Tried<Host> {
-        let primary = self.on_any_host(|host| {
-            let mut link = Link::open(&self.address, host, &sentinel.login)?;
+        let primary = self.on_any_host(Duration::MAX, |host| {
+            let mut link = Link::to_sentinel(&self.address, host, sentinel)?;
             let named = link.ask(redis::cmd("SENTINEL").arg("get-master-addr-by-name").arg(&sentinel.master))?;
             let unknown = format_args!("this Sentinel knows no master {:?}", sentinel.master);
             match named {
@@ -153,36 +158,44 @@ impl Server {
                 None => Err(Trouble::NotNow(link.peer.error(StoreFault::Unavailable, unknown))),
             }
         })?;
-        *self.named.lock() = Some((primary.clone(), Instant::now() + SENTINEL_CHECK));
+        *self.named.lock() = Some(primary.clone());
         Ok(primary)
     }
 
     /// Whether Sentinel has put another server in this one's place.
     fn is_deposed(&self, host: &Host) -> bool {
         let Some(sentinel) = &self.address.sentinel else { return false };
-        let now = Instant::now();
-        // One caller asks. If no Sentinel answers, the next try is put off so that few calls are held up.
-        let due = self.named.lock().as_mut().filter(|(_, due)| *due <= now).map(|(_, due)| *due = now + PATIENCE * 6);
-        if due.is_some() {
-            let _ = self.ask_sentinels(sentinel);
+        if let Some(mut next_check) = self.next_check.try_lock()
+            && *next_check <= Instant::now()
+        {
+            let began = Instant::now();
+            let pause = match self.ask_sentinels(sentinel) {
+                Ok(_) => SENTINEL_CHECK,
+                Err(_) => SENTINEL_CHECK.max(began.elapsed() * SENTINEL_BACKOFF),
+            };
+            *next_check = Instant::now() + pause;
         }
-        self.named.lock().as_ref().is_some_and(|(primary, _)| primary != host)
+        self.named.lock().as_ref().is_some_and(|primary| primary != host)
     }
 
-    /// Tries hosts in turn. One that fails goes last, so a later call begins where this one gave up.
-    fn on_any_host<T>(&self, attempt: impl Fn(&Host) -> Tried<T>) -> Tried<T> {
-        let (hosts, began) = (self.hosts.lock().clone(), Instant::now());
-        let mut outcome = Err(Error::invalid("the Redis URL names no host").into());
+    /// Tries hosts in turn, for about `limit`. One that fails goes last, so a later call begins where this one gave up.
+    ///
+    /// If none serves, a refusal is reported before an outage, since it says what to put right.
+    fn on_any_host<T>(&self, limit: Duration, attempt: impl Fn(&Host) -> Tried<T>) -> Tried<T> {
+        let hosts = self.hosts.lock().clone();
+        let began = Instant::now();
+        let (mut refusal, mut outage) = (None, None);
         for host in hosts {
-            outcome = attempt(&host);
-            if matches!(outcome, Ok(_) | Err(Trouble::Final(_))) {
-                break;
+            match attempt(&host) {
+                Ok(value) => return Ok(value),
+                Err(trouble @ Trouble::Final(_)) => refusal = Some(trouble),
+                Err(trouble) => outage = Some(trouble),
             }
             self.hosts.lock().sort_by_key(|other| *other == host);
-            if began.elapsed() > PATIENCE / 5 {
+            if began.elapsed() > limit {
                 break;
             }
         }
-        outcome
+        Err(refusal.or(outage).unwrap_or_else(|| Error::invalid("the Redis URL names no host").into()))
     }
 }

@@ -13,14 +13,15 @@ use crate::{Error, Result, StoreFault};
 use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
 
-/// Well within the hour for which `greet.lua` leaves a receipt alone.
+/// Well within the hour for which `commit.lua` leaves a receipt alone.
 const RECEIPT_TRUSTED: Duration = Duration::from_secs(30 * 60);
 /// A server is given a second more to answer for each of this many bytes in a commit.
 const BYTES_PER_SECOND: usize = 8 << 20;
 const REPLICA_WAIT_MILLIS: u32 = 1000;
 
 static SETTLE: LazyLock<Script> = script!("allow-oom", "settle");
-static RECEIPT: LazyLock<Script> = script!("allow-oom", "receipt");
+static RECEIPT: LazyLock<Script> = script!("no-writes", "receipt");
+static BARRIER: LazyLock<Script> = script!("allow-oom", "commit", "barrier");
 
 /// What a commit's script returned. It is empty if the commit was turned down.
 pub(super) type Reply = Vec<u64>;
@@ -63,7 +64,17 @@ impl Session {
         mut work: impl FnMut(&mut Writer) -> Tried<Reply>,
     ) -> Result<Reply> {
         let (earlier, ledger) = (self.ledger.number, &mut self.ledger);
+        let mut work = |writer: &mut Writer| {
+            let reply = work(writer)?;
+            if reply.is_empty() {
+                writer.confirm_reads()?;
+            }
+            Ok(reply)
+        };
         let outcome = server.persist(&mut self.link, |link| {
+            if let Some(history) = &link.unrecorded {
+                return Err(Trouble::NoWrites(history.refusal.clone()));
+            }
             let ours = ledger.number > earlier;
             let mut writer = Writer { link, server, wake, ledger };
             writer.audit()?;
@@ -95,7 +106,7 @@ impl Writer<'_> {
     /// Begins the call of a script that starts with `commit.lua`.
     pub fn begin(&mut self, script: &'static Script) -> Call {
         self.ledger.number += 1;
-        let mut call = self.server.keys.call(script);
+        let mut call = self.server.keys.call(self.link, script);
         call.arg(self.ledger.id).arg(self.ledger.number).arg(&self.server.keys.channel).arg(self.wake.voice());
         call
     }
@@ -126,7 +137,7 @@ impl Writer<'_> {
     /// On a new connection, finds out whether the server still has the last commit that it confirmed.
     fn audit(&mut self) -> Tried<()> {
         if let Some((number, _)) = self.ledger.confirmed.filter(|&(_, link)| link != self.link.id) {
-            let kept: u64 = self.link.run(self.server.keys.call(&RECEIPT).arg(self.ledger.id))?;
+            let kept: u64 = self.link.run(self.server.keys.call(self.link, &RECEIPT).arg(self.ledger.id))?;
             self.ledger.rollbacks += u64::from(kept < number);
             self.ledger.confirmed = Some((number.min(kept), self.link.id));
         }
@@ -134,7 +145,17 @@ impl Writer<'_> {
     }
 
     fn settle(&mut self) -> Tried<Reply> {
-        self.link.run(self.server.keys.call(&SETTLE).arg(self.ledger.id).arg(self.ledger.number))
+        self.link.run(self.server.keys.call(self.link, &SETTLE).arg(self.ledger.id).arg(self.ledger.number))
+    }
+
+    /// Work that found nothing to write is acknowledged too, on the strength of what it read: a keyed submit may have
+    /// found a task that no replica has. `WAIT` covers only this connection's writes, so this makes one.
+    fn confirm_reads(&mut self) -> Tried<()> {
+        if self.server.address.replicas == 0 {
+            return Ok(());
+        }
+        let call = self.begin(&BARRIER);
+        self.commit(&call).map(drop)
     }
 
     /// The last commit has taken effect. It stays unsettled until enough replicas have it.

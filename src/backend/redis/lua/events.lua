@@ -29,9 +29,9 @@ local function place_of(seq, last, leaps)
   return math.min(seq, last)
 end
 
--- Adds the leap that the channel takes with its next event, if it is below the floor that `greet.lua` sets.
+-- Adds the leap that the channel takes with its next event, if it is below the floor that `history.lua` sets.
 local function add_due_leap(last, leaps)
-  local floor = tonumber(redis.call('HGET', meta, 'floor')) or 0
+  local floor = unrecorded_floor or tonumber(redis.call('HGET', meta, 'floor')) or 0
   if seq_at(last, leaps) < floor then leaps[#leaps + 1] = {last, floor} end
 end
 

@@ -6,8 +6,8 @@ for batch = 1, take_number() do
   local id, pruned, last, leaps = span_of(name)
   add_due_leap(last, leaps)
   if not id then
-    id = redis.call('HINCRBY', meta, 'channels', 1)
-    redis.call('ZADD', names, 0, name)
+    id = redis.call('HINCRBY', meta, 'channels', '1')
+    redis.call('ZADD', names, '0', name)
   end
   local fields = {}
   for i = 1, take_number() do

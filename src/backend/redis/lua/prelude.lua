@@ -3,10 +3,12 @@
 
 local meta, receipts = KEYS[1], KEYS[2]
 local format = ARGV[1]
+-- Set only on a connection whose history the server has refused to record. See `history.lua`.
+local unrecorded_floor = tonumber(ARGV[2])
 local clock = redis.call('TIME')
 local now = clock[1] * 1000000 + clock[2]
 
-local taken = 1
+local taken = 2
 
 local function take()
   taken = taken + 1
@@ -15,6 +17,12 @@ end
 
 local function take_number()
   return tonumber(take())
+end
+
+-- Every number that is given to a command goes through this. Redis 7.2.0 to 7.2.4 would write 2000000000 as 2e+9,
+-- which no command takes for an integer.
+local function digits(number)
+  return string.format('%.0f', number)
 end
 
 -- Passes over a counted list of items of `width` arguments, and returns its first and last index.
@@ -44,7 +52,10 @@ end
 
 -- An error to return if the keys have been flushed or upgraded since this connection greeted them.
 local function changed_format()
-  if redis.call('HGET', meta, 'format') ~= format then
+  local stored = redis.call('HGET', meta, 'format')
+  -- Keys that the server has refused to create read as empty.
+  if not stored and unrecorded_floor then return end
+  if stored ~= format then
     return redis.error_reply('REOPEN the keys were flushed or changed format')
   end
 end

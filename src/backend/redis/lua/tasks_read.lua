@@ -34,15 +34,20 @@ if action == 'edits' or action == 'all' then
     return {now, false}
   end
   redis.call('HDEL', waiters, me)
-  redis.call('HSET', meta, 'holder', me, 'renewed', now, 'bars', action)
+  redis.call('HSET', meta, 'holder', me, 'renewed', digits(now), 'bars', action)
 elseif state[3] == me and action == 'keep' then
-  redis.call('HSET', meta, 'renewed', now)
+  redis.call('HSET', meta, 'renewed', digits(now))
 elseif state[3] == me and action == 'release' then
   redis.call('HDEL', meta, 'holder')
 end
 
-local count = take_number()
-local sequence = count > 0 and redis.call('HINCRBY', meta, 'sequence', count) or 0
+local count, sequence = take_number(), 0
+if count > 0 then
+  -- Unlike HINCRBY, this also reads a sequence that was stored as 2e+9.
+  sequence = tonumber(state[6]) + count
+  redis.call('HSET', meta, 'sequence', digits(sequence))
+end
+
 local all_tallies = take() == '1' and redis.call('HGETALL', tallies) or {}
 local some_tallies = get_all(tallies, ARGV, take_list(1))
 local bundles = get_all(records, ARGV, take_list(1))
@@ -53,9 +58,9 @@ for i = 1, take_number() do
   local from, to, backward, limit = '[' .. take(), '(' .. take(), take() == '1', take()
   local keys
   if backward then
-    keys = redis.call('ZRANGE', index, to, from, 'BYLEX', 'REV', 'LIMIT', 0, limit)
+    keys = redis.call('ZRANGE', index, to, from, 'BYLEX', 'REV', 'LIMIT', '0', limit)
   else
-    keys = redis.call('ZRANGE', index, from, to, 'BYLEX', 'LIMIT', 0, limit)
+    keys = redis.call('ZRANGE', index, from, to, 'BYLEX', 'LIMIT', '0', limit)
   end
   walks[i] = {keys, get_all(cells, keys, 1, #keys)}
 end

@@ -3,42 +3,47 @@
 use super::lock::Lock;
 use super::query::encode_tally;
 use super::view::Footprint;
+use crate::Result;
 use crate::backend::bundle::{self, Bundle};
 use crate::backend::redis::link::Tried;
 use crate::backend::redis::script::{Call, Script, script};
 use crate::backend::redis::session::{Reply, Writer};
 use crate::store::Writes;
-use crate::{Result, TaskId};
 use std::sync::LazyLock;
 
-static COMMIT: LazyLock<Script> = script!("", "commit", "tasks", "tasks_commit");
-/// Purging is how a full server gets room again.
-static COMMIT_THAT_FREES: LazyLock<Script> = script!("allow-oom", "commit", "tasks", "tasks_commit");
+/// A full server refuses a commit that submits tasks.
+static SUBMIT: LazyLock<Script> = script!("", "commit", "tasks", "tasks_commit");
+/// It takes any other, because it gets room again only if its tasks can be claimed, ended and purged.
+static COMMIT: LazyLock<Script> = script!("allow-oom", "commit", "tasks", "tasks_commit");
 
 pub(super) struct Commit<'a> {
     writes: &'a Writes,
     footprint: &'a Footprint,
     /// Whether it is a plain submit, provided that the cells it puts are new, which the script checks.
     pub only_adds: bool,
+    /// Whether it adds tasks from outside a round. Those of a round have ids that an earlier unit reserved.
+    submits: bool,
 }
 
 impl<'a> Commit<'a> {
     pub fn new(writes: &'a Writes, footprint: &'a Footprint) -> Self {
-        let is_new = |id: TaskId| footprint.reserved.iter().any(|range| range.contains(&id.0));
-        let only_adds = !footprint.found_any
-            && !writes.records.is_empty()
-            && writes.records.iter().all(|record| is_new(record.id))
+        let submitted = writes.records.iter().filter(|record| footprint.has_reserved(record.id)).count();
+        let submits = submitted > 0;
+        // Plain submits commit in any order. Ids can bear that, but a fence or a revision must rise with each commit.
+        let reserved_only_ids = footprint.reserved_count() == submitted as u64;
+        let only_adds = submits
+            && reserved_only_ids
+            && !footprint.found_any
+            && writes.records.len() == submitted
             && writes.removed.is_empty()
             && writes.cells.values().all(Option::is_some);
-        Self { writes, footprint, only_adds }
+        Self { writes, footprint, only_adds, submits }
     }
 
     /// The reply is empty if the unit no longer stands.
     pub fn send(&self, writer: &mut Writer, lock: &mut Lock, token: u64) -> Tried<Reply> {
-        let Self { writes, footprint, only_adds } = *self;
-        let only_deletes = writes.records.is_empty() && writes.cells.values().all(Option::is_none);
-        let mut call =
-            writer.begin(if only_deletes || !writes.removed.is_empty() { &COMMIT_THAT_FREES } else { &COMMIT });
+        let Self { writes, footprint, only_adds, submits } = *self;
+        let mut call = writer.begin(if submits { &SUBMIT } else { &COMMIT });
         call.arg(lock.id).arg(token).arg(footprint.stamp.edit).arg(footprint.stamp.version).arg(only_adds);
         call.list(footprint.missing.iter().map(|key| &key[..]));
         call.list(writes.cells.iter().filter_map(|(key, value)| Some((&key[..], value.as_deref()?))));

@@ -44,7 +44,7 @@ impl Habits {
                 None => self.reads.push((read.clone(), 1)),
             }
         }
-        self.reserved = [self.reserved[1], footprint.reserved.iter().map(|range| range.end - range.start).sum()];
+        self.reserved = [self.reserved[1], footprint.reserved_count()];
     }
 
     pub fn note_edit(&mut self, writes: &Writes) {

@@ -25,6 +25,7 @@ enum Bar {
 pub(super) struct Lock {
     pub id: u64,
     bar: Bar,
+    only_reads: bool,
     /// Whether the server may have it under our id.
     held: bool,
     /// Whether this run has taken it yet.
@@ -33,9 +34,13 @@ pub(super) struct Lock {
 }
 
 impl Lock {
-    pub fn new(from_the_start: bool) -> Self {
+    pub fn for_write(from_the_start: bool) -> Self {
         let bar = if from_the_start { Bar::Edits } else { Bar::Nothing };
-        Self { id: token(), bar, held: false, taken: false, contended: false }
+        Self { id: token(), bar, only_reads: false, held: false, taken: false, contended: false }
+    }
+
+    pub fn for_read() -> Self {
+        Self { only_reads: true, ..Self::for_write(false) }
     }
 
     /// Whether the unit had to wait or run again.
@@ -81,6 +86,7 @@ impl Lock {
             let action = match self.bar {
                 Bar::Edits if !self.taken => LockAction::BarEdits(since),
                 Bar::All if !self.taken => LockAction::BarAll(since),
+                Bar::Nothing if self.only_reads => LockAction::Ignore,
                 _ => LockAction::Keep,
             };
             let (now, answer) = query.send(server, link, self.id, action)?;

@@ -1,10 +1,11 @@
 //! Tasks on Redis: units of work that run in this process, and are checked when they commit.
 //!
-//! A commit is a *plain submit* if its unit found nothing in the store and only adds new tasks. Any
-//! other is an *edit*, and leaves a new token in `edit`. A unit stands if `edit` is the same at each of
-//! its round trips and at its commit, and if the cells that it found missing still are. So edits are
-//! serial, and a plain submit waits for nobody: it changes nothing that another unit has read, though
-//! that unit's later reads may show it. Two units that both found a key free cannot both commit.
+//! A commit is a *plain submit* if its unit found nothing in the store, only adds new tasks, and took
+//! numbers from the sequence only for their ids. Any other is an *edit*, and leaves a new token in `edit`.
+//! A unit stands if `edit` is the same at each of its round trips and at its commit, and if the cells that
+//! it found missing still are. So edits are serial, and a plain submit waits for nobody: it changes nothing
+//! that another unit has read, though that unit's later reads may show it. Two units that both found a key
+//! free cannot both commit.
 //!
 //! Safety rests on that check alone. The lock is there for progress: a unit that lost a race takes it,
 //! and while it is held other edits are turned down. It lapses when its holder goes quiet.
@@ -74,7 +75,7 @@ impl RedisTasks {
 impl Store for RedisTasks {
     fn write(&self, work: &mut dyn FnMut(&mut dyn Source) -> Result<Writes>) -> Result<()> {
         let WriteSide { session, habits, versions, contended_at, edited } = &mut *self.writer.lock();
-        let mut lock = Lock::new(*edited && contended_at.is_some_and(|at| at.elapsed() < CONTENDED));
+        let mut lock = Lock::for_write(*edited && contended_at.is_some_and(|at| at.elapsed() < CONTENDED));
         let mut last_token = None;
         let reply = session.write(&self.server, &self.wake, |writer| {
             let outcome = lock.until_it_stands(&self.server, |lock| {
@@ -110,7 +111,7 @@ impl Store for RedisTasks {
     }
 
     fn read(&self, work: &mut dyn FnMut(&mut dyn Source) -> Result<()>) -> Result<()> {
-        let mut lock = Lock::new(false);
+        let mut lock = Lock::for_read();
         self.server.with_link(|link| {
             let outcome = lock.until_it_stands(&self.server, |lock| {
                 let mut view = self.view(link, lock, Purpose::Read);

@@ -10,6 +10,8 @@ use crate::time::Time;
 use std::sync::LazyLock;
 
 static READ: LazyLock<Script> = script!("allow-oom", "tasks", "tasks_read");
+/// For a round trip that neither touches the lock nor reserves, so that it runs on a server that takes no writes.
+static READ_ONLY: LazyLock<Script> = script!("no-writes", "tasks", "tasks_read");
 
 #[derive(Default)]
 pub(super) struct Query {
@@ -24,6 +26,8 @@ pub(super) struct Query {
 /// What a round trip does about the lock.
 #[derive(Clone, Copy)]
 pub(super) enum LockAction {
+    /// The unit only reads, and has not asked for it.
+    Ignore,
     /// Renews it, if the unit has it.
     Keep,
     /// Takes it against edits, or else joins the line as of this time.
@@ -65,8 +69,10 @@ impl Query {
         holder: u64,
         lock: LockAction,
     ) -> Tried<(Time, Option<Answer>)> {
-        let mut call = server.keys.call(&READ);
+        let script = if matches!(lock, LockAction::Ignore) { &READ_ONLY } else { &READ };
+        let mut call = server.keys.call(link, script);
         call.arg(holder).arg(match lock {
+            LockAction::Ignore => ("ignore", 0),
             LockAction::Keep => ("keep", 0),
             LockAction::BarEdits(since) => ("edits", since.0),
             LockAction::BarAll(since) => ("all", since.0),

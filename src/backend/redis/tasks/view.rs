@@ -63,6 +63,16 @@ pub(super) struct Footprint {
     pub reads: Vec<Read>,
 }
 
+impl Footprint {
+    pub fn reserved_count(&self) -> u64 {
+        self.reserved.iter().map(|range| range.end - range.start).sum()
+    }
+
+    pub fn has_reserved(&self, id: TaskId) -> bool {
+        self.reserved.iter().any(|range| range.contains(&id.0))
+    }
+}
+
 pub(super) struct View<'a> {
     server: &'a Server,
     link: &'a mut Link,
@@ -258,7 +268,7 @@ impl Source for View<'_> {
     fn reserve(&mut self, count: u64) -> Result<u64> {
         if self.spare.end - self.spare.start < count {
             // A unit that reserves again and again takes more each time, and so needs few round trips.
-            let earlier = self.footprint.reserved.iter().map(|range| range.end - range.start).sum::<u64>();
+            let earlier = self.footprint.reserved_count();
             self.fetch(&Query { reserve: count + earlier, ..Query::default() })?;
         }
         let first = self.spare.start;
