@@ -8,48 +8,70 @@ use crate::backend::sqlite::events::SqliteEvents;
 use crate::backend::sqlite::tasks::SqliteTasks;
 use crate::channel::{PersistentChannel, PersistentChannels};
 use crate::testing::TestQueue;
-use crate::{Builder, Durability, Error, NewTask, Queue, Result, TaskId};
+use crate::{Builder, Durability, Error, NewTask, Queue, Result, StoreFault, TaskId};
 use std::path::Path;
 
-/// Where a durable store is.
+/// The location of a store in memory.
+pub(crate) const MEMORY: &str = ":memory:";
+
+/// Where a store is.
 pub(crate) enum Location<'a> {
+    Memory,
     Sqlite(&'a Path),
     #[cfg(feature = "redis")]
     Redis(Box<Address>),
 }
 
 impl<'a> Location<'a> {
-    /// Anything that does not begin with a URL scheme is the path of a SQLite file.
+    /// Anything that does not begin like a URL is the path of a SQLite file.
     pub fn parse(location: &'a Path) -> Result<Self> {
-        let scheme = location.to_str().and_then(|text| text.split_once("://")).map(|(scheme, _)| scheme);
-        let before_colon = location.to_str().and_then(|text| text.split_once(':')).map(|(start, _)| start);
-        match scheme {
-            // Errors name a file, and would show the password of a URL that was taken for one.
-            None if before_colon.is_some_and(is_redis) => Err(Error::invalid(
-                "a Redis URL needs \"://\" after its scheme; for a file so named, begin with \"./\"",
-            )),
+        let text = location.to_string_lossy();
+        if text.is_empty() {
+            return Err(Error::invalid("the store's location is empty; give a path, a URL or \":memory:\""));
+        }
+        if text == MEMORY {
+            return Ok(Self::Memory);
+        }
+        // Errors show only the scheme: the rest may hold a password.
+        match scheme_of(&text) {
             None => Ok(Self::Sqlite(location)),
-            #[cfg(feature = "redis")]
-            Some(scheme) if is_redis(scheme) => Ok(Self::Redis(Address::parse(&location.to_string_lossy())?.into())),
-            #[cfg(not(feature = "redis"))]
-            Some(scheme) if is_redis(scheme) => {
-                Err(Error::invalid(format!("{scheme:?} URLs need taskloom's `redis` feature, which is not turned on")))
-            }
-            // Only the scheme is shown: the rest may hold a password.
+            Some(scheme) if is_redis(scheme) => Self::redis(scheme, &text),
             Some(scheme) => Err(Error::invalid(format!(
-                "there is no store for {scheme:?} URLs; give the path of a SQLite file or a redis:// URL"
+                "there is no store for \"{}:\" locations; give the plain path of a SQLite file, a redis:// URL \
+                 or \":memory:\"; for a file so named, begin with \"./\"",
+                scheme.escape_debug()
             ))),
         }
+    }
+
+    fn redis(scheme: &str, url: &str) -> Result<Self> {
+        if !url[scheme.len()..].starts_with("://") {
+            return Err(Error::invalid(
+                "a Redis URL needs \"://\" after its scheme; for a file so named, begin with \"./\"",
+            ));
+        }
+        #[cfg(feature = "redis")]
+        return Ok(Self::Redis(Address::parse(url)?.into()));
+        #[cfg(not(feature = "redis"))]
+        Err(Error::invalid(format!("{scheme:?} URLs need taskloom's `redis` feature, which is not turned on")))
     }
 
     /// Fails unless a queue or channels have made a store here.
     fn require_store(self) -> Result<()> {
         match self {
+            Self::Memory => Err(Error::store(StoreFault::Missing, "a store in memory is always new")),
             Self::Sqlite(path) => crate::backend::sqlite::require_store(path),
             #[cfg(feature = "redis")]
             Self::Redis(address) => crate::backend::redis::require_store(*address),
         }
     }
+}
+
+/// What stands before the first colon, unless that is a drive letter or has a directory in it.
+fn scheme_of(location: &str) -> Option<&str> {
+    let (start, rest) = location.split_once(':')?;
+    let is_path = start.len() == 1 || start.contains(std::path::is_separator);
+    (rest.starts_with("//") || !is_path).then_some(start)
 }
 
 fn is_redis(scheme: &str) -> bool {
@@ -65,12 +87,17 @@ impl Builder {
     /// Opens or creates a SQLite file. Any number of threads and processes on this machine may have it
     /// open, and it may hold your own tables too.
     ///
-    /// A file that is no database, or is of a newer format, is refused and left as it is.
+    /// A file that is no database, or is of a newer format, is refused and left as it is. So is one that is
+    /// hard-linked, or mounted without its directory.
+    ///
+    /// `":memory:"` is the same as [`in_memory`](Self::in_memory). Other libraries' forms, such as
+    /// `sqlite:jobs.db` and `file:jobs.db`, are refused.
     ///
     /// With the `redis` feature, a `redis://` or `rediss://` URL opens a queue that many machines can share.
     /// A server that cannot keep the [`Durability`] in force is refused, with the setting to change.
     pub fn open(self, location: impl AsRef<Path>) -> Result<Queue> {
         self.build(|settings| match Location::parse(location.as_ref())? {
+            Location::Memory => Ok(Box::new(MemoryTasks::default())),
             Location::Sqlite(path) => Ok(Box::new(SqliteTasks::open(path, settings.durability)?)),
             #[cfg(feature = "redis")]
             Location::Redis(address) => Ok(Box::new(RedisTasks::open(*address, settings.durability)?)),
@@ -159,7 +186,7 @@ impl Default for TestQueue {
 
 impl<E> PersistentChannels<E> {
     /// Opens or creates a SQLite file, which a queue and your own tables can share. A published
-    /// event survives a power cut. With the `redis` feature, it takes a Redis URL too.
+    /// event survives a power cut. It takes `":memory:"` too, and with the `redis` feature a Redis URL.
     pub fn open(location: impl AsRef<Path>) -> Result<Self> {
         Self::open_with(location, Durability::default())
     }
@@ -167,6 +194,7 @@ impl<E> PersistentChannels<E> {
     /// Like [`open`](Self::open), with a choice of what a published event survives.
     pub fn open_with(location: impl AsRef<Path>, durability: Durability) -> Result<Self> {
         match Location::parse(location.as_ref())? {
+            Location::Memory => Ok(Self::in_memory()),
             Location::Sqlite(path) => SqliteEvents::open(path, durability).map(Self::with_store),
             #[cfg(feature = "redis")]
             Location::Redis(address) => RedisEvents::open(*address, durability).map(Self::with_store),

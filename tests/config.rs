@@ -170,3 +170,29 @@ fn the_configured_store_is_opened_and_none_is_never_taken_for_memory() {
     assert_eq!(open(":memory:").counts(JOB).unwrap().queued, 0);
     assert!(Queue::builder().open_configured().unwrap_err().to_string().contains("no store is configured"));
 }
+
+#[test]
+fn variables_that_kubernetes_and_docker_set_for_a_service_are_passed_over() {
+    let endings = [
+        ("SERVICE_HOST", "10.0.0.11"),
+        ("SERVICE_PORT", "9094"),
+        ("SERVICE_PORT_WEB_UI", "9094"),
+        ("PORT", "tcp://10.0.0.11:9094"),
+        ("PORT_9094_TCP", "tcp://10.0.0.11:9094"),
+        ("PORT_9094_TCP_PROTO", "tcp"),
+        ("PORT_9094_UDP_PORT", "9094"),
+        ("PORT_9094_SCTP_ADDR", "10.0.0.11"),
+        ("PORT_9094_TCP_PORT_END", "9099"),
+        ("NAME", "/web/taskloom"),
+        ("ENV_TASKLOOM_WORKERS", "3"),
+        ("ENV_lang", "C"),
+    ];
+    for service in ["TASKLOOM", "TASKLOOM_BOARD", "TASKLOOM_STORE", "TASKLOOM_WORKERS_2"] {
+        for (ending, value) in endings {
+            assert_eq!(var(&format!("{service}_{ending}"), value), Ok(Config::default()));
+        }
+    }
+    for typo in ["TASKLOOM_WORKER", "TASKLOOM_STORE_NAME", "TASKLOOM_STORE_HOST", "TASKLOOM_EXPORT", "TASKLOOM_"] {
+        assert!(var(typo, "jobs.db").unwrap_err().contains("there is no setting"), "{typo}");
+    }
+}

@@ -2,7 +2,7 @@
 //!
 //! No complaint quotes a value: a URL with its password may have been put under the wrong key.
 
-use super::{Config, Hidden};
+use super::{Config, Hidden, service_links};
 use crate::error::without_value;
 use crate::{Durability, Error, Result};
 use jiff::{Span, SpanRelativeTo};
@@ -35,7 +35,8 @@ impl Config {
     /// Lays the process's `TASKLOOM_*` variables over these settings: `TASKLOOM_WORKERS` for `workers`,
     /// and so on. Nothing else in the library reads them.
     ///
-    /// A variable with that prefix that names no setting is an error, except the command line's `TASKLOOM_TOKEN`.
+    /// A variable with that prefix that names no setting is an error, except the command line's `TASKLOOM_TOKEN`
+    /// and those that Kubernetes and Docker set for a service named `taskloom` or `taskloom-…`.
     pub fn with_env(self) -> Result<Self> {
         self.with_vars(std::env::vars_os())
     }
@@ -44,12 +45,13 @@ impl Config {
     pub fn with_vars(mut self, vars: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>) -> Result<Self> {
         for (name, value) in vars {
             let name = name.as_ref().to_string_lossy();
-            if name.starts_with(PREFIX) && name != BOARD_TOKEN {
-                let not_text = || Error::invalid(format!("bad value for {name:?}: it is not UTF-8"));
-                let value = value.as_ref().to_str().ok_or_else(not_text)?;
-                self.set(&name, &value.into(), |key| format!("{PREFIX}{}", key.to_uppercase()))
-                    .map_err(Error::invalid)?;
+            let value = value.as_ref();
+            if !name.starts_with(PREFIX) || name == BOARD_TOKEN || service_links::is_link(&name, value) {
+                continue;
             }
+            let not_text = || Error::invalid(format!("bad value for {name:?}: it is not UTF-8"));
+            let value = value.to_str().ok_or_else(not_text)?;
+            self.set(&name, &value.into(), |key| format!("{PREFIX}{}", key.to_uppercase())).map_err(Error::invalid)?;
         }
         Ok(self)
     }

@@ -1,6 +1,7 @@
 //! A queue's settings that are data, with their defaults and their checks.
 
 mod load;
+mod service_links;
 
 use crate::Durability;
 use std::fmt;
@@ -80,7 +81,7 @@ impl Config {
     }
 
     pub(crate) fn is_in_memory(&self) -> bool {
-        self.store.as_ref().is_some_and(|location| location.0.as_os_str() == ":memory:")
+        self.store.as_ref().is_some_and(|location| location.0.as_os_str() == crate::open::MEMORY)
     }
 
     /// What an acknowledged write survives.

@@ -117,3 +117,12 @@ fn a_password_is_never_printed() {
         }
     }
 }
+
+#[test]
+fn another_librarys_form_of_location_is_not_taken_for_a_file() {
+    let dir = tempfile::tempdir().unwrap();
+    for store in ["sqlite:jobs.db", "file:jobs.db", "postgres:jobs"] {
+        run(taskloom().current_dir(&dir).args(["--store", store, "submit", "k", "1"])).fails(2, "plain path");
+    }
+    assert_eq!(fs::read_dir(&dir).unwrap().count(), 0);
+}

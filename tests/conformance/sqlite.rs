@@ -1,8 +1,10 @@
 //! What is particular to a SQLite file: opening it, sharing it with the user's tables, and its outages.
 
 use crate::support::*;
+use std::path::Path;
 use std::time::Instant;
 use std::{fs, thread};
+use taskloom::channel::PersistentChannels;
 use taskloom::rusqlite::Connection;
 use taskloom::{Filter, StoreFault};
 
@@ -184,4 +186,48 @@ fn a_shutdown_during_an_outage_says_so_and_stores_the_outcome_when_it_can() {
     drop(outage);
     assert_eq!(queue.shutdown(PATIENCE).unwrap().unfinished, []);
     assert_eq!(queue.counts(NOTE).unwrap().completed, 2);
+}
+
+/// Runs `part` in a child whose working directory is empty, and checks which files it leaves there.
+fn assert_leaves(files: &[&str], part: impl FnOnce()) {
+    let backend = Backend::sqlite();
+    let directory = Path::new(backend.location()).parent().unwrap();
+    let start = backend.child(|| {
+        std::env::set_current_dir(directory).unwrap();
+        part();
+    });
+    assert!(start().exit_status().success());
+    assert_eq!(Vec::from_iter(fs::read_dir(directory).unwrap().map(|file| file.unwrap().file_name())), files);
+}
+
+#[test]
+fn the_location_memory_is_a_store_in_memory() {
+    assert_leaves(&[], || {
+        let queue = builder(1).open(":memory:").unwrap();
+        queue.register(NOTE, |_, _| Ok(()));
+        output(&queue.submit(NOTE.task(1)).unwrap());
+        assert_eq!(builder(1).open(":memory:").unwrap().counts(NOTE).unwrap().total(), 0);
+        for _ in 0..2 {
+            assert_eq!(PersistentChannels::open(":memory:").unwrap().channel("c").publish(0).unwrap(), 1);
+        }
+        assert_eq!(fault(builder(1).open_existing(":memory:")), StoreFault::Missing);
+    });
+}
+
+#[cfg(unix)]
+#[test]
+fn a_location_that_looks_like_a_url_is_no_file_unless_it_begins_like_a_path() {
+    assert_leaves(&["sqlite:jobs.db"], || {
+        let sqlite = ["sqlite:jobs.db", "sqlite://jobs.db", "sqlite::memory:", "file:jobs.db?mode=rwc", ":memory", ""];
+        let others = ["postgres:user:hunter2@db", "REDIS:hunter2", "jdbc:sqlite:jobs.db", "localhost:6379"];
+        for location in sqlite.into_iter().chain(others) {
+            for result in [builder(1).open(location).map(drop), PersistentChannels::<()>::open(location).map(drop)] {
+                assert!(
+                    matches!(&result, Err(Error::Invalid(why)) if !why.contains("hunter2")),
+                    "{location}: {result:?}"
+                );
+            }
+        }
+        builder(1).open("./sqlite:jobs.db").unwrap();
+    });
 }
