@@ -7,6 +7,7 @@ use nix::unistd::{Uid, setuid};
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
+use std::process::Command;
 use taskloom::StoreFault;
 use taskloom::channel::PersistentChannels;
 
@@ -114,4 +115,54 @@ fn what_is_not_a_store_is_refused_untouched() {
     assert_refused(&format!("{path}/in/no/directory"), StoreFault::Unavailable);
     fs::create_dir(path).unwrap();
     assert_refused(path, StoreFault::Unavailable);
+}
+
+/// Each name would get a WAL of its own, and the commits in one would be lost to the other.
+#[track_caller]
+fn assert_told_to_share_the_directory(path: &Path) {
+    assert_refused(path.to_str().unwrap(), StoreFault::Unusable);
+    let error = builder(1).open_existing(path).unwrap_err().to_string();
+    assert!(error.contains("share the directory"), "{error}");
+    assert_eq!(fs::read_dir(path.parent().unwrap()).unwrap().count(), 1);
+}
+
+#[test]
+fn a_hard_linked_file_is_refused_and_a_symbolic_link_is_not() {
+    let (backend, elsewhere) = (Backend::sqlite(), tempfile::tempdir().unwrap());
+    fill(&backend);
+    let link = elsewhere.path().join("jobs.db");
+    fs::hard_link(backend.location(), &link).unwrap();
+    assert_told_to_share_the_directory(&link);
+
+    fs::remove_file(&link).unwrap();
+    std::os::unix::fs::symlink(backend.location(), &link).unwrap();
+    let (direct, linked) = (backend.queue(1), builder(1).open(&link).unwrap());
+    linked.submit(NOTE.task(String::new())).unwrap();
+    assert_eq!(direct.counts(NOTE).unwrap().queued, 21);
+}
+
+#[test]
+#[ignore = "needs unshare, mount and user namespaces"]
+fn a_file_that_is_mounted_alone_is_refused_and_its_mounted_directory_is_not() {
+    let backend = Backend::sqlite();
+    let start = backend.child_under(&["unshare", "--map-root-user", "--mount"], || {
+        let file = Path::new(backend.location());
+        let directory = file.parent().unwrap();
+        let bind = |from: &Path, to: &Path| {
+            assert!(Command::new("mount").arg("--bind").args([from, to]).status().unwrap().success());
+        };
+        let [alone, shared] = ["alone", "shared"].map(|name| directory.join(name));
+        fs::create_dir(&alone).unwrap();
+        fs::write(alone.join("jobs.db"), "").unwrap();
+        bind(file, &alone.join("jobs.db"));
+        assert_told_to_share_the_directory(&alone.join("jobs.db"));
+
+        fs::create_dir(&shared).unwrap();
+        bind(directory, &shared);
+        builder(1).open(shared.join(file.file_name().unwrap())).unwrap().submit(NOTE.task(String::new())).unwrap();
+    });
+    fill(&backend);
+    let queue = backend.queue(1);
+    assert!(start().exit_status().success());
+    assert_eq!(queue.counts(NOTE).unwrap().queued, 21);
 }

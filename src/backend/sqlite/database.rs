@@ -1,5 +1,6 @@
 //! The SQLite plumbing that tasks and events share: opening, transactions and errors.
 
+use super::aliases;
 use crate::{Durability, Error, Result, StoreFault, time};
 use parking_lot::Mutex;
 use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, Transaction};
@@ -36,9 +37,11 @@ impl Database {
     pub fn open(path: &Path, durability: Durability, schema: &Schema) -> Result<Self> {
         check_library()?;
         let path = absolute(path)?;
+        aliases::check(&path)?;
         let writer = connect(&path, OpenFlags::SQLITE_OPEN_CREATE).map_err(|error| refusal(&path, error))?;
-        // Every name of the file must lead to the same side files.
-        let path = path.canonicalize().unwrap_or(path);
+        // Every name of the file must lead to the same side files. On Windows, `Path::canonicalize` would
+        // give `\\?\C:\…`, which SQLite takes for a network path.
+        let path = dunce::canonicalize(&path).unwrap_or(path);
         let database = Self { path, writer: Mutex::new(writer), readers: Mutex::default() };
         database.prepare(durability, schema)?;
         Ok(database)
@@ -109,7 +112,7 @@ impl Database {
 
     /// Runs `work` under the file's write lock inside the user's transaction, whole or not at all.
     pub fn write_in<T>(&self, transaction: &Transaction<'_>, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
-        if transaction.path().and_then(|path| Path::new(path).canonicalize().ok()).as_ref() != Some(&self.path) {
+        if transaction.path().and_then(|path| dunce::canonicalize(path).ok()).as_ref() != Some(&self.path) {
             return Err(Error::invalid(format!("the transaction is not on the store's file, {}", self.path.display())));
         }
         if transaction.is_autocommit() {
@@ -164,6 +167,7 @@ impl Database {
 /// Fails unless the file exists and has some of our tables. It writes nothing.
 pub(crate) fn require_store(path: &Path) -> Result<()> {
     let path = absolute(path)?;
+    aliases::check(&path)?;
     let complaint = match connect(&path, OpenFlags::empty()).and_then(|connection| has_our_tables(&connection)) {
         Ok(true) => return Ok(()),
         Ok(false) => "the database has no taskloom tables",
@@ -222,6 +226,8 @@ fn connect(path: &Path, flags: OpenFlags) -> rusqlite::Result<Connection> {
         return Err(rusqlite::Error::SqliteFailure(code, Some("the file is read-only".into())));
     }
     connection.busy_handler(Some(wait_while_busy))?;
+    // On macOS a plain sync stops at the drive's cache. Whichever connection closes last checkpoints, even a reader.
+    connection.execute_batch("PRAGMA fullfsync = ON; PRAGMA checkpoint_fullfsync = ON")?;
     connection.set_prepared_statement_cache_capacity(64);
     Ok(connection)
 }
@@ -258,8 +264,8 @@ fn configure(connection: &Connection, durability: Durability, page_size: u32) ->
         ("NORMAL", CHECKPOINT_BYTES)
     };
     connection.execute_batch(&format!(
-        "PRAGMA synchronous = {synchronous}; PRAGMA fullfsync = ON; PRAGMA checkpoint_fullfsync = ON;
-         PRAGMA cache_size = -8192; PRAGMA wal_autocheckpoint = {}; PRAGMA journal_size_limit = {};",
+        "PRAGMA synchronous = {synchronous}; PRAGMA cache_size = -8192;
+         PRAGMA wal_autocheckpoint = {}; PRAGMA journal_size_limit = {};",
         checkpoint / page_size,
         CHECKPOINT_BYTES * 4,
     ))?;
@@ -351,9 +357,28 @@ fn refusal(path: &Path, error: rusqlite::Error) -> Error {
 
 fn fault_of(error: &rusqlite::Error) -> StoreFault {
     match error.sqlite_error_code() {
-        Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => StoreFault::Busy,
+        Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked | ErrorCode::FileLockingProtocolFailed) => {
+            StoreFault::Busy
+        }
         Some(ErrorCode::DiskFull) => StoreFault::Full,
         Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt) | None => StoreFault::Unusable,
         Some(_) => StoreFault::Unavailable,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Database, Durability, Schema};
+
+    #[test]
+    fn readers_sync_as_fully_as_the_writer() {
+        let directory = tempfile::tempdir().unwrap();
+        let schema = Schema { name: "none", page_size: 4096, steps: &[] };
+        let database = Database::open(&directory.path().join("test.db"), Durability::PowerLoss, &schema).unwrap();
+        for pragma in ["fullfsync", "checkpoint_fullfsync"] {
+            let is_on = |connection: &super::Connection| connection.pragma_query_value(None, pragma, |row| row.get(0));
+            let on_reader: bool = database.read(|reader| Ok(is_on(reader).unwrap())).unwrap();
+            assert!(on_reader && database.on_writer(is_on).unwrap(), "{pragma}");
+        }
     }
 }

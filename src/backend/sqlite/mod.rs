@@ -1,5 +1,6 @@
 //! Tasks and events in one SQLite file, in WAL mode.
 
+mod aliases;
 mod cells;
 mod changes;
 mod claimed;
