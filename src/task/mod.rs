@@ -1,6 +1,7 @@
 //! The vocabulary: kinds, new tasks, records, outcomes and failures.
 
 mod counts;
+mod cron_steps;
 mod failure;
 mod filter;
 mod kind;

@@ -48,6 +48,9 @@ impl Schedule {
     /// The pattern has five fields, or six with seconds first, or is a form like `@daily`. A job with
     /// fixed times runs once on the days when clocks change; one with a `*` or a step in its time
     /// fields follows real time.
+    ///
+    /// A step that is too long to be kept, like `*/90` or `*/45` in the minutes, is refused; use
+    /// [`every`](Self::every). The zones' rules are compiled in, so the host's do not matter.
     pub fn cron(pattern: &str, zone: &str) -> Self {
         Self::with(Timing::Cron { pattern: pattern.into(), zone: zone.into() })
     }
@@ -71,8 +74,9 @@ impl Schedule {
         Self { forbids_overlap: true, ..self }
     }
 
-    /// Checks all but the timing.
+    /// Refuses a schedule that may not be defined.
     pub(crate) fn check(&self) -> Result<()> {
+        self.timing.check()?;
         match self.missed {
             Missed::Backfill(count) if !(1..=MOST_BACKFILL).contains(&count) => {
                 Err(Error::invalid("a schedule can backfill from 1 to 10,000 firings"))

@@ -1,11 +1,11 @@
 //! The times at which a schedule fires.
 
-use super::Name;
+use super::{Name, cron_steps};
 use crate::time::Time;
 use crate::{Error, Limit, Result};
 use croner::Cron;
 use croner::parser::{CronParser, FixedTimeRule, Year};
-use jiff::tz::TimeZone;
+use jiff::tz::{TimeZone, TimeZoneDatabase};
 use jiff::{Timestamp, ZonedDateTime};
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
@@ -26,6 +26,16 @@ pub(crate) enum Calendar {
 }
 
 impl Timing {
+    /// Refuses what may not be defined. [`calendar`](Self::calendar) takes more, since it reads what is stored.
+    pub fn check(&self) -> Result<()> {
+        let Calendar::Cron(cron, _) = self.calendar()? else { return Ok(()) };
+        let Some(entry) = cron_steps::misleading(cron.as_str()) else { return Ok(()) };
+        Err(Error::invalid(format!(
+            "the step in {entry:?} is too long for its field or range, so it would not fire at that interval; \
+             list the values that you mean, or use Schedule::every"
+        )))
+    }
+
     pub fn calendar(&self) -> Result<Calendar> {
         match self {
             Self::Every(interval) if *interval < SHORTEST_INTERVAL => {
@@ -38,7 +48,9 @@ impl Timing {
                 let cron = parser.build().parse(pattern).map_err(|error| {
                     Error::invalid(format!("{pattern:?} is not a cron pattern: {}", error.to_string().escape_debug()))
                 })?;
-                let zone = TimeZone::get(zone).ok().filter(|zone| !zone.is_unknown()).ok_or_else(|| {
+                // Hosts differ in which zones they have, and in how old their rules are.
+                let found = TimeZoneDatabase::bundled().get(zone).ok();
+                let zone = found.filter(|zone| !zone.is_unknown()).ok_or_else(|| {
                     Error::invalid(format!("{zone:?} is not a time zone; give a name like \"UTC\" or \"Asia/Tokyo\""))
                 })?;
                 Ok(Calendar::Cron(Box::new(cron), zone))
@@ -59,6 +71,18 @@ impl Calendar {
         }
     }
 
+    /// The firing that a stored time stands for. It is that time itself, unless a node with other rules for
+    /// the zone worked it out.
+    pub fn nearest(&self, time: Time) -> Time {
+        let Self::Cron(cron, zone) = self else { return time };
+        let later = self.after(time.minus(Duration::from_micros(1)));
+        let earlier = zoned(time, zone).and_then(|time| cron.find_previous_occurrence(&time, false).ok());
+        match earlier.map(|earlier| unzoned(&earlier)) {
+            Some(earlier) if time.since(earlier) < later.since(time) => earlier,
+            _ => later,
+        }
+    }
+
     /// The latest `most` firings from `first`, which is one, up to `now`. The oldest comes first, and
     /// there is at least one.
     pub fn latest(&self, first: Time, now: Time, most: usize) -> Vec<Time> {
@@ -74,7 +98,7 @@ impl Calendar {
             }
         };
         if times.is_empty() {
-            // The zone's rules have changed since `first` was worked out.
+            // By this node's rules for the zone, it is still to come.
             times.push(first);
         }
         times.reverse();

@@ -160,3 +160,39 @@ fn a_firing_that_may_not_overlap_is_skipped_while_any_of_the_last_tree_is_live()
     });
     scene.advance(HOUR * 7).fired(&["2031-01-01 01:00", "2031-01-01 04:00", "2031-01-01 07:00"]);
 }
+
+#[test]
+fn a_step_that_its_field_cannot_keep_is_refused() {
+    let queue = TestQueue::new();
+    let define = |pattern| queue.schedule("tick", Schedule::cron(pattern, "UTC"), TICK.task(()));
+    let too_long = ["*/90 * * * *", "*/90 * * * * *", "0 */36 * * *", "0 0 */45 * *", "0 0 1 */18 *", "0 0 * * */14"];
+    let lopsided = ["*/45 * * * *", "0 */18 * * *", "0 0 */30 * *", "0 0 ?/31 * *", "5,*/61 * * * *"];
+    let past_the_range = ["10-20/30 * * * *", "0-59/90 * * * *", "0 0 * * mon-fri/5", "0 0 * * +1-2/3#2"];
+    for pattern in [&too_long[..], &lopsided, &past_the_range].concat() {
+        assert!(matches!(define(pattern), Err(Error::Invalid(why)) if why.contains("Schedule::every")), "{pattern}");
+    }
+    for backwards in ["0 22-2 * * *", "0 22-2/2 * * *", "0 0 * * FRI-MON", "0 0-25/5 * * *", "5/90 * * * *"] {
+        assert!(matches!(define(backwards), Err(Error::Invalid(_))), "{backwards}");
+    }
+    for pattern in ["*/60 */24 * */12 */7", "5-59/60 * * * *", "*/30 */12 */2 */6 *", "0 9-17/8 * * MON-FRI/2"] {
+        define(pattern).unwrap();
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn the_hosts_time_zones_do_not_matter() {
+    // A database with one zone, in which Tokyo keeps UTC.
+    let zones = tempfile::tempdir().unwrap();
+    let counts = [0, 0, 0, 0, 1, 4].map(u32::to_be_bytes).concat();
+    std::fs::create_dir(zones.path().join("Asia")).unwrap();
+    std::fs::write(zones.path().join("Asia/Tokyo"), [&b"TZif"[..], &[0; 16], &counts, &[0; 6], b"UTC\0"].concat())
+        .unwrap();
+    let backend = Backend::sqlite();
+    let start = backend.child_under(&["env", &format!("TZDIR={}", zones.path().display())], || {
+        let noon = |zone| Scene::new("2031-01-01 00:00", Schedule::cron("0 12 * * *", zone)).advance(DAY);
+        noon("Asia/Tokyo").fired(&["2031-01-01 03:00"]);
+        noon("US/Eastern").fired(&["2031-01-01 17:00"]);
+    });
+    assert!(start().exit_status().success());
+}

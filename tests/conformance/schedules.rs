@@ -204,3 +204,65 @@ on_shared_backends!(
         assert!(client.pop_timeout(TICK, PATIENCE).unwrap().unwrap().record().scheduled_for().is_some());
     }
 );
+
+/// Replaces a text in a closed store, to make it what another version of the program would have written.
+#[track_caller]
+fn rewrite(backend: &Backend, old: &str, new: &str) {
+    let mut bytes = std::fs::read(backend.location()).unwrap();
+    let places = Vec::from_iter((0..bytes.len()).filter(|&at| bytes[at..].starts_with(old.as_bytes())));
+    assert!(!places.is_empty());
+    for at in places {
+        bytes[at..at + old.len()].copy_from_slice(new.as_bytes());
+    }
+    std::fs::write(backend.location(), bytes).unwrap();
+}
+
+#[test]
+fn a_stored_pattern_that_would_now_be_refused_goes_on_firing() {
+    let backend = Backend::sqlite();
+    backend.queue(1).schedule("tick", Schedule::cron("* 0-59,*/30 * * * *", "UTC"), TICK.task(0)).unwrap();
+    rewrite(&backend, "0-59,*/30", "0-59,*/90");
+    let queue = backend.queue(1);
+    note_inputs(&queue, TICK).await_len(2);
+    assert_eq!(queue.schedules().unwrap()[0].schedule.to_string(), "* 0-59,*/90 * * * * (UTC)");
+}
+
+#[test]
+fn a_schedule_in_a_zone_that_this_node_lacks_is_left_due_for_others() {
+    let (backend, warnings) = (Backend::sqlite(), warnings());
+    backend.queue(1).schedule("elsewhere", Schedule::cron("* * * * * *", "Asia/Tokyo"), TICK.task(1)).unwrap();
+    rewrite(&backend, "Asia/Tokyo", "Mars/Tokyo");
+    let queue = backend.queue(1);
+    let before = queue.schedules().unwrap().remove(0);
+    let inputs = note_inputs(&queue, TICK);
+    let told = || warnings.all().iter().filter(|line| line.contains("Mars/Tokyo")).count();
+    eventually(|| told() > 0);
+
+    start(&queue);
+    assert_eq!(inputs.await_len(5)[..5], [0; 5]);
+    queue.remove_schedule("tick").unwrap();
+    idle(&queue);
+    assert_eq!((queue.schedules().unwrap(), told()), (vec![before], 1));
+}
+
+#[test]
+fn a_daily_job_fires_once_although_its_time_was_set_by_other_zone_rules() {
+    // By the rules of the node that fires, the job's time is an hour later, or an hour earlier.
+    for (zone, until_next) in [("Etc/GMT+1", HOUR * 25), ("Etc/GMT-1", HOUR * 23)] {
+        let backend = Backend::sqlite();
+        let mut due = SystemTime::now();
+        eventually(|| {
+            let queue = backend.queue(1);
+            let soon = jiff::Timestamp::try_from(SystemTime::now() + Duration::from_secs(2)).unwrap();
+            let daily = Schedule::cron(&soon.strftime("%-S %-M %-H * * *").to_string(), "Etc/GMT+0");
+            queue.schedule("tick", daily, TICK.task(0)).unwrap();
+            due = queue.schedules().unwrap()[0].next_at.unwrap();
+            due < SystemTime::now() + HOUR
+        });
+        rewrite(&backend, "Etc/GMT+0", zone);
+        let queue = backend.queue(1);
+        note_inputs(&queue, TICK).await_len(1);
+        let info = queue.schedules().unwrap().remove(0);
+        assert_eq!((info.last_at, info.next_at), (Some(due), Some(due + until_next)), "{zone}");
+    }
+}
