@@ -1,21 +1,24 @@
-//! Stops the encoder at nesting that the decoder would refuse.
+//! Stops the encoder at nesting that the decoder would refuse, and notes what calls for a closer look.
 
 use crate::Limit;
-use serde_json::ser::Formatter;
+use serde_json::ser::{CompactFormatter, Formatter};
 use std::io::{self, Write};
 
 /// `serde_json` refuses the 128th level.
 pub(super) const MOST: usize = 127;
 
 /// Writes compact JSON, and counts the arrays and objects that are open.
-pub(super) struct Depth {
+pub(super) struct Depth<'a> {
     open: usize,
     limit: Limit,
+    in_string: bool,
+    /// Set by anything that a tagged enum might not be able to carry.
+    is_suspect: &'a mut bool,
 }
 
-impl Depth {
-    pub fn new(limit: Limit) -> Self {
-        Self { open: 0, limit }
+impl<'a> Depth<'a> {
+    pub fn new(limit: Limit, is_suspect: &'a mut bool) -> Self {
+        Self { open: 0, limit, in_string: false, is_suspect }
     }
 
     #[inline]
@@ -34,7 +37,45 @@ impl Depth {
     }
 }
 
-impl Formatter for Depth {
+/// These are written inside a string only as a map's key.
+macro_rules! suspect_as_key {
+    ($($method:ident($type:ty))*) => {$(
+        #[inline]
+        fn $method<W: Write + ?Sized>(&mut self, writer: &mut W, value: $type) -> io::Result<()> {
+            *self.is_suspect |= self.in_string;
+            CompactFormatter.$method(writer, value)
+        }
+    )*};
+}
+
+impl Formatter for Depth<'_> {
+    suspect_as_key! {
+        write_bool(bool) write_i8(i8) write_i16(i16) write_i32(i32) write_i64(i64)
+        write_u8(u8) write_u16(u16) write_u32(u32) write_u64(u64)
+    }
+
+    fn write_i128<W: Write + ?Sized>(&mut self, writer: &mut W, value: i128) -> io::Result<()> {
+        *self.is_suspect = true;
+        CompactFormatter.write_i128(writer, value)
+    }
+
+    fn write_u128<W: Write + ?Sized>(&mut self, writer: &mut W, value: u128) -> io::Result<()> {
+        *self.is_suspect = true;
+        CompactFormatter.write_u128(writer, value)
+    }
+
+    #[inline]
+    fn begin_string<W: Write + ?Sized>(&mut self, writer: &mut W) -> io::Result<()> {
+        self.in_string = true;
+        CompactFormatter.begin_string(writer)
+    }
+
+    #[inline]
+    fn end_string<W: Write + ?Sized>(&mut self, writer: &mut W) -> io::Result<()> {
+        self.in_string = false;
+        CompactFormatter.end_string(writer)
+    }
+
     fn begin_array<W: Write + ?Sized>(&mut self, writer: &mut W) -> io::Result<()> {
         self.open(writer, b"[")
     }
@@ -52,6 +93,7 @@ impl Formatter for Depth {
     }
 
     fn write_raw_fragment<W: Write + ?Sized>(&mut self, writer: &mut W, fragment: &str) -> io::Result<()> {
+        *self.is_suspect |= self.open > 0;
         writer.write_all(fragment.as_bytes())?;
         // An event must be able to carry a record, whose payloads are text that may itself be at the limit.
         let room = if self.limit == Limit::Event { MOST } else { MOST - self.open };

@@ -1,10 +1,12 @@
 //! JSON text, as payloads, outputs, state, messages and events are kept.
 
+mod buffered;
 mod depth;
-mod finite;
+mod readable;
 
 use crate::error::without_value;
 use crate::{Error, Limit, Result};
+use readable::Place;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use smol_str::SmolStr;
@@ -18,27 +20,39 @@ use std::{fmt, io};
 /// assert_eq!(json.decode::<Vec<u8>>()?, [1, 2]);
 /// # Ok::<(), taskloom::Error>(())
 /// ```
+///
+/// Inside a tagged or untagged enum, or a flattened field, serde keeps the value but not the text. It is written
+/// again as it is decoded, with its keys in order, and cannot hold a number beyond 64 bits.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Json(SmolStr);
 
 impl Json {
     /// Encodes a value. NaN, infinity, nesting past 127 levels and more than 16 MiB are refused.
     pub fn new<T: Serialize + ?Sized>(value: &T) -> Result<Self> {
-        Self::encode(value, Limit::Payload)
+        Self::write(value, Limit::Payload, Place::Untyped)
     }
 
+    /// Encodes a value that is to be stored, and decoded as its own type.
     pub(crate) fn encode<T: Serialize + ?Sized>(value: &T, limit: Limit) -> Result<Self> {
+        // Refusing an output would fail work that is done, and its text can still be read.
+        let place = if limit == Limit::Output { Place::Untyped } else { Place::Plain };
+        Self::write(value, limit, place)
+    }
+
+    fn write<T: Serialize + ?Sized>(value: &T, limit: Limit, place: Place) -> Result<Self> {
         let refuse = |why: &dyn fmt::Display| Error::Encode(why.to_string().into());
         let mut buffer = Bounded { bytes: SmallVec::new(), max: limit.max() };
-        let mut encoder = serde_json::Serializer::with_formatter(&mut buffer, depth::Depth::new(limit));
+        let mut is_suspect = false;
+        let formatter = depth::Depth::new(limit, &mut is_suspect);
+        let mut encoder = serde_json::Serializer::with_formatter(&mut buffer, formatter);
         value.serialize(&mut encoder).map_err(|error| match error.io_error_kind() {
             Some(io::ErrorKind::FileTooLarge) => Error::TooLarge(limit),
             _ => refuse(&error),
         })?;
         let text = str::from_utf8(&buffer.bytes).map_err(|error| refuse(&error))?;
-        // serde_json writes NaN and infinity as `null`, so text without one needs no second look.
-        if text.contains("null") {
-            finite::check(value).map_err(|error| refuse(&error))?;
+        // serde_json writes NaN and infinity as `null`. Most values need no second look.
+        if text.contains("null") || (is_suspect && place == Place::Plain) {
+            readable::check(value, place).map_err(|error| refuse(&error))?;
         }
         // What every handler without an output returns.
         Ok(Self(if text == "null" { SmolStr::new_static("null") } else { text.into() }))
@@ -98,7 +112,7 @@ impl<'de> Deserialize<'de> for Json {
         if !deserializer.is_human_readable() {
             return SmolStr::deserialize(deserializer).map(Self);
         }
-        Box::<serde_json::value::RawValue>::deserialize(deserializer).map(|raw| Self(raw.get().into()))
+        buffered::raw_value(deserializer).map(|raw| Self(raw.get().into()))
     }
 }
 

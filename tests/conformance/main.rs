@@ -3,6 +3,7 @@
 //! A test is named `topic::behaviour::backend`, so `cargo test --test conformance sqlite` runs one backend.
 
 mod advisors;
+mod buffered;
 mod bulk;
 mod calendar;
 mod cancelling;
