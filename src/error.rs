@@ -72,6 +72,19 @@ pub enum Error {
         /// What the decoder said.
         reason: Arc<str>,
     },
+    /// A named consumer did not finish an event: its callback or filter failed, or the event does not decode.
+    /// Its cursor stays before that event, which it gets again.
+    #[error("consumer {consumer:?} did not finish event {seq} of channel {channel:?}: {reason:?}")]
+    Unhandled {
+        /// The channel's name.
+        channel: Arc<str>,
+        /// The consumer's name.
+        consumer: Arc<str>,
+        /// The event's seq.
+        seq: u64,
+        /// What went wrong.
+        reason: Arc<str>,
+    },
     /// A cursor is past the end of its channel, so it comes from another store or an earlier run.
     #[error("the cursor {cursor} is past the channel's last seq, {last_seq}; start again from 0 or from the last seq")]
     FutureCursor {

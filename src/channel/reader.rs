@@ -2,7 +2,7 @@
 
 use super::{Event, Subscription};
 use crate::guard::Guarded;
-use crate::{Error, Result, guard, time};
+use crate::{BoxError, Error, Result, guard, time};
 use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -16,7 +16,13 @@ pub(super) trait Source<E>: Send {
     /// A function for any thread, which ends the stream after what has been published by then.
     fn closer(&self) -> Closer;
 
-    /// Takes the last event as handled.
+    /// Hears that the last event was not handled. A named consumer goes back to before it, and fails with
+    /// [`Error::Unhandled`]. Any other reader goes on.
+    fn reject(&mut self, _reason: &str) -> Result<()> {
+        Ok(())
+    }
+
+    /// Takes the last event as handled, unless it was rejected.
     fn finish(&mut self) -> Result<()> {
         Ok(())
     }
@@ -34,6 +40,11 @@ impl<E> Filter<E> {
     /// A panic turns the event down.
     pub fn wants(&self, value: &E) -> bool {
         guard::shield("a channel filter", || (self.0)(value)).unwrap_or(false)
+    }
+
+    /// Fails with the message of a panic.
+    pub fn try_wants(&self, value: &E) -> Result<bool, String> {
+        guard::catch(|| (self.0)(value))
     }
 }
 
@@ -66,22 +77,22 @@ impl<E: Send + Sync + 'static> Reader<E> {
         Self { open: Box::new(open), filter: None, on_error: None }
     }
 
-    /// Delivers only the events that `wanted` accepts, with their seqs unchanged. If it panics, that
-    /// event is skipped. An event must pass every filter that is given.
+    /// Delivers only the events that `wanted` accepts, with their seqs unchanged. An event must pass every
+    /// filter that is given. If one panics, a named consumer tries the event again, and any other reader skips it.
     ///
     /// On a [`Channel`](super::Channel) it runs inside `publish`, before the subscriber's queue, so
     /// that unwanted events cannot push out wanted ones. Keep it quick.
     pub fn filter(mut self, wanted: impl Fn(&E) -> bool + Send + Sync + 'static) -> Self {
         let predicate: Predicate<E> = match self.filter.take() {
-            Some(earlier) => Box::new(move |value| earlier.wants(value) && wanted(value)),
+            Some(earlier) => Box::new(move |value| (earlier.0)(value) && wanted(value)),
             None => Box::new(wanted),
         };
         self.filter = Some(Filter(Arc::new(Guarded::new(predicate))));
         self
     }
 
-    /// Hears, on the subscriber's thread, of a stored event that is skipped as [`Error::Undecodable`]
-    /// and of a store that fails and will be tried again. Without it they are logged at warn.
+    /// Hears, on the subscriber's thread, of a stored event that is skipped as [`Error::Undecodable`],
+    /// and of what will be tried again: a store that fails, or an [`Error::Unhandled`] event. Without it they are logged at warn.
     ///
     /// [`events`](Self::events) yields these errors instead.
     pub fn on_error(mut self, hear: impl FnMut(&Error) + Send + 'static) -> Self {
@@ -89,9 +100,32 @@ impl<E: Send + Sync + 'static> Reader<E> {
         self
     }
 
-    /// Calls `subscriber` with each event in order, on a thread of its own. If it panics, that is
-    /// logged and it gets the next event.
-    pub fn subscribe(self, subscriber: impl FnMut(&Event<E>) + Send + 'static) -> Result<Subscription> {
+    /// Calls `subscriber` with each event in order, on a thread of its own. If it panics, that is logged.
+    /// A named consumer then gets the same event again, with back-off, and any other reader gets the next.
+    pub fn subscribe(self, mut subscriber: impl FnMut(&Event<E>) + Send + 'static) -> Result<Subscription> {
+        self.try_subscribe(move |event| {
+            subscriber(event);
+            Ok(())
+        })
+    }
+
+    /// Like [`subscribe`](Self::subscribe), for a subscriber that can fail. An error counts as a panic does.
+    ///
+    /// ```
+    /// let ports = taskloom::channel::PersistentChannels::<String>::in_memory().channel("ports");
+    /// ports.publish_all(["80", "eighty"].map(String::from))?;
+    /// let opener = ports.consumer("opener").try_subscribe(|event| {
+    ///     println!("opening {}", event.value().parse::<u16>()?);
+    ///     Ok(())
+    /// })?;
+    /// assert!(matches!(opener.close(), Err(taskloom::Error::Unhandled { seq: 2, .. })));
+    /// assert_eq!(ports.cursor("opener")?, 1);
+    /// # Ok::<(), taskloom::Error>(())
+    /// ```
+    pub fn try_subscribe(
+        self,
+        subscriber: impl FnMut(&Event<E>) -> Result<(), BoxError> + Send + 'static,
+    ) -> Result<Subscription> {
         Subscription::start((self.open)(self.filter)?, subscriber, self.on_error)
     }
 
@@ -110,7 +144,8 @@ impl<E> fmt::Debug for Reader<E> {
 /// A blocking iterator over a channel's events. It never ends; drop it to unsubscribe.
 ///
 /// Only a persistent channel yields errors, and reading can go on after any of them: after
-/// [`Error::Undecodable`] with the next event, and after a failure of the store from the same place.
+/// [`Error::Undecodable`] with the next event, and after [`Error::Unhandled`] or a failure of the store from
+/// the same place.
 #[must_use = "dropping it unsubscribes"]
 pub struct Events<E>(Box<dyn Source<E>>);
 

@@ -3,7 +3,7 @@
 use super::Event;
 use super::reader::{Closer, OnError, Source};
 use super::ticker::{self, Signal};
-use crate::{Error, Result, guard};
+use crate::{BoxError, Error, Report, Result, guard};
 use crossbeam_utils::CachePadded;
 use std::fmt;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -14,7 +14,7 @@ use std::time::Duration;
 /// How long a close waits for a subscriber that makes no progress. Waiting for ever would let one
 /// hung subscriber, or two that close each other, hang the program.
 const PATIENCE: Duration = Duration::from_secs(5);
-/// The first and the longest pause before a failed store is read again.
+/// The first and the longest pause before a failed store is read again, or a failed event is tried again.
 const RETRY: [Duration; 2] = [Duration::from_millis(20), Duration::from_secs(2)];
 
 /// Keeps a subscriber running. Dropping it is the same as [`close`](Self::close).
@@ -41,7 +41,7 @@ struct Progress {
 impl Subscription {
     pub(super) fn start<E: 'static>(
         mut source: Box<dyn Source<E>>,
-        mut subscriber: impl FnMut(&Event<E>) + Send + 'static,
+        mut subscriber: impl FnMut(&Event<E>) -> Result<(), BoxError> + Send + 'static,
         mut on_error: Option<OnError>,
     ) -> Result<Self> {
         let closer = source.closer();
@@ -68,6 +68,7 @@ impl Subscription {
     /// # Errors
     /// [`Error::TimedOut`] if the subscriber spends 5 s on one event; its thread is left to finish
     /// alone. The store's error if it kept events from being delivered or a cursor from being stored.
+    /// [`Error::Unhandled`] if a named consumer fails an event meanwhile; its cursor stays before that event.
     pub fn close(mut self) -> Result<()> {
         self.end()
     }
@@ -106,23 +107,29 @@ impl Subscription {
 /// Runs until the source is closed and drained, or fails while it is being closed.
 fn deliver<E>(
     source: &mut dyn Source<E>,
-    subscriber: &mut impl FnMut(&Event<E>),
+    subscriber: &mut impl FnMut(&Event<E>) -> Result<(), BoxError>,
     on_error: &mut Option<OnError>,
     progress: &Progress,
 ) -> Result<()> {
     let [first_pause, longest_pause] = RETRY;
     let mut pause = first_pause;
     while !progress.cancelled.load(Ordering::Acquire) {
-        match source.next(None) {
+        let handled = match source.next(None) {
             Ok(None) => break,
             Ok(Some(event)) => {
                 progress.seq.store(event.seq(), Ordering::Relaxed);
-                guard::shield("a subscriber", || subscriber(event));
-                pause = first_pause;
+                call(subscriber, event).or_else(|reason| reject(source, &reason))
             }
+            Err(error) => Err(error),
+        };
+        match handled {
+            Ok(()) => pause = first_pause,
             Err(error @ Error::Undecodable { seq, .. }) => {
                 progress.seq.store(seq, Ordering::Relaxed);
                 report(on_error, &error);
+            }
+            Err(error @ Error::Unhandled { .. }) if progress.cancelled.load(Ordering::Acquire) => {
+                report(on_error, &error)
             }
             Err(error) if progress.closing.load(Ordering::Acquire) => return Err(error),
             Err(error) => {
@@ -135,6 +142,19 @@ fn deliver<E>(
     Ok(())
 }
 
+/// Fails with what the subscriber did. Its error's `Display` and `Drop` are user code too.
+fn call<E>(subscriber: &mut impl FnMut(&Event<E>) -> Result<(), BoxError>, event: &Event<E>) -> Result<(), String> {
+    let outcome = guard::catch(|| subscriber(event).map_err(|error| format!("failed: {}", Report::of(&*error))));
+    outcome.unwrap_or_else(|panic| Err(format!("panicked: {panic}")))
+}
+
+/// Fails if the event will come again.
+fn reject<E>(source: &mut dyn Source<E>, reason: &str) -> Result<()> {
+    source.reject(&format!("its subscriber {reason}"))?;
+    guard::warn(format_args!("a subscriber {}", reason.escape_debug()));
+    Ok(())
+}
+
 fn report(on_error: &mut Option<OnError>, error: &Error) {
     match (on_error, error) {
         (Some(hear), _) => drop(guard::shield("a subscriber's on_error", || hear(error))),
@@ -142,6 +162,7 @@ fn report(on_error: &mut Option<OnError>, error: &Error) {
         (None, Error::Undecodable { channel, seq, .. }) => {
             guard::warn(format_args!("event {seq} of channel {channel:?} no longer decodes, and was skipped"));
         }
+        (None, Error::Unhandled { .. }) => guard::warn(format_args!("{error}; it will try again")),
         (None, _) => guard::warn(format_args!("a subscriber will try its store again: {error}")),
     }
 }

@@ -60,7 +60,7 @@ impl Bridge {
     ///
     /// They are stored just after the transitions themselves, so a crash can lose the last few. While the
     /// channels' store is down the bridge waits for it, which in the end pauses the queue as any slow
-    /// listener does. A commit that was in doubt is repeated, and may then be stored twice.
+    /// listener does. A commit that was in doubt is looked for before it is repeated.
     pub fn persistent(channels: &PersistentChannels<TaskEvent>, name: impl Into<String>) -> Self {
         Self::to(Target::StoredChannel(Outbox::new(channels), name.into()))
     }

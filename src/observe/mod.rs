@@ -8,6 +8,7 @@
 //! | export counts, depths and times | `Metrics`, with the feature `metrics` |
 
 mod bridge;
+mod commit;
 mod event;
 mod fields;
 mod log_context;

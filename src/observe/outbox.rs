@@ -1,13 +1,14 @@
 //! Gathers a bridge's events for persistent channels, and sees them into the store.
 
 use super::TaskEvent;
+use super::commit::{Commit, Ends, warn_dropped};
 use crate::channel::{Append, PersistentChannels, Step};
-use crate::{Error, Json, Limit, StoreFault, TaskId, TaskRecord, Transition};
+use crate::{Error, Json, Limit, Result, StoreFault, TaskId, TaskRecord, Transition};
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-/// The most that is held, and so the largest commit.
+/// The most that is gathered, and so the largest commit.
 const MOST_HELD: Step = Step { events: 4096, bytes: 2 << 20 };
 /// The room that is kept for encoding between batches.
 const BUFFER_KEPT: usize = 64 << 10;
@@ -26,11 +27,29 @@ struct Held {
     first: Option<TaskId>,
     room: Step,
     buffer: Vec<u8>,
+    /// An older commit that an unusable store refused. It goes first, in case the store has been mended.
+    refused: Option<Commit>,
+    ends: Ends,
+}
+
+/// Why events are being sent, which decides what a failure means.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Occasion {
+    EndOfBatch,
+    OutOfRoom,
+    Closing,
 }
 
 impl Outbox {
     pub fn new(channels: &PersistentChannels<TaskEvent>) -> Self {
-        let held = Held { by_channel: BTreeMap::new(), first: None, room: MOST_HELD, buffer: Vec::new() };
+        let held = Held {
+            by_channel: BTreeMap::new(),
+            first: None,
+            room: MOST_HELD,
+            buffer: Vec::new(),
+            refused: None,
+            ends: Ends::default(),
+        };
         Self { channels: channels.clone(), held: Mutex::new(held) }
     }
 
@@ -48,56 +67,73 @@ impl Outbox {
             Some(events) => events.push(json),
             None => _ = held.by_channel.insert(channel.into(), vec![json]),
         }
-        drop(held);
         if is_full {
-            self.flush();
+            self.send(&mut held, Occasion::OutOfRoom);
         }
     }
 
-    /// Returns once each event is stored, or is known never to be and has been warned of.
+    /// Returns once each event is stored, or the store has been found unusable and that has been warned of.
     pub fn flush(&self) {
-        let mut pause = FIRST_PAUSE;
-        self.send(|error| {
-            let may_pass = matches!(error, Error::Store(store) if store.fault() != StoreFault::Unusable);
-            if may_pass {
-                if pause == FIRST_PAUSE {
-                    log::warn!(target: "taskloom", "the bridge is waiting for its store: {:?}", error.to_string());
-                }
-                std::thread::sleep(pause);
-                pause = LONGEST_PAUSE.min(pause * 2);
-            }
-            may_pass
-        });
+        self.send(&mut self.held.lock(), Occasion::EndOfBatch);
     }
 
-    /// Stores all that is held in one commit, or drops it after an error that `try_again` gives up on.
-    fn send(&self, mut try_again: impl FnMut(&Error) -> bool) {
-        let mut held = self.held.lock();
-        let Some(first) = held.first.take() else { return };
-        let batches = Vec::from_iter(
-            std::mem::take(&mut held.by_channel)
-                .into_iter()
-                .map(|(name, events)| Append { channel: name.into(), events }),
-        );
-        held.room = MOST_HELD;
-        held.buffer.clear();
-        held.buffer.shrink_to(BUFFER_KEPT);
-        while let Err(error) = self.channels.append_all(&batches) {
-            if !try_again(&error) {
-                return warn_dropped(batches.iter().map(|batch| batch.events.len()).sum(), first, &error);
+    /// An unusable store may never recover, so it is not waited for. One commit is kept for it while there is room.
+    fn send(&self, held: &mut Held, occasion: Occasion) {
+        if let Some(mut commit) = held.refused.take() {
+            match self.store(&mut commit, &mut held.ends, occasion) {
+                Ok(()) => {}
+                Err(_) if occasion == Occasion::EndOfBatch => {
+                    held.refused = Some(commit);
+                    return;
+                }
+                Err(error) => commit.give_up(&error),
             }
         }
+        let Some(mut commit) = held.take_commit() else { return };
+        match self.store(&mut commit, &mut held.ends, occasion) {
+            Ok(()) => {}
+            Err(error @ Error::Store(_)) if occasion != Occasion::Closing => {
+                log::warn!(target: "taskloom", "the bridge keeps its events until its store is mended: {:?}", error.to_string());
+                held.refused = Some(commit);
+            }
+            Err(error) => commit.give_up(&error),
+        }
+    }
+
+    /// Waits out any fault that passes by itself, unless the bridge is closing.
+    fn store(&self, commit: &mut Commit, ends: &mut Ends, occasion: Occasion) -> Result<()> {
+        let mut pause = FIRST_PAUSE;
+        while let Err(error) = commit.try_store(&self.channels, ends) {
+            let may_pass = matches!(&error, Error::Store(store) if store.fault() != StoreFault::Unusable);
+            if !may_pass || occasion == Occasion::Closing {
+                return Err(error);
+            }
+            if pause == FIRST_PAUSE {
+                log::warn!(target: "taskloom", "the bridge is waiting for its store: {:?}", error.to_string());
+            }
+            std::thread::sleep(pause);
+            pause = LONGEST_PAUSE.min(pause * 2);
+        }
+        Ok(())
     }
 }
 
-fn warn_dropped(count: usize, first: TaskId, error: &Error) {
-    let why = error.to_string();
-    log::warn!(target: "taskloom", "the bridge dropped {count} of its events, beginning with one of task {first}: {why:?}");
+impl Held {
+    /// All that has been gathered, if there is anything.
+    fn take_commit(&mut self) -> Option<Commit> {
+        let first = self.first.take()?;
+        let by_channel = std::mem::take(&mut self.by_channel);
+        let batches = by_channel.into_iter().map(|(name, events)| Append { channel: name.into(), events });
+        self.room = MOST_HELD;
+        self.buffer.clear();
+        self.buffer.shrink_to(BUFFER_KEPT);
+        Some(Commit::new(batches.collect(), first))
+    }
 }
 
-/// Something is left only if a wrapper never passed on the end of a batch. A drop must not wait out an outage.
+/// Something is left if the store was unusable, or a wrapper never passed on the end of a batch.
 impl Drop for Outbox {
     fn drop(&mut self) {
-        self.send(|_| false);
+        self.send(&mut self.held.lock(), Occasion::Closing);
     }
 }

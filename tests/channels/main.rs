@@ -1,5 +1,6 @@
 //! Ephemeral and persistent channels, through the public API.
 
+mod consumers;
 mod custom_store;
 mod ephemeral;
 mod persistent;

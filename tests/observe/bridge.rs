@@ -204,12 +204,99 @@ fn a_batch_is_one_commit_however_many_channels_it_is_for() {
 fn an_outage_loses_nothing_and_is_warned_of_once() {
     let lines = Lines::global();
     assert_eq!(commits_after(&[StoreFault::Full, StoreFault::Unavailable, StoreFault::Busy]), [1000]);
-    assert_eq!(lines.with("the bridge is waiting").len(), 1);
+    assert_eq!(lines.with("the bridge is waiting for its store: \"the ledger").len(), 1);
 }
 
 #[test]
 fn a_store_that_can_never_be_used_does_not_stop_the_queue() {
     let lines = Lines::global();
-    assert_eq!(commits_after(&[StoreFault::Unusable]), [0; 0]);
-    assert!(lines.with("the ledger is Unusable")[0].starts_with("WARN the bridge dropped 1000 of its events"));
+    assert_eq!(commits_after(&[StoreFault::Unusable; 1000]), [0; 0]);
+    assert!(lines.with("the bridge dropped 1000 of its events")[0].contains("the ledger is Unusable"));
+}
+
+/// A store of one channel, whose commits are in doubt: each of `outcomes` says whether one was stored.
+#[derive(Clone, Default)]
+struct Doubtful {
+    outcomes: Arc<Mutex<Vec<bool>>>,
+    events: Arc<Mutex<Vec<Json>>>,
+}
+
+impl ChannelStore for Doubtful {
+    fn append(&self, batches: &[Append]) -> Result<Vec<u64>> {
+        let Some(batch) = batches.first() else { return Ok(Vec::new()) };
+        let outcome = self.outcomes.lock().pop();
+        let mut events = self.events.lock();
+        if outcome != Some(false) {
+            events.extend(batch.events.iter().cloned());
+        }
+        match outcome {
+            Some(_) => Err(StoreError::new(StoreFault::InDoubt, "the reply was lost").into()),
+            None => Ok(vec![events.len() as u64]),
+        }
+    }
+
+    fn read(&self, _: &str, after_seq: u64, _: Step) -> Result<Vec<StoredEvent>> {
+        let next = self.events.lock().get(after_seq as usize).cloned();
+        Ok(Vec::from_iter(next.map(|json| StoredEvent { seq: after_seq + 1, json: json.as_str().into() })))
+    }
+
+    fn spans(&self, _: &[&str]) -> Result<Vec<Span>> {
+        Ok(vec![Span { pruned: 0, last_seq: self.events.lock().len() as u64 }])
+    }
+
+    fn channels(&self, _: Option<&str>, _: usize) -> Result<Vec<(String, Span)>> {
+        unreachable!("the bridge does not list")
+    }
+
+    fn prune(&self, _: &str, _: Retention, _: Step) -> Result<u64> {
+        unreachable!("the bridge does not prune")
+    }
+
+    fn cursor(&self, _: &str, _: &str) -> Result<u64> {
+        unreachable!("the bridge is no consumer")
+    }
+
+    fn set_cursor(&self, _: &str, _: &str, _: u64) -> Result<()> {
+        unreachable!("the bridge is no consumer")
+    }
+}
+
+#[test]
+fn a_commit_that_was_in_doubt_is_stored_exactly_once() {
+    let store = Doubtful::default();
+    let bridge = Bridge::persistent(&PersistentChannels::with_store(store.clone()), "all");
+    let queue = Queue::builder().in_memory().unwrap();
+    let task = queue.get(queue.submit(NUMBER.task(0)).unwrap().id()).unwrap().unwrap();
+    // The batches are all alike, so that an earlier one could be taken for the one in doubt.
+    for (round, outcomes) in [&[true][..], &[false], &[], &[true, false], &[false, false]].into_iter().enumerate() {
+        *store.outcomes.lock() = outcomes.to_vec();
+        bridge.on_transition(Submitted, &task);
+        bridge.on_transition(Started, &task);
+        bridge.on_batch_end();
+        assert_eq!(store.events.lock().len(), 2 * (round + 1), "{outcomes:?}");
+    }
+}
+
+#[test]
+fn events_that_an_unusable_store_refused_are_stored_once_it_is_mended() {
+    let ledger = Ledger { faults: Arc::new(vec![StoreFault::Unusable; 2].into()), ..Ledger::default() };
+    let bridge = Bridge::persistent(&PersistentChannels::with_store(ledger.clone()), "all");
+    let queue = Queue::builder().in_memory().unwrap();
+    let task = queue.get(queue.submit(NUMBER.task(0)).unwrap().id()).unwrap().unwrap();
+    for _ in 0..3 {
+        bridge.on_transition(Submitted, &task);
+        bridge.on_batch_end();
+    }
+    assert_eq!(ledger.commits.lock().iter().sum::<usize>(), 3);
+}
+
+#[test]
+fn an_unusable_store_costs_the_oldest_events_once_two_commits_wait() {
+    let ledger = Ledger { faults: Arc::new(vec![StoreFault::Unusable; 3].into()), ..Ledger::default() };
+    let bridge = Bridge::persistent(&PersistentChannels::with_store(ledger.clone()), "all");
+    let queue = Queue::builder().in_memory().unwrap();
+    let task = queue.get(queue.submit(NUMBER.task(0)).unwrap().id()).unwrap().unwrap();
+    (0..2 * 4096 + 7).for_each(|_| bridge.on_transition(Submitted, &task));
+    bridge.on_batch_end();
+    assert_eq!(*ledger.commits.lock(), [4096, 7]);
 }

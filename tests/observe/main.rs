@@ -4,5 +4,7 @@ mod bridge;
 mod logging;
 #[cfg(feature = "metrics")]
 mod metrics;
+#[cfg(feature = "redis")]
+mod on_redis;
 mod support;
 mod wire;

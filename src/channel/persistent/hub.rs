@@ -122,8 +122,8 @@ impl Core {
     }
 
     /// Stores batches, all or none, in a commit of their own.
-    pub fn append_all(&self, batches: &[Append]) -> Result<()> {
-        let stored = guard::catch(|| self.commit(batches).map(drop)).unwrap_or_else(|panic| {
+    pub fn append_all(&self, batches: &[Append]) -> Result<Vec<u64>> {
+        let stored = guard::catch(|| self.commit(batches)).unwrap_or_else(|panic| {
             Err(Error::store(StoreFault::InDoubt, format_args!("the channel store panicked: {panic:?}")))
         });
         self.mind(stored)

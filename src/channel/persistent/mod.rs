@@ -13,6 +13,7 @@ use hub::{Hub, STEP};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use source::{Follower, Start};
+use std::collections::VecDeque;
 use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -73,9 +74,31 @@ impl<E> PersistentChannels<E> {
         self.hub.set_retention(retention, interval)
     }
 
-    /// Stores batches whose names and events are within their limits, all or none.
-    pub(crate) fn append_all(&self, batches: &[Append]) -> Result<()> {
+    /// Stores batches whose names and events are within their limits, all or none, and returns their last seqs.
+    pub(crate) fn append_all(&self, batches: &[Append]) -> Result<Vec<u64>> {
         self.hub.core.append_all(batches)
+    }
+
+    /// Looks for a batch's events among those after `after_seq`, and returns the seq of the last.
+    pub(crate) fn find(&self, batch: &Append, mut after_seq: u64) -> Result<Option<u64>> {
+        let wanted = || batch.events.iter().map(|json| json.as_str().as_bytes());
+        let mut latest = VecDeque::new();
+        loop {
+            let step = self.hub.core.ask(|store| store.read(&batch.channel, after_seq, STEP))?;
+            if step.is_empty() {
+                return Ok(None);
+            }
+            for StoredEvent { seq, json } in step {
+                after_seq = seq;
+                if latest.len() == batch.events.len() {
+                    latest.pop_front();
+                }
+                latest.push_back(json);
+                if latest.iter().map(Vec::as_slice).eq(wanted()) {
+                    return Ok(Some(seq));
+                }
+            }
+        }
     }
 }
 
@@ -182,9 +205,13 @@ impl<E: DeserializeOwned + Send + Sync + 'static> PersistentChannel<E> {
 
     /// Reads from where the consumer of this name left off, or from the start.
     ///
-    /// An event is handled once the subscriber returns or panics, or the iterator is asked for the
-    /// next. The cursor is stored every 100 ms and on close, so a crash can repeat events but never
-    /// skips one. Run one reader for a name at a time: two would each get every event.
+    /// An event is handled once the subscriber returns, or the iterator is asked for the next. The cursor
+    /// passes no other event: after a panic, an error from [`try_subscribe`](Reader::try_subscribe) or an
+    /// event that does not decode, the consumer reports [`Error::Unhandled`] and tries the same event again.
+    /// [`set_cursor`](Self::set_cursor) skips it.
+    ///
+    /// The cursor is stored every 100 ms and on close, so a crash can repeat events but never skips one.
+    /// Run one reader for a name at a time: two would each get every event.
     pub fn consumer(&self, name: impl Into<String>) -> Reader<E> {
         self.read_from(Start::Consumer(name.into()))
     }

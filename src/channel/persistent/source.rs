@@ -84,11 +84,19 @@ impl<E: DeserializeOwned> Follower<E> {
         let value = match decode(&stored.json) {
             Ok(value) => Guarded::new(value),
             Err(reason) => {
+                self.hold_back(&format!("it does not decode as the type asked for: {reason}"))?;
                 self.missed += 1;
                 return Err(Error::Undecodable { channel: self.channel.clone(), seq, reason: reason.into() });
             }
         };
-        let wanted = self.filter.as_ref().is_none_or(|filter| filter.wants(&value));
+        let wanted = match self.filter.as_ref().map_or(Ok(true), |filter| filter.try_wants(&value)) {
+            Ok(wanted) => wanted,
+            Err(panic) => {
+                self.hold_back(&format!("its filter panicked: {panic}"))?;
+                guard::warn(format_args!("a channel filter panicked: {panic:?}"));
+                false
+            }
+        };
         if wanted {
             let missed = std::mem::take(&mut self.missed);
             self.event = Some(Event { seq, missed, home: Home::Apart(Arc::new(value)) });
@@ -123,6 +131,21 @@ impl<E: DeserializeOwned> Follower<E> {
 }
 
 impl<E> Follower<E> {
+    /// If this is a named consumer, goes back to before the event at `position`, and fails for `reason`.
+    fn hold_back(&mut self, reason: &str) -> Result<()> {
+        let Some(consumer) = &self.consumer else { return Ok(()) };
+        let seq = self.position;
+        self.position = seq.saturating_sub(1);
+        self.missed += self.event.take().map_or(0, |event| event.missed);
+        self.fetched = Default::default();
+        Err(Error::Unhandled {
+            channel: self.channel.clone(),
+            consumer: consumer.name.as_str().into(),
+            seq,
+            reason: reason.into(),
+        })
+    }
+
     /// Takes all up to `position` as handled. A loss holds the cursor back until an event has told of it.
     fn acknowledge(&mut self) {
         if self.missed == 0 {
@@ -184,6 +207,10 @@ impl<E: DeserializeOwned + Send + Sync + 'static> Source<E> for Follower<E> {
             }
             bell.close_at(topic.head());
         })
+    }
+
+    fn reject(&mut self, reason: &str) -> Result<()> {
+        self.hold_back(reason)
     }
 
     fn finish(&mut self) -> Result<()> {

@@ -15,6 +15,9 @@ use std::time::Duration;
 pub trait ChannelStore: Any + Send + Sync {
     /// Stores all the batches in order, or none, and returns the seq of the last event of each.
     /// A channel may have several. The store notes the time, by its own clock, for [`Retention::max_age`].
+    ///
+    /// After a call that was in doubt, there may be one with no batches. Once that has succeeded, the earlier
+    /// one must be readable, or never take effect.
     fn append(&self, batches: &[Append]) -> Result<Vec<u64>>;
 
     /// The oldest events that are kept after `after_seq`, in order, for at most one `step`.
