@@ -8,6 +8,9 @@ use http::uri::Authority;
 use std::net::{IpAddr, SocketAddr};
 use subtle::ConstantTimeEq;
 
+/// The page sends this with each request that can carry a header.
+const PAGE_HEADER: &str = "x-taskloom-board";
+
 pub(super) fn check_settings(address: SocketAddr, token: Option<&str>) -> Result<(), String> {
     match token {
         None if address.ip().is_loopback() => Ok(()),
@@ -35,17 +38,30 @@ pub(super) fn check_host(request: &Request, token: Option<&str>) -> Result<(), R
 }
 
 /// Refuses what a page of another origin has sent.
+///
+/// A proxy may rewrite `Host`, so comparing `Origin` with it comes last.
 pub(super) fn check_origin(request: &Request) -> Result<(), Refusal> {
-    let is_own = |origin: &str| {
+    let is_own = match header(request, "sec-fetch-site") {
+        // Only the browser can set this. It does over HTTPS and to loopback.
+        Some("same-origin") => true,
+        // Another origin can add a header only after a CORS preflight, which the board never grants.
+        None | Some("none") => request.headers().contains_key(PAGE_HEADER) || origin_is_host(request),
+        Some(_) => false,
+    };
+    if is_own {
+        Ok(())
+    } else {
+        Err(Refusal::new(StatusCode::FORBIDDEN, "the board takes no requests from other sites"))
+    }
+}
+
+/// True also with no `Origin`, as from a client that is no browser.
+fn origin_is_host(request: &Request) -> bool {
+    let is_host = |origin: &str| {
         let authority = origin.strip_prefix("http://").or(origin.strip_prefix("https://"));
         authority.zip(header(request, "host")).is_some_and(|(origin, host)| origin.eq_ignore_ascii_case(host))
     };
-    if request.headers().get_all("origin").iter().all(|origin| origin.to_str().is_ok_and(is_own))
-        && matches!(header(request, "sec-fetch-site"), None | Some("same-origin" | "none"))
-    {
-        return Ok(());
-    }
-    Err(Refusal::new(StatusCode::FORBIDDEN, "the board takes no requests from other sites"))
+    request.headers().get_all("origin").iter().all(|origin| origin.to_str().is_ok_and(is_host))
 }
 
 /// `in_query` is for streams, on which a browser can set no header.

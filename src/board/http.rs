@@ -2,7 +2,7 @@
 
 use crate::Error;
 use http::header::{CONTENT_LENGTH, CONTENT_TYPE, WWW_AUTHENTICATE};
-use http::{HeaderValue, StatusCode};
+use http::{HeaderValue, StatusCode, Version};
 use serde::Serialize;
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, TcpStream};
@@ -31,6 +31,12 @@ pub(super) fn header<'a>(request: &'a Request, name: &str) -> Option<&'a str> {
     request.headers().get(name)?.to_str().ok()
 }
 
+/// Whether a header that is a list has this item, with any parameters.
+pub(super) fn lists(request: &Request, name: &str, item: &str) -> bool {
+    let lines = request.headers().get_all(name).iter().filter_map(|line| line.to_str().ok());
+    lines.flat_map(|line| line.split([',', ';'])).any(|listed| listed.trim().eq_ignore_ascii_case(item))
+}
+
 /// Why a request was not served.
 pub(super) struct Refusal(StatusCode, String);
 
@@ -49,6 +55,11 @@ impl Refusal {
 
     pub fn busy(why: impl ToString) -> Self {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, why)
+    }
+
+    /// Whether the same request may be served later.
+    pub fn may_pass(&self) -> bool {
+        matches!(self.0, StatusCode::NOT_FOUND | StatusCode::SERVICE_UNAVAILABLE)
     }
 }
 
@@ -73,8 +84,21 @@ impl From<Refusal> for Response {
     }
 }
 
-/// The head of a response whose body lasts until the connection closes.
-pub(super) fn endless(content_type: &'static str) -> Response {
+/// The head of a stream of server-sent events, which lasts until the connection closes.
+pub(super) fn event_stream() -> Response {
+    let mut response = head("text/event-stream");
+    // Otherwise nginx holds events back until its buffer is full.
+    response.headers_mut().insert("x-accel-buffering", HeaderValue::from_static("no"));
+    response
+}
+
+/// A stream that ends at once, so that an `EventSource` connects again. Any other status ends one for good.
+pub(super) fn retry_later() -> Response {
+    // A blank line would dispatch an event without an id, and the client could forget its last.
+    sized("text/event-stream", b"retry: 1000\n".into())
+}
+
+fn head(content_type: &'static str) -> Response {
     let mut response = Response::default();
     for (name, value) in ALWAYS.into_iter().chain([(CONTENT_TYPE.as_str(), content_type)]) {
         response.headers_mut().insert(name, HeaderValue::from_static(value));
@@ -83,7 +107,7 @@ pub(super) fn endless(content_type: &'static str) -> Response {
 }
 
 pub(super) fn sized(content_type: &'static str, body: Vec<u8>) -> Response {
-    let mut response = endless(content_type);
+    let mut response = head(content_type);
     response.headers_mut().insert(CONTENT_LENGTH, body.len().into());
     response.map(|_| body)
 }
@@ -129,6 +153,9 @@ impl<'a> Connection<'a> {
         };
         let mut request = head.map(|()| Vec::new());
         let mut body = vec![0; body_length(&request)?];
+        if !body.is_empty() && request.version() == Version::HTTP_11 && lists(&request, "expect", "100-continue") {
+            self.write_all(b"HTTP/1.1 100 Continue\r\n\r\n").map_err(late)?;
+        }
         bytes[used..filled].chain(self).read_exact(&mut body).map_err(late)?;
         *request.body_mut() = body;
         Ok(request)

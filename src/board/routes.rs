@@ -44,6 +44,19 @@ enum Answer {
     WebSocket(Response, Stream, Seat),
 }
 
+impl Answer {
+    fn refusal(refusal: Refusal) -> Self {
+        Self::Whole(refusal.into())
+    }
+
+    fn without_body(self) -> Self {
+        match self {
+            Self::Whole(response) => Self::Whole(response.map(|_| Vec::new())),
+            Self::Events(..) | Self::WebSocket(..) => Self::Whole(wire::event_stream()),
+        }
+    }
+}
+
 /// What a stream holds for as long as it lasts.
 type Seat = (Arc<()>, Option<Arc<Pump>>);
 
@@ -90,11 +103,10 @@ impl Site {
     pub fn serve(&self, socket: &TcpStream) -> io::Result<()> {
         socket.set_nodelay(true)?;
         let mut connection = Connection::new(socket);
-        let answer = connection.receive().and_then(|request| self.answer(&request));
-        match answer.unwrap_or_else(|refusal| Answer::Whole(refusal.into())) {
+        match connection.receive().map_or_else(Answer::refusal, |request| self.answer(request)) {
             Answer::Whole(response) => connection.send(&response).and_then(|()| connection.linger()),
             Answer::Events(stream, _seat) => {
-                connection.send(&wire::endless("text/event-stream"))?;
+                connection.send(&wire::event_stream())?;
                 Err(stream.send_sse(connection))
             }
             Answer::WebSocket(handshake, stream, _seat) => {
@@ -104,20 +116,33 @@ impl Site {
         }
     }
 
-    fn answer(&self, request: &Request) -> Result<Answer, Refusal> {
+    fn answer(&self, mut request: Request) -> Answer {
+        let is_head = request.method() == Method::HEAD;
+        if is_head {
+            *request.method_mut() = Method::GET;
+        }
+        let answer = self.route(&request).unwrap_or_else(Answer::refusal);
+        if is_head { answer.without_body() } else { answer }
+    }
+
+    fn route(&self, request: &Request) -> Result<Answer, Refusal> {
         let token = self.board.token.as_deref();
         access::check_host(request, token)?;
         let path: Vec<_> = request.uri().path().split('/').skip(1).collect();
         let ["api", path @ ..] = &path[..] else { return file(request).map(Answer::Whole) };
         access::check_origin(request)?;
         if (request.method(), path) == (&Method::GET, &["events"][..]) {
-            return self.stream(request);
+            let is_event_source = wire::lists(request, "accept", "text/event-stream");
+            return match self.stream(request) {
+                Err(refusal) if is_event_source && refusal.may_pass() => Ok(Answer::Whole(wire::retry_later())),
+                answer => answer,
+            };
         }
         access::check_token(request, token, None)?;
         let response = match *request.method() {
             Method::GET => self.read(request, path),
             Method::POST => wire::json(&self.steer(request, path)?),
-            _ => Err(Refusal::new(StatusCode::NOT_IMPLEMENTED, "the board takes only GET and POST")),
+            _ => Err(Refusal::new(StatusCode::NOT_IMPLEMENTED, "the board takes only GET, HEAD and POST")),
         };
         response.map(Answer::Whole)
     }
@@ -184,7 +209,7 @@ impl Site {
             return Err(Refusal::busy("the board has too many streams open"));
         }
         let upgrade = || tungstenite::handshake::server::create_response_with_body(request, Vec::new);
-        let handshake = request.headers().contains_key("upgrade").then(upgrade).transpose().map_err(Refusal::bad)?;
+        let handshake = wire::lists(request, "upgrade", "websocket").then(upgrade).transpose().map_err(Refusal::bad)?;
         // A browser that reconnects repeats its first URL, so the header is the newer of the two.
         let after = header(request, "last-event-id").or(after.as_deref());
         let (stream, pump) = match channel {

@@ -139,7 +139,8 @@ impl Stream {
 
     /// Writes the body of a `text/event-stream` response, until writing or the store fails, and returns why.
     ///
-    /// Give the connection a write timeout, or a client that stalls keeps this thread for ever.
+    /// Give the connection a write timeout, or a client that stalls keeps this thread for ever. Send the
+    /// header `X-Accel-Buffering: no`, or nginx holds the events back.
     pub fn send_sse(mut self, mut body: impl Write) -> io::Error {
         // With an id from the start, a client that reconnects before its first event still resumes exactly.
         let mut text = if self.must_reload { String::new() } else { format!("id: {}\n\n", self.id()) };

@@ -6,6 +6,8 @@ mod browser;
 mod client;
 mod limits;
 mod page;
+mod protocol;
+mod proxy;
 mod streams;
 #[allow(unused)]
 #[path = "../conformance/support/mod.rs"]

@@ -17,11 +17,11 @@ impl Browser {
         )
     }
 
-    fn see(&mut self, selector: &str, text: &str) {
+    pub fn see(&mut self, selector: &str, text: &str) {
         self.until(&format!("!!{}", Self::find(selector, text)));
     }
 
-    fn click(&mut self, selector: &str, text: &str) {
+    pub fn click(&mut self, selector: &str, text: &str) {
         self.until(&format!("({}.click(), true)", Self::find(selector, text)));
     }
 
@@ -45,7 +45,7 @@ impl Browser {
         }
     }
 
-    fn await_count(&mut self, status: &str, count: &str) {
+    pub fn await_count(&mut self, status: &str, count: &str) {
         self.until(&format!("document.querySelector('.tile.{status} strong').textContent === '{count}'"));
     }
 }

@@ -11,7 +11,9 @@ const url = (path, parameters = {}) => new URL(`api/${path}?${search(parameters)
 
 /** Fails with the server's message and `status`, or without a status if the server cannot be reached. */
 export async function request(path, parameters, options) {
-  const headers = token.get() ? { authorization: `Bearer ${token.get()}` } : {};
+  // No other site can add a header, so this one marks the request as the page's, whatever a proxy does to `Host`.
+  const headers = { 'x-taskloom-board': '1' };
+  if (token.get()) headers.authorization = `Bearer ${token.get()}`;
   const response = await fetch(url(path, parameters), { headers, ...options });
   if (response.ok) return response;
   throw Object.assign(new Error((await response.json()).error), { status: response.status });
@@ -24,19 +26,48 @@ export const post = async (path, parameters, body) => (await request(path, param
 
 export const eventSource = parameters => new EventSource(url('events', { ...parameters, token: token.get() }));
 
-/** Follows every node's transitions for good. A WebSocket is outside a browser's six connections to a host. */
-export function follow({ onTick, onState }, after) {
-  const address = url('events', { after, token: token.get() });
-  const socket = new WebSocket(address.href.replace(/^http/, 'ws'));
-  socket.onopen = () => onState(true);
-  socket.onmessage = ({ data }) => {
-    const frame = JSON.parse(data);
-    after = frame.id;
-    if (frame.type === 'event') onTick(frame.value);
+/**
+ * Follows every node's transitions for good. It tries a WebSocket first, which is outside a browser's six
+ * connections to a host, and then server-sent events, which need nothing of a proxy.
+ */
+export async function follow({ onTick, onState }) {
+  let after;
+  const onFrame = ({ type, id, value }) => {
+    after = id;
+    if (type === 'event') onTick(value);
     else onState(true);
   };
-  socket.onclose = () => {
+  const onOpen = () => onState(true);
+  for (;;) {
+    const hasOpened = await overWebSocket(after, onOpen, onFrame);
+    if (!hasOpened && !document.hidden) await overEventSource(after, onOpen, onFrame);
     onState(false);
-    setTimeout(follow, 1000, { onTick, onState }, after);
-  };
+    await new Promise(resolve => setTimeout(resolve, 1000));
+  }
 }
+
+/** Resolves when the socket has closed, and says whether it ever opened. */
+const overWebSocket = (after, onOpen, onFrame) => new Promise(resolve => {
+  const socket = new WebSocket(url('events', { after, token: token.get() }).href.replace(/^http/, 'ws'));
+  socket.onclose = () => resolve(false);
+  socket.onopen = () => {
+    socket.onclose = () => resolve(true);
+    onOpen();
+  };
+  socket.onmessage = ({ data }) => onFrame(JSON.parse(data));
+});
+
+/** Resolves when the stream has ended. A tab that is hidden ends it, to leave its connection to the others. */
+const overEventSource = (after, onOpen, onFrame) => new Promise(resolve => {
+  const source = eventSource({ after });
+  const end = () => {
+    removeEventListener('visibilitychange', end);
+    source.close();
+    resolve();
+  };
+  addEventListener('visibilitychange', end);
+  source.onerror = end;
+  source.onopen = onOpen;
+  source.onmessage = ({ lastEventId: id, data }) => onFrame({ type: 'event', id, value: JSON.parse(data) });
+  source.addEventListener('reload', ({ lastEventId: id }) => onFrame({ type: 'reload', id }));
+});
