@@ -15,15 +15,16 @@ pub(crate) struct ChunkSize {
     pub bytes: usize,
 }
 
-/// Reads `items` on this thread, and has `store` called with each chunk on another. Each item comes with
-/// its size in bytes. Reading ends once `store` has failed.
+/// Reads `items` on this thread, and has `store` called with each chunk on another. Reading
+/// ends once `store` has failed.
 pub(crate) fn store_in_background<T: Send>(
-    items: impl Iterator<Item = (T, usize)>,
+    items: impl Iterator<Item = T>,
+    bytes_of: fn(&T) -> usize,
     size: ChunkSize,
     mut store: impl FnMut(Vec<T>) -> Result<()> + Send,
 ) -> Result<()> {
     if items.size_hint().1.is_some_and(|most| most <= 1) {
-        return store_inline(items, size, store);
+        return store_inline(items, bytes_of, size, store);
     }
     let handover =
         Handover { size, state: Mutex::new(State { chunk: Chunk::new(), closed: false }), changed: Condvar::new() };
@@ -34,7 +35,8 @@ pub(crate) fn store_in_background<T: Send>(
         });
         let storer = storer.map_err(Error::thread)?;
         let closer = Closer(&handover);
-        for (item, bytes) in items {
+        for item in items {
+            let bytes = bytes_of(&item);
             if !handover.put(item, bytes) {
                 break;
             }
@@ -46,12 +48,14 @@ pub(crate) fn store_in_background<T: Send>(
 
 /// The same on this thread alone, so a chunk waits until it is full.
 pub(crate) fn store_inline<T>(
-    items: impl Iterator<Item = (T, usize)>,
+    items: impl Iterator<Item = T>,
+    bytes_of: fn(&T) -> usize,
     size: ChunkSize,
     mut store: impl FnMut(Vec<T>) -> Result<()>,
 ) -> Result<()> {
     let mut chunk = Chunk::new();
-    for (item, bytes) in items {
+    for item in items {
+        let bytes = bytes_of(&item);
         chunk.push(item, bytes);
         if chunk.is_full(size) {
             store(chunk.take())?;

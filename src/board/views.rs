@@ -36,6 +36,8 @@ pub(super) fn overview(board: &Board) -> Result<Value> {
         counts: kind.counts,
         paused: kind.paused,
     });
+    let overdue = nodes.iter().flat_map(|node| node.overdue()).chain(&health.overdue);
+    let overdue: BTreeSet<_> = overdue.copied().collect();
     let nodes = nodes.iter().map(|node| {
         json!({
             "id": node.id().to_string(),
@@ -73,7 +75,8 @@ pub(super) fn overview(board: &Board) -> Result<Value> {
             "closed": health.closed,
             "error": health.error.map(|error| error.to_string()),
             "running": health.running.len(),
-            "overdue": health.overdue,
+            "overdue": overdue,
+            "alone": health.alone,
             "resting": health.resting,
             "listeners_behind": health.listeners_behind,
         },

@@ -91,16 +91,13 @@ impl Node {
         submissions: impl Iterator<Item = Submission>,
         mut store: impl FnMut(Vec<Submission>) -> Result<()> + Send,
     ) -> Result<()> {
-        let sized = submissions.map(|submission| {
-            let bytes = submission.input.len();
-            (submission, bytes)
-        });
+        let bytes_of = |submission: &Submission| submission.input.len();
         if self.clock.is_manual() {
-            chunks::store_inline(sized, CHUNK, store)
+            chunks::store_inline(submissions, bytes_of, CHUNK, store)
         } else if self.is_own_thread() {
-            chunks::store_in_background(sized, CHUNK, |chunk| self.as_own_thread(|| store(chunk)))
+            chunks::store_in_background(submissions, bytes_of, CHUNK, |chunk| self.as_own_thread(|| store(chunk)))
         } else {
-            chunks::store_in_background(sized, CHUNK, store)
+            chunks::store_in_background(submissions, bytes_of, CHUNK, store)
         }
     }
 

@@ -1,7 +1,6 @@
 //! Finds the steps in a cron pattern that do not mean what they say.
 //!
-//! A step starts again with each cycle of its field. So in the minutes, `*/90` fires every hour, and `*/45`
-//! fires after 45 minutes and then after 15.
+//! A step starts again with each cycle of its field. So in the minutes, `*/90` fires every hour.
 
 /// The values of one field.
 #[derive(Clone, Copy)]
@@ -34,11 +33,10 @@ impl Field {
         if step == 1 || (step == self.count && self.has_fixed_length) {
             return false;
         }
+        // Such a step never gets past its first value.
         match range.split_once('-') {
-            // It never gets past the start of the range.
             Some((start, end)) => number_in(start) + step > number_in(end),
-            // It does not fit twice, so at least every other wait is of another length.
-            None => step * 2 > self.count,
+            None => step >= self.count,
         }
     }
 }

@@ -49,7 +49,7 @@ impl Schedule {
     /// fixed times runs once on the days when clocks change; one with a `*` or a step in its time
     /// fields follows real time.
     ///
-    /// A step that is too long to be kept, like `*/90` or `*/45` in the minutes, is refused; use
+    /// A step that is longer than its field, like `*/90` in the minutes, is refused; use
     /// [`every`](Self::every). The zones' rules are compiled in, so the host's do not matter.
     pub fn cron(pattern: &str, zone: &str) -> Self {
         Self::with(Timing::Cron { pattern: pattern.into(), zone: zone.into() })

@@ -166,9 +166,9 @@ fn a_step_that_its_field_cannot_keep_is_refused() {
     let queue = TestQueue::new();
     let define = |pattern| queue.schedule("tick", Schedule::cron(pattern, "UTC"), TICK.task(()));
     let too_long = ["*/90 * * * *", "*/90 * * * * *", "0 */36 * * *", "0 0 */45 * *", "0 0 1 */18 *", "0 0 * * */14"];
-    let lopsided = ["*/45 * * * *", "0 */18 * * *", "0 0 */30 * *", "0 0 ?/31 * *", "5,*/61 * * * *"];
+    let subtle = ["0 0 ?/31 * *", "5,*/61 * * * *"];
     let past_the_range = ["10-20/30 * * * *", "0-59/90 * * * *", "0 0 * * mon-fri/5", "0 0 * * +1-2/3#2"];
-    for pattern in [&too_long[..], &lopsided, &past_the_range].concat() {
+    for pattern in [&too_long[..], &subtle, &past_the_range].concat() {
         assert!(matches!(define(pattern), Err(Error::Invalid(why)) if why.contains("Schedule::every")), "{pattern}");
     }
     for backwards in ["0 22-2 * * *", "0 22-2/2 * * *", "0 0 * * FRI-MON", "0 0-25/5 * * *", "5/90 * * * *"] {

@@ -92,6 +92,7 @@ on_shared_backends!(
                     ctx.spawn(CHILD.task(0))?;
                     say(ctx.id());
                     eventually(|| ctx.should_stop());
+                    assert_eq!(ctx.stop_reason(), Some(taskloom::StopReason::LeaseLost));
                     say(matches!(ctx.checkpoint(), Err(Error::LeaseLost(_))));
                 }
                 Ok("child".into())

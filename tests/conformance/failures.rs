@@ -137,6 +137,7 @@ on_every_backend!(
         eventually(|| queue.health().overdue == [task.id()]);
         assert_eq!((record(&queue, task.id()).status(), queue.health().is_ok()), (Status::Running, false));
         gate.open();
-        assert!(failure(&task).contains("timed out") && queue.health().is_ok());
+        output(&task);
+        assert!(queue.health().is_ok());
     }
 );

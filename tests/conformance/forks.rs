@@ -2,6 +2,7 @@
 
 use crate::support::*;
 use fork::Fork;
+use taskloom::channel::PersistentChannels;
 
 const NOTE: Kind<u32> = Kind::new("note");
 
@@ -11,8 +12,14 @@ on_shared_backends!(
             let queue = backend.queue(1);
             note_inputs(&queue, NOTE);
             output(&queue.submit(NOTE.task(0)).unwrap());
+            let channel = PersistentChannels::open(backend.location()).unwrap().channel("news");
             let Fork::Parent(child) = fork::fork().unwrap() else {
-                let refusals = [queue.submit(NOTE.task(1)).err(), queue.counts(NOTE).err(), queue.health().error];
+                let refusals = [
+                    queue.submit(NOTE.task(1)).err(),
+                    queue.counts(NOTE).err(),
+                    queue.health().error,
+                    channel.publish(1).err(),
+                ];
                 let refused = refusals.iter().flatten().filter(|error| error.to_string().contains("fork")).count();
                 say(refused);
                 drop(queue);
@@ -23,6 +30,6 @@ on_shared_backends!(
             say(queue.counts(NOTE).unwrap().total());
         });
         let process = start();
-        assert_eq!([process.hear::<u32>(), process.hear()], [3, 2]);
+        assert_eq!([process.hear::<u32>(), process.hear()], [4, 2]);
     }
 );

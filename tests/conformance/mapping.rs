@@ -38,6 +38,13 @@ on_every_backend!(
         };
         assert_eq!(queue.submit_all(stalls_until(5).map(|n| SQUARE.task(n))).unwrap().new, 5);
         assert_eq!(queue.map(SQUARE, stalls_until(10)).flatten().sum::<u64>(), 30);
+
+        let channel = taskloom::channel::PersistentChannels::in_memory().channel("numbers");
+        let stall = std::iter::from_fn(|| {
+            eventually(|| channel.last_seq().unwrap() == 5);
+            None
+        });
+        assert_eq!(channel.publish_all((0..5).chain(stall)).unwrap(), 5);
     }
 
     fn map_goes_on_past_a_task_that_fails_or_is_refused(backend: &Backend) {

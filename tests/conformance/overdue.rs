@@ -47,6 +47,30 @@ on_every_backend!(
         assert_eq!(idle(&queue).completed, 3);
     }
 
+    fn a_handler_can_tell_why_it_is_to_stop(backend: &Backend) {
+        use taskloom::StopReason::{Cancelled, Shutdown, Timeout};
+        let queue = backend.queue(1);
+        let (reasons, log) = Log::pair();
+        queue.register(SLOW, move |ctx, _| {
+            log.push(None);
+            eventually(|| ctx.stop_reason().is_some());
+            log.push(ctx.stop_reason());
+            Ok(())
+        });
+        queue.submit(SLOW.task(0).timeout(MOMENT)).unwrap();
+        let cancelled = queue.submit(SLOW.task(1)).unwrap().id();
+        let stopped = queue.submit(SLOW.task(2)).unwrap().id();
+        reasons.await_len(3);
+        queue.cancel(cancelled).unwrap();
+        reasons.await_len(5);
+
+        let began = std::time::Instant::now();
+        assert_eq!(queue.shutdown(2 * LEASE).unwrap().unfinished, []);
+        assert!(began.elapsed() >= LEASE, "it is left alone for half the grace");
+        assert_eq!(Vec::from_iter(reasons.all().into_iter().flatten()), [Timeout, Cancelled, Shutdown]);
+        assert_eq!(record(&queue, stopped).status(), Status::Queued);
+    }
+
     fn a_hook_ends_before_its_worker_starts_another_task(backend: &Backend) {
         let queue = backend.queue(1);
         let ((order, log), (hook, held)) = (Log::pair(), Gate::pair());
@@ -95,6 +119,15 @@ on_every_backend!(
 );
 
 on_shared_backends!(
+    fn every_node_sees_an_overdue_task_until_it_returns(backend: &Backend) {
+        let (queue, peer) = (backend.queue(1), backend.queue(1));
+        let gate = hold_at_gate(&queue, SLOW);
+        let id = queue.submit(SLOW.task(0).timeout(MOMENT)).unwrap().id();
+        let overdue = || Vec::from_iter(peer.nodes().unwrap().iter().flat_map(|node| node.overdue().to_vec()));
+        eventually(|| overdue() == [id]);
+        gate.open();
+        eventually(|| overdue().is_empty());
+    }
     fn a_node_that_lost_its_lease_does_not_start_a_task_beside_its_first_round(backend: &Backend) {
         let start = backend.child(|| {
             let queue = backend.open(builder(2).lease(LEASE));

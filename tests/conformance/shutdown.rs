@@ -30,7 +30,7 @@ on_every_backend!(
         let started = run_until_stopped(&queue);
         queue.submit_all((0..5).map(|n| NOTE.task(n))).unwrap();
         started.await_len(3);
-        assert_eq!(queue.clone().shutdown(PATIENCE).unwrap().unfinished, []);
+        assert_eq!(queue.clone().shutdown_now(PATIENCE).unwrap().unfinished, []);
         for record in queue.records(NOTE).map(Result::unwrap) {
             assert_eq!((record.status(), record.attempt(), record.failures()), (Status::Queued, 1, vec![]));
         }

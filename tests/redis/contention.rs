@@ -22,7 +22,7 @@ fn race<T: Send>(count: u64, open: impl Fn() -> Queue + Sync, each: impl Fn(u64,
 }
 
 /// Runs `during` while other threads do `load` over and over.
-fn under_load(load: &[&(dyn Fn() + Sync)], during: impl FnOnce() + Send) {
+pub fn under_load(load: &[&(dyn Fn() + Sync)], during: impl FnOnce() + Send) {
     let done = AtomicBool::new(false);
     thread::scope(|scope| {
         for load in load {

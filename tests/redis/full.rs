@@ -1,5 +1,6 @@
 //! A server that has reached its `maxmemory`.
 
+use crate::contention::under_load;
 use crate::support::redis::Server;
 use crate::*;
 use taskloom::Filter;
@@ -58,10 +59,11 @@ fn a_full_server_drains_through_a_node_whose_own_submits_keep_being_refused() {
     let node = client(&server.url());
     node.submit_all((0..200).map(|n| DOUBLE.task(n))).unwrap();
     server.run::<()>("CONFIG SET maxmemory 1");
-    node.register(DOUBLE, |_, n| Ok(n * 2));
-    eventually(|| {
-        assert_fault(node.submit(NOTE.task("refused".into())), StoreFault::Full, "maxmemory");
-        node.counts(DOUBLE).unwrap().completed == 200
+    let submit = || _ = assert_fault(node.submit(NOTE.task("refused".into())), StoreFault::Full, "maxmemory");
+    under_load(&[&submit, &submit, &submit, &submit], || {
+        node.register(DOUBLE, |_, n| Ok(n * 2));
+        eventually(|| node.counts(DOUBLE).unwrap().completed == 200);
+        assert_eq!(node.purge(&Filter::new()).unwrap(), 200);
     });
 }
 

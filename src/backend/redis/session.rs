@@ -40,6 +40,8 @@ struct Ledger {
     /// The last commit that is known to have taken effect, and the connection on which that was so.
     confirmed: Option<(u64, u64)>,
     rollbacks: u64,
+    /// Whether the last commit that was left in doubt turned out to have taken effect.
+    doubtful_was_stored: bool,
 }
 
 /// A session's connection, with nothing unsettled.
@@ -52,7 +54,17 @@ pub(super) struct Writer<'a> {
 
 impl Session {
     pub fn new() -> Self {
-        Self { link: None, ledger: Ledger { id: token(), number: 0, unsettled: None, confirmed: None, rollbacks: 0 } }
+        Self {
+            link: None,
+            ledger: Ledger {
+                id: token(),
+                number: 0,
+                unsettled: None,
+                confirmed: None,
+                rollbacks: 0,
+                doubtful_was_stored: false,
+            },
+        }
     }
 
     /// Runs `work`, which ends with the commit that takes effect, if any, and returns its reply.
@@ -80,6 +92,9 @@ impl Session {
             writer.audit()?;
             if let Some(sent) = writer.ledger.unsettled {
                 let reply = writer.settle()?;
+                if !ours {
+                    writer.ledger.doubtful_was_stored = !reply.is_empty();
+                }
                 if !reply.is_empty() {
                     writer.confirm()?;
                     return if ours { Ok(reply) } else { work(&mut writer) };
@@ -132,6 +147,10 @@ impl Writer<'_> {
     /// See [`Source::rollbacks`](crate::store::Source::rollbacks).
     pub fn rollbacks(&self) -> u64 {
         self.ledger.rollbacks
+    }
+
+    pub fn was_doubtful_commit_stored(&self) -> bool {
+        self.ledger.doubtful_was_stored
     }
 
     /// On a new connection, finds out whether the server still has the last commit that it confirmed.

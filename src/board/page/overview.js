@@ -20,7 +20,9 @@ export function alerts({ health, kinds, nodes }) {
     health.closed && alert('failed', 'This queue has been shut down, so it can be read but not steered.'),
     late.length > 0 && alert('failed', `No heartbeat from node ${names(late)}.`),
     health.overdue.length > 0
-      && alert('suspended', 'Past their timeout and still running: ', health.overdue.map(id => [taskLink(id), ' '])),
+      && alert('suspended', 'Told to stop, and still running: ', health.overdue.map(id => [taskLink(id), ' '])),
+    health.alone != null
+      && alert('suspended', 'After three crashes, this node takes nothing else until it has run ', taskLink(health.alone), '.'),
     health.resting.length > 0 && alert('suspended', `Resting after many failures in a row: ${names(health.resting)}.`),
     health.listeners_behind && alert('suspended', 'Listeners are behind, so claims and submits are paused.'),
     stranded.length > 0 && alert('suspended', 'Tasks are waiting, but no node handles ', h('b', {}, names(stranded)), '.'),

@@ -9,6 +9,7 @@ use super::{Append, ChannelStore, Retention, Step};
 use crate::channel::ticker::{self, Signal, Ticker};
 use crate::channel::{ChannelInfo, Span};
 use crate::group_commit::GroupCommit;
+use crate::process::Opener;
 use crate::{Error, Result, StoreFault, guard};
 use parking_lot::Mutex;
 use std::collections::HashMap;
@@ -35,6 +36,7 @@ pub(super) struct Hub {
 /// What the hub shares with its threads.
 pub(super) struct Core {
     pub store: Box<dyn ChannelStore>,
+    opener: Opener,
     commits: GroupCommit<Append, u64>,
     readers: Mutex<Readers>,
     /// The heads of the topics may be out of date, though the store will not say so.
@@ -50,7 +52,13 @@ struct Readers {
 
 impl Hub {
     pub fn new(store: Box<dyn ChannelStore>) -> Self {
-        let core = Core { store, commits: GroupCommit::new(), readers: Mutex::default(), unsure: false.into() };
+        let core = Core {
+            store,
+            opener: Opener::default(),
+            commits: GroupCommit::new(),
+            readers: Mutex::default(),
+            unsure: false.into(),
+        };
         Self { core: Arc::new(core), watcher: Mutex::default(), pruner: Mutex::default() }
     }
 
@@ -111,6 +119,7 @@ impl Drop for Hub {
 impl Core {
     /// Calls the store, which may be user code.
     pub fn ask<T>(&self, call: impl FnOnce(&dyn ChannelStore) -> Result<T>) -> Result<T> {
+        self.opener.check()?;
         guard::catch(|| call(&*self.store)).unwrap_or_else(|panic| {
             Err(Error::store(StoreFault::Unavailable, format_args!("the channel store panicked: {panic:?}")))
         })
@@ -118,6 +127,7 @@ impl Core {
 
     /// Stores a batch, in one commit with whatever other threads are publishing, and returns its last seq.
     pub fn append(&self, batch: Append) -> Result<u64> {
+        self.opener.check()?;
         self.mind(self.commits.run(batch, |batches| Ok(self.commit(&batches)?.into_iter().map(Ok).collect())))
     }
 

@@ -8,6 +8,7 @@ mod topic;
 pub use store::{Append, ChannelStore, Retention, Step, StoredEvent};
 
 use super::{ChannelInfo, Event, Events, Reader, Subscription};
+use crate::chunks::{self, ChunkSize};
 use crate::{Error, Json, Limit, Result};
 use hub::{Hub, STEP};
 use serde::Serialize;
@@ -133,46 +134,28 @@ impl<E: Serialize> PersistentChannel<E> {
     /// Stores the events in order, and returns the seq of the last, or the channel's last seq if
     /// there are none.
     ///
-    /// It holds and commits 2,048 events or 1 MiB at a time, so other publishers' events may come
-    /// between. After an error, [`Error::Batch`] says how many were stored.
+    /// It commits up to 2,048 events or 1 MiB at a time, so other publishers' events may come between.
+    /// What the iterator has yielded is stored within about 100 ms, even if it then blocks. After an error, [`Error::Batch`] says how many were stored.
     pub fn publish_all(&self, values: impl IntoIterator<Item = E>) -> Result<u64> {
         Limit::Name.check(self.name.len())?;
-        let mut last_seq = None;
-        in_steps(values.into_iter().map(|value| Json::encode(&value, Limit::Event)), |events| {
-            last_seq = Some(self.hub.core.append(Append { channel: self.name.clone(), events })?);
+        let (mut last_seq, mut stored, mut read) = (None, 0, Ok(()));
+        let events = values.into_iter().map(|value| Json::encode(&value, Limit::Event));
+        let events = events.map_while(|event| event.map_err(|error| read = Err(error)).ok());
+        let size = ChunkSize { items: STEP.events, bytes: STEP.bytes };
+        let (core, name) = (&self.hub.core, &self.name);
+        let published = chunks::store_in_background(events, Json::len, size, |events| {
+            let count = events.len() as u64;
+            last_seq = Some(core.append(Append { channel: name.clone(), events })?);
+            stored += count;
             Ok(())
-        })?;
+        });
+        published.and(read).map_err(|error| Error::Batch { stored, source: Arc::new(error) })?;
         last_seq.map_or_else(|| self.last_seq(), Ok)
     }
 
     pub(crate) fn prepare(&self, value: &E) -> Result<Append> {
         Limit::Name.check(self.name.len())?;
         Ok(Append { channel: self.name.clone(), events: vec![Json::encode(value, Limit::Event)?] })
-    }
-}
-
-/// Commits events a step at a time, up to the first that was refused.
-fn in_steps(events: impl Iterator<Item = Result<Json>>, mut commit: impl FnMut(Vec<Json>) -> Result<()>) -> Result<()> {
-    let (mut events, mut stored) = (events.fuse(), 0);
-    let stopped = |stored, error| Error::Batch { stored, source: Arc::new(error) };
-    loop {
-        let (mut step, mut room, mut refused) = (Vec::new(), STEP, Ok(()));
-        for event in events.by_ref().map_while(|event| event.map_err(|error| refused = Err(error)).ok()) {
-            let is_last = !room.spend(event.len());
-            step.push(event);
-            if is_last {
-                break;
-            }
-        }
-        let count = step.len() as u64;
-        if count > 0 {
-            commit(step).map_err(|error| stopped(stored, error))?;
-            stored += count;
-        }
-        refused.map_err(|error| stopped(stored, error))?;
-        if count == 0 {
-            return Ok(());
-        }
     }
 }
 

@@ -5,7 +5,7 @@ use super::Node;
 use super::turn::{Taken, Turn};
 use crate::group_commit::{GroupCommit, Verdicts};
 use crate::rules::{Effects, Unit, feed};
-use crate::{Error, Result};
+use crate::{Error, Result, StoreFault};
 use std::any::Any;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
@@ -97,6 +97,11 @@ impl Node {
         drop(self.leader.lock());
     }
 
+    /// A full store may refuse a submit and still take the claims, outcomes and purges that make room.
+    fn commit_each(self: &Arc<Self>, ops: Vec<Option<Box<dyn Op>>>) -> Vec<Result<Reply>> {
+        ops.into_iter().flat_map(|op| self.commit(vec![op]).unwrap_or_else(|error| vec![Err(error)])).collect()
+    }
+
     fn commit(self: &Arc<Self>, mut ops: Vec<Option<Box<dyn Op>>>) -> Verdicts<Reply> {
         let mut leader = self.leader.lock();
         let foreign_changes = self.waiters.foreign_changes.load(SeqCst);
@@ -139,6 +144,11 @@ impl Node {
                 doubtful.into_iter().for_each(|effects| self.await_doubtful_commit(effects));
                 leader.unwatched_at = None;
                 self.note_trouble(&error);
+                let is_full = matches!(&error, Error::Store(error) if error.fault() == StoreFault::Full);
+                if is_full && ops.len() > 1 {
+                    drop(leader);
+                    return Ok(self.commit_each(ops));
+                }
                 return Err(error);
             }
         };

@@ -80,7 +80,12 @@ impl Store for RedisTasks {
         let reply = session.write(&self.server, &self.wake, |writer| {
             let outcome = lock.until_it_stands(&self.server, |lock| {
                 last_token = None;
-                let purpose = Purpose::Write { guess: habits.guess(), versions, rollbacks: writer.rollbacks() };
+                let purpose = Purpose::Write {
+                    guess: habits.guess(),
+                    versions,
+                    rollbacks: writer.rollbacks(),
+                    doubtful_was_stored: writer.was_doubtful_commit_stored(),
+                };
                 let mut view = self.view(writer.link, lock, purpose);
                 let writes = work(&mut view);
                 let Some((writes, footprint)) = view.finish(writes)? else { return Ok(None) };

@@ -48,7 +48,7 @@ impl Versions {
 
 pub(super) enum Purpose<'a> {
     Read,
-    Write { guess: Query, versions: &'a mut Versions, rollbacks: u64 },
+    Write { guess: Query, versions: &'a mut Versions, rollbacks: u64, doubtful_was_stored: bool },
 }
 
 /// What a run has relied on.
@@ -248,6 +248,10 @@ impl Source for View<'_> {
 
     fn rollbacks(&self) -> u64 {
         if let Purpose::Write { rollbacks, .. } = self.purpose { rollbacks } else { 0 }
+    }
+
+    fn was_doubtful_commit_stored(&self) -> bool {
+        matches!(self.purpose, Purpose::Write { doubtful_was_stored: true, .. })
     }
 
     fn expect_cells(&mut self, keys: &mut dyn Iterator<Item = Key>) -> Result<()> {
