@@ -121,7 +121,7 @@ impl Mirror {
         let progressed = new.more().commits > old.more().commits || new.end() == Some(End::Completed);
         if old.end() == Some(End::Completed) {
             self.require(new.phase == old.phase, "a completed task stays so", both);
-        } else if progressed && old.end().is_none() {
+        } else if progressed && old.end().is_none() && !is_taking_up_its_wait(old, new) {
             let held = old.claim().is_some_and(|claim| leases.contains(&claim.node));
             self.require(held, "only a holder with a lease commits", both);
             self.require(!old.more().cancelling, "a cancel beats success", both);
@@ -170,4 +170,10 @@ impl Mirror {
         ];
         rules.into_iter().for_each(|(holds, rule)| self.require(holds, rule, new));
     }
+}
+
+/// A requeue counts that as a new wait, and a task may be cancelled and requeued within one commit.
+fn is_taking_up_its_wait(old: &Record, new: &Record) -> bool {
+    let was_suspended = matches!(old.phase, Phase::Suspended(_));
+    was_suspended && new.end() != Some(End::Completed)
 }

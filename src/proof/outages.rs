@@ -157,6 +157,9 @@ fn tell_the_story(backend: &Backend, wire: &Arc<Wire>) {
     eventually(|| has(PLAIN.name(), Status::Cancelled));
     insist(|| client.requeue(stubborn.id()));
     output(&insist(|| client.handle(STUBBORN, stubborn.id())));
+    // Its child came back with it, and would wait for an hour.
+    let child = insist(|| client.children(stubborn.id(), None, 1)).records[0].id();
+    insist(|| client.cancel(child));
     output(&insist(|| worker.handle(PLAIN, stranded)));
     assert_eq!([output(&tree), output(&mailbox), output(&waiter), steps.load(SeqCst)], [4, 4, 1, 1]);
 

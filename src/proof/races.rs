@@ -201,7 +201,7 @@ fn a_new_limit_holds_before_the_waiting_tasks_have_been_put_in_line() {
 }
 
 #[test]
-fn a_cancel_that_is_still_spreading_spares_the_children_of_a_later_run() {
+fn a_requeue_undoes_a_cancel_that_is_still_spreading() {
     let (site, queue, id) = stage();
     let loan = queue.pop(ROUND).unwrap().unwrap();
     let spawn = |unit: &mut Unit| {
@@ -217,7 +217,7 @@ fn a_cancel_that_is_still_spreading_spares_the_children_of_a_later_run() {
         spawn(unit).and_then(|()| do_chores(unit))
     });
     let counts = queue.counts(NOTE).unwrap();
-    assert_eq!((counts.cancelled, counts.queued), (1, 1));
+    assert_eq!((counts.cancelled, counts.queued), (0, 2));
 }
 
 #[test]

@@ -168,7 +168,7 @@ fn is_abandoned(unit: &mut Unit, stamp: Option<Stamp>, mine: Option<Stamp>) -> R
     }
 }
 
-/// The prefix of the map's cells, and the root that owns them. A root that starts afresh has a new map.
+/// The prefix of the map's cells, and the root that owns them.
 fn locate(unit: &mut Unit, scope: &Scope) -> Result<(Key, Option<Task>)> {
     match scope {
         Scope::Named(name) => Ok((keys::shared(name), None)),

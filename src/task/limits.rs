@@ -49,7 +49,7 @@ impl Limits {
     /// At most this many of each group run at once, across all nodes.
     ///
     /// With 1, a group runs strictly in submit order: priority does not reorder it, and a task that
-    /// fails under this limit keeps the rest waiting while it backs off for its retry.
+    /// is backing off for a retry keeps the rest waiting.
     pub fn concurrency_per_group(self, tasks: u32) -> Self {
         Self { concurrency_per_group: Some(tasks), ..self }
     }

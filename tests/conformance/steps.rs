@@ -52,7 +52,7 @@ on_every_backend!(
         queue.submit(FLOW.task(2).key("k")).unwrap();
         assert_eq!(seen.await_len(3), [(1, 0), (1, 0), (2, 2)]);
         idle(&queue);
-        assert_eq!(queue.purge(&Filter::new()).unwrap(), 1);
+        assert_eq!(queue.purge(&Filter::new()).unwrap(), 2);
     }
 
     fn misuse_fails_the_task_without_retries(backend: &Backend) {

@@ -57,7 +57,7 @@ on_every_backend!(
         assert!(queue.submit(NOTE.task(0).key("k")).unwrap().is_new());
     }
 
-    fn submitting_over_a_failed_or_cancelled_task_queues_it_with_the_new_input(backend: &Backend) {
+    fn submitting_another_input_over_a_failed_or_cancelled_task_makes_a_new_task(backend: &Backend) {
         let queue = backend.queue(1);
         let failed = queue.submit(HALVE.task(1).key("failed")).unwrap();
         let cancelled = queue.submit(HALVE.task(2).key("cancelled")).unwrap();
@@ -66,7 +66,7 @@ on_every_backend!(
         assert_eq!(failure(&failed), "odd");
         for (key, old) in [("failed", &failed), ("cancelled", &cancelled)] {
             let new = queue.submit(HALVE.task(10).key(key)).unwrap();
-            assert_eq!((new.id(), new.is_new(), output(&new)), (old.id(), true, 5));
+            assert_eq!((new.id() != old.id(), new.is_new(), output(&new)), (true, true, 5));
             assert!(result(old).is_err(), "the old handle keeps its own result");
         }
     }

@@ -90,7 +90,7 @@ on_every_backend!(
         let ran = note_inputs(&queue, NOTE);
         assert!(failure(&old).contains("does not decode"));
         let old = record(&queue, old.id());
-        assert_eq!((old.input_json().as_str(), old.attempt(), ran.await_len(1)), ("\"seven\"", 1, vec![7]));
+        assert_eq!((old.input_json().as_str(), old.attempt(), ran.await_len(1)), ("\"seven\"", 3, vec![7]));
     }
 
     fn a_value_of_16_mib_is_carried_and_a_larger_one_is_refused_by_name(backend: &Backend) {

@@ -56,6 +56,24 @@ fn an_outcome_whose_reply_is_lost_is_stored_once_with_its_children() {
 }
 
 #[test]
+fn listeners_hear_a_commit_that_was_in_doubt_if_and_only_if_it_took_effect() {
+    for (fault, stored) in [(Fault::LoseReply, vec![MARK, "last"]), (Fault::LoseRequest, vec!["last"])] {
+        let (_server, proxy) = behind_proxy();
+        let (heard, log) = Log::pair();
+        let listener = taskloom::listener_fn(move |_, task| _ = log.push(task.input(NOTE).unwrap()));
+        let queue = builder(1).listener(listener).open(proxy.url()).unwrap();
+        queue.submit(NOTE.task("first".into())).unwrap();
+        proxy.trap(MARK, fault, true);
+        assert_fault(queue.submit(NOTE.task(MARK.into())), StoreFault::InDoubt, "not confirmed");
+        proxy.accept_again();
+        eventually(|| queue.submit(NOTE.task("last".into())).is_ok());
+        idle(&queue);
+        assert_eq!(heard.all()[1..], stored);
+        assert_eq!(notes(&queue)[1..], stored);
+    }
+}
+
+#[test]
 fn a_commit_that_cannot_be_settled_is_in_doubt_and_cannot_land_after_a_later_one() {
     let (_server, proxy) = behind_proxy();
     let queue = client(&proxy.url());
