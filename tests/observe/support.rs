@@ -12,7 +12,7 @@ pub const PATIENCE: Duration = Duration::from_secs(120);
 pub fn run_full_life(queue: &Queue, kind: &'static str) -> TaskId {
     let kind = Kind::<serde_json::Value, String>::new(kind).max_attempts(2);
     queue.register_resumable(kind, |ctx, _| {
-        if ctx.attempt() == 1 {
+        if ctx.record().failures().is_empty() {
             return Err(taskloom::Failure::from("not yet").retry_after(Duration::ZERO));
         }
         if ctx.is_resumed() {
