@@ -32,7 +32,7 @@ pub struct State {
 
 /// Differs for each task, and for each time that it starts afresh.
 pub fn life(record: &TaskRecord) -> u64 {
-    record.0.seq.max(record.0.more().era).0
+    record.0.seq.max(record.0.extra().era).0
 }
 
 pub fn span(rng: &mut Rng) -> Duration {

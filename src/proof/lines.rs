@@ -1,8 +1,8 @@
-//! The lines of groups while their limits change, a step of the chore at a time.
+//! The lines of groups while their limits change, a step of the job at a time.
 
 use super::races::{NOTE, stage};
 use crate::Limits;
-use crate::rules::{STEP, chores, control};
+use crate::rules::{STEP, jobs, control};
 use std::cell::Cell;
 
 #[test]
@@ -15,7 +15,7 @@ fn lifting_a_limit_from_many_long_lines_takes_short_steps() {
     let is_left = Cell::new(true);
     while is_left.get() {
         site.write(|unit| {
-            is_left.set(chores::step(unit, None)?);
+            is_left.set(jobs::step(unit, None)?);
             unit.take_stirred()?;
             assert!(unit.size() <= 5 * STEP, "one step has moved {} tasks", unit.size());
             Ok(())

@@ -118,17 +118,17 @@ impl Mirror {
 
     fn judge_change(&mut self, old: &Record, new: &Record, leases: &BTreeSet<NodeId>) {
         let both = (old, new);
-        let progressed = new.more().commits > old.more().commits || new.end() == Some(End::Completed);
+        let progressed = new.extra().commits > old.extra().commits || new.end() == Some(End::Completed);
         if old.end() == Some(End::Completed) {
             self.require(new.phase == old.phase, "a completed task stays so", both);
         } else if progressed && old.end().is_none() && !is_taking_up_its_wait(old, new) {
             let held = old.claim().is_some_and(|claim| leases.contains(&claim.node));
             self.require(held, "only a holder with a lease commits", both);
-            self.require(!old.more().cancelling, "a cancel beats success", both);
+            self.require(!old.extra().cancel_requested, "a cancel beats success", both);
         }
         if let Phase::Scheduled(timer) | Phase::Deferred(timer) = old.phase
             && matches!(new.phase, Phase::Ready | Phase::Held(_) | Phase::Running(_))
-            && new.more().not_before.is_none()
+            && new.extra().not_before.is_none()
         {
             self.require(timer.due <= self.now, "nothing falls due early", both);
         }
@@ -139,7 +139,7 @@ impl Mirror {
         self.require(!paused, "a paused kind is not claimed", new);
         self.claims.push(new.clone());
         let kin = || self.records.values().filter(|other| other.kind == new.kind);
-        let in_group = |other: &Record| new.more().group.is_some() && other.more().group == new.more().group;
+        let in_group = |other: &Record| new.extra().group.is_some() && other.extra().group == new.extra().group;
         let running = |limit: Option<u32>, counts: &dyn Fn(&Record) -> bool| {
             limit.is_none_or(|most| kin().filter(|task| task.claim().is_some() && counts(task)).count() as u32 <= most)
         };
@@ -151,7 +151,7 @@ impl Mirror {
         };
         let rank = |task: &Record| (Reverse(task.priority), Reverse(task.depth()), task.turn());
         let was_passed_over = |task: &Record| {
-            let is_same = |old: &Record| (old.phase, old.more().slot) == (task.phase, task.more().slot);
+            let is_same = |old: &Record| (old.phase, old.extra().slot) == (task.phase, task.extra().slot);
             // One that its node may still be running, or that must run alone, is passed by.
             let may_be_passed_by = task.claims > 0 && self.has_lost_a_lease;
             !may_be_passed_by

@@ -151,7 +151,7 @@ fn tell_the_story(backend: &Backend, wire: &Arc<Wire>) {
     assert!(matches!(loan.finish(()), Ok(()) | Err(Error::Store(_))));
     eventually(|| has(PULLED.name(), Status::Completed));
 
-    eventually(|| site.common.mirror.lock().records[&stubborn.id()].more().has_children.then_some(()));
+    eventually(|| site.common.mirror.lock().records[&stubborn.id()].extra().has_children.then_some(()));
     insist(|| client.cancel(stubborn.id()));
     assert!(matches!(stubborn.wait_timeout(PATIENCE), Err(Error::Cancelled(_))));
     eventually(|| has(PLAIN.name(), Status::Cancelled));

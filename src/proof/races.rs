@@ -1,8 +1,8 @@
-//! Operations that meet in one commit, or between two steps of a chore, which chance seldom arranges.
+//! Operations that meet in one commit, or between two steps of a job, which chance seldom arranges.
 
 use super::site::{Backend, Site};
 use crate::rules::round::{self, Changes, Finish, RoundEnd};
-use crate::rules::{STEP, Unit, cancel, chores, control, firings, mail, nodes, purge, submit};
+use crate::rules::{STEP, Unit, cancel, jobs, control, firings, mail, nodes, purge, submit};
 use crate::task::record::Claim;
 use crate::testing::TestQueue;
 use crate::{Filter, Json, Kind, Leased, Limits, Queue, Result, Schedule, Status, TaskId, Until};
@@ -34,7 +34,7 @@ fn status(queue: &Queue, id: TaskId) -> Status {
 }
 
 fn do_chores(unit: &mut Unit) -> Result<()> {
-    while chores::step(unit, None)? {}
+    while jobs::step(unit, None)? {}
     Ok(())
 }
 

@@ -119,7 +119,7 @@ impl Site {
         let ids: Vec<_> = mirror.ever.iter().copied().collect();
         let records = self.read(|unit| audit::audit(unit, &ids));
         let gist = |record: &crate::task::record::Record| {
-            (record.id, record.seq, record.phase, record.claims, record.more().commits, record.weight())
+            (record.id, record.seq, record.phase, record.claims, record.extra().commits, record.weight())
         };
         let (stored, written) = (records.iter().map(|record| gist(&record.0)), mirror.records.values().map(gist));
         assert_eq!(stored.collect::<Vec<_>>(), written.collect::<Vec<_>>(), "the store differs from what was written");

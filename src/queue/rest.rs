@@ -43,7 +43,7 @@ impl Rest {
     /// Whether the task's kind or group is resting.
     #[inline]
     pub fn holds(&self, node: &Node, task: &TaskRecord) -> bool {
-        self.look(|state| state.end_of_rest(&None, node).or(state.end_of_rest(&task.0.more().group, node))).is_some()
+        self.look(|state| state.end_of_rest(&None, node).or(state.end_of_rest(&task.0.extra().group, node))).is_some()
     }
 
     /// When the node may claim more than it may now. A group's tasks have timers of their own.
@@ -69,7 +69,7 @@ impl Rest {
     /// Counts the end of a round, whether a worker or a caller ran it.
     #[inline]
     pub fn note(&self, node: &Node, task: &TaskRecord, finish: &Finish) {
-        let group = &task.0.more().group;
+        let group = &task.0.extra().group;
         match finish.end {
             RoundEnd::Done(_) | RoundEnd::Suspend(_) => _ = self.look(|state| state.failures.remove(group)),
             // A round that is broken off by a shutdown, a cancel or a lost lease says nothing of its kind.

@@ -1,48 +1,65 @@
 //! Every transition of a task, as a function of a unit of work and its time.
 //!
-//! A rule changes records; the indexes and tallies follow from them (see [`place`]). A rule that
-//! refuses an operation does so before it writes, so that the others in its group can commit. Only
-//! [`Error::Store`](crate::Error::Store) abandons the whole unit.
+//! A rule changes records, and their places in the index follow from them. A rule that refuses an operation does
+//! so before it writes, so that the others in its commit can go on. Only [`Error::Store`](crate::Error::Store)
+//! abandons the whole unit.
 
-mod allowance;
-#[cfg(test)]
-pub(crate) mod audit;
-pub(crate) mod cancel;
-pub(crate) mod chores;
-pub(crate) mod claim;
-pub(crate) mod control;
 mod effects;
 pub(crate) mod feed;
-pub(crate) mod firings;
-mod groups;
-mod isolation;
-mod keys;
-mod life;
-pub(crate) mod locks;
-pub(crate) mod mail;
-mod merge;
-pub(crate) mod nodes;
-mod overlay;
-mod place;
-pub(crate) mod purge;
+mod finish;
+pub(crate) mod jobs;
 pub(crate) mod query;
-pub(crate) mod requeue;
-pub(crate) mod round;
-mod runs;
-pub(crate) mod schedules;
-pub(crate) mod shared;
-mod shares;
-pub(crate) mod steps;
-pub(crate) mod submit;
-pub(crate) mod timers;
-mod unit;
-mod wait;
-mod window;
+pub(crate) mod unit;
+
+/// From submit to end, and back.
+pub(crate) mod life {
+    pub(crate) mod cancel;
+    pub(crate) mod edit;
+    pub(crate) mod end;
+    pub(crate) mod requeue;
+    pub(crate) mod round;
+    pub(crate) mod submit;
+    pub(crate) mod timers;
+}
+
+/// Which task runs next, and how many at once.
+pub(crate) mod flow {
+    mod budget;
+    pub(crate) mod claim;
+    pub(crate) mod control;
+    pub(crate) mod demand;
+    mod gate;
+    mod isolation;
+    pub(crate) mod wait_lists;
+}
+
+/// What tasks do together, and keep between rounds.
+pub(crate) mod workflow {
+    pub(crate) mod locks;
+    pub(crate) mod mail;
+    pub(crate) mod shared;
+    pub(crate) mod steps;
+    pub(crate) mod tree;
+    pub(crate) mod wait;
+}
+
+pub(crate) mod schedules {
+    pub(crate) mod firings;
+    pub(crate) mod state;
+}
+
+/// Keeping the store in order.
+pub(crate) mod upkeep {
+    pub(crate) mod clock;
+    pub(crate) mod damage;
+    pub(crate) mod maintenance;
+    pub(crate) mod nodes;
+    pub(crate) mod purge;
+    mod recovery;
+    pub(crate) mod survey;
+}
 
 pub(crate) use effects::Effects;
-pub use effects::Transition;
+pub(crate) use finish::finish;
+pub(crate) use jobs::STEP;
 pub(crate) use unit::{Task, Unit};
-
-/// How many records one unit may spend on work that has no bound of its own. The crate's own tests take
-/// small steps, so that a few tasks are enough to break such work off and resume it.
-pub(crate) const STEP: usize = if cfg!(test) { 8 } else { 2048 };

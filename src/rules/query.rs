@@ -1,13 +1,13 @@
 //! Reading tasks: lookups, listings and counts.
 
-use super::control::Control;
-use super::merge::Merge;
-use super::place::{self, Shelf};
-use super::unit::Task;
-use super::{STEP, Unit, firings, keys};
-use crate::store::{self, Key, Space, Tally, Walk};
-use crate::task::record::{End, Phase, Record, Seq};
-use crate::task::{Counts, Cursor, Direction, Filter, Name, Page, Status};
+use super::life::timers;
+use super::schedules::firings;
+use super::unit::groups::Control;
+use super::upkeep::damage;
+use super::{STEP, Task, Unit};
+use crate::store::{Address, CellRange, Counters, Family, Index, Position, Scan, State, address};
+use crate::task::record::{Phase, Record};
+use crate::task::{Counts, Cursor, Filter, Name, Page, Status};
 use crate::time::Time;
 use crate::{Error, Json, Result, TaskId, TaskRecord};
 use std::collections::BTreeMap;
@@ -16,73 +16,62 @@ use std::collections::BTreeMap;
 const PAGE_BYTES: usize = 8 << 20;
 
 pub(crate) fn get(unit: &mut Unit, id: TaskId) -> Result<Option<TaskRecord>> {
-    match unit.named(id) {
-        Ok(task) => unit.snapshot(task).map(Some),
-        Err(Error::NotFound(_)) => Ok(None),
-        Err(error) => Err(error),
-    }
+    let task = match unit.named(id) {
+        Err(Error::NotFound(_)) => return Ok(None),
+        task => task?,
+    };
+    let record = unit.snapshots(&[task])?.pop().filter(TaskRecord::is_whole);
+    record.map(Some).ok_or(Error::Damaged(id))
 }
 
 /// The counts of these kinds together.
 pub(crate) fn counts(unit: &mut Unit, kinds: &[Name]) -> Result<Counts> {
-    Ok(place::counts(&sum(&unit.tallies(Some(kinds))?)))
+    Ok(sum(unit, Some(kinds))?.counts(forgotten(unit, Some(kinds))?))
 }
 
-/// Every kind that has had a task or has a control.
+/// Every kind that has a task or a control.
 pub(crate) fn kinds(unit: &mut Unit) -> Result<BTreeMap<Name, (Counts, Control)>> {
-    let tallies = unit.tallies(None)?.into_iter();
-    let mut kinds: BTreeMap<_, _> =
-        tallies.map(|(kind, tally)| (kind, (place::counts(&tally), Control::default()))).collect();
-    let prefix_len = keys::control("").len();
-    for (key, control) in unit.cells.walk(Walk::under(Key::new(Space::Control), usize::MAX))? {
-        kinds.entry(String::from_utf8_lossy(&key[prefix_len..]).into()).or_default().1 = control;
+    let mut found = BTreeMap::<Name, (Counters, [u64; 3], Control)>::new();
+    for (kind, counters) in unit.counters(None)? {
+        found.entry(kind).or_default().0 = counters;
     }
-    Ok(kinds)
+    for (kind, forgotten) in by_kind(unit, Family::Forgotten)? {
+        found.entry(kind).or_default().1 = forgotten;
+    }
+    for (kind, control) in by_kind(unit, Family::Control)? {
+        found.entry(kind).or_default().2 = control;
+    }
+    Ok(found.into_iter().map(|(kind, (counters, forgotten, control))| (kind, (counters.counts(forgotten), control))).collect())
 }
 
 /// The counts of these kinds, if none of their tasks is due, running, retrying, sleeping or joining.
 pub(crate) fn idle_counts(unit: &mut Unit, kinds: &[Name]) -> Result<Option<Counts>> {
-    let tallies = unit.tallies(Some(kinds))?;
-    let total = sum(&tallies);
-    let busy = [Shelf::Ready, Shelf::Running, Shelf::Held, Shelf::Deferred, Shelf::Sleeping];
-    let idle = place::shelved(&total, &busy) == 0 && !has_due_timer(unit, kinds)? && !firings::any_due(unit, &tallies)?;
-    Ok(idle.then(|| place::counts(&total)))
-}
-
-fn has_due_timer(unit: &mut Unit, kinds: &[Name]) -> Result<bool> {
-    let shelves = stocked(unit, Some(kinds), &Shelf::TIMED)?;
-    Ok(Merge::open(unit, shelves)?.next(unit)?.is_some_and(|(_, run)| Time(run.order()) <= unit.now))
-}
-
-/// Up to `limit` of the parent's children with seqs above `after`, in spawn order.
-pub(crate) fn children(unit: &mut Unit, parent: TaskId, after: Seq, limit: usize) -> Result<Vec<Task>> {
-    let position = after.0.to_be_bytes();
-    let found =
-        Merge::resume(unit, vec![keys::children(parent)], Direction::Forward, Some(&position))?.take(unit, limit)?;
-    unit.indexed(found.into_iter().map(|(id, _)| id))
+    let busy = [State::Ready, State::ReadyInGroup, State::Running, State::Held, State::Deferred, State::Sleeping];
+    let total = sum(unit, Some(kinds))?;
+    if total.in_states(&busy) > 0 {
+        return Ok(None);
+    }
+    if timers::next(unit, kinds, Time(0))?.is_some_and(|due| due <= unit.now) || firings::any_due(unit, kinds)? {
+        return Ok(None);
+    }
+    Ok(Some(total.counts(forgotten(unit, Some(kinds))?)))
 }
 
 /// A page of the parent's children.
 pub(crate) fn list_children(unit: &mut Unit, parent: TaskId, after: Option<&Cursor>, limit: usize) -> Result<Page> {
-    let found = scan(unit, vec![keys::children(parent)], Direction::Forward, after, limit)?;
-    page(unit, found, |_| true)
+    page(unit, Scan::new(Index::Children(parent), limit).after(after.map(position)), |_| true)
 }
 
-/// A page of the tasks that `filter` selects: in submit order, or with a status, in the order of its shelves.
+/// A page of the tasks that `filter` selects: in submit order, or with a status, in the order of its states.
 pub(crate) fn list(unit: &mut Unit, filter: &Filter, after: Option<&Cursor>, limit: usize) -> Result<Page> {
     let kinds = filter.kind.as_ref().map(std::slice::from_ref);
-    let tallies = unit.tallies(kinds)?;
-    let prefixes = match filter.status {
-        Some(status) => stocked(unit, kinds, Shelf::with_status(status))?,
-        None => tallies.keys().map(|kind| keys::listing(kind)).collect(),
-    };
-    let found = scan(unit, prefixes, filter.direction, after, limit)?;
+    let index = filter.status.map_or(Index::Submitted(kinds), |status| Index::States(kinds, State::with_status(status)));
+    let scan = Scan { direction: filter.direction, ..Scan::new(index, limit).after(after.map(position)) };
     let cutoff = filter.age.map_or(Time::NEVER, |age| unit.now.minus(age));
-    let page = page(unit, found, |record| dates_from(record) <= cutoff)?;
-    let total = sum(&tallies);
-    let mut ends = [End::Completed, End::Failed, End::Cancelled].into_iter();
-    let selected = |end| filter.status.is_none_or(|status| status == Status::of(Phase::Ended(end, Time(0))));
-    Ok(Page { forgotten: ends.any(|end| selected(end) && total[place::forgotten(end)] > 0), ..page })
+    let page = page(unit, scan, |record| dates_from(record) <= cutoff)?;
+    let mut dropped = [Status::Completed, Status::Failed, Status::Cancelled].into_iter().zip(forgotten(unit, kinds)?);
+    let forgotten = dropped.any(|(status, count)| count > 0 && filter.status.is_none_or(|only| only == status));
+    Ok(Page { forgotten, ..page })
 }
 
 /// Which tasks one pass of a bulk operation takes, by the time that their age is counted from.
@@ -100,96 +89,25 @@ pub(crate) fn select(
     kind: Option<&Name>,
     statuses: &[Status],
     dated: Dated,
-    after: Option<&Cursor>,
-) -> Result<(Vec<Task>, Option<Cursor>)> {
-    let shelves: Vec<_> = statuses.iter().flat_map(|&status| Shelf::with_status(status)).copied().collect();
-    let prefixes = stocked(unit, kind.map(std::slice::from_ref), &shelves)?;
-    let (ended, now) = (statuses.iter().all(|status| status.is_terminal()), unit.now);
-    // Starting past the present, a pass never chases the tasks that are ending meanwhile.
-    let present = Cursor([now.0.to_be_bytes(), u64::MAX.to_be_bytes()].concat());
-    let after = match dated {
-        Dated::InTheFuture if ended => Some(after.filter(|after| after.0 > present.0).unwrap_or(&present)),
-        _ => after,
+    after: Option<Position>,
+) -> Result<(Vec<Task>, Option<Position>)> {
+    let times = match dated {
+        Dated::UpTo(cutoff) => 0..=cutoff.0,
+        Dated::InTheFuture => unit.now.0 + 1..=u64::MAX,
     };
-    let Scan { mut tasks, mut next } = scan(unit, prefixes, Direction::Forward, after, STEP)?;
-    let room = unit.announceable(tasks.iter().map(|&(task, _)| Some(task)));
-    if room < tasks.len() {
-        tasks.truncate(room);
-        next = tasks.last().map(|(_, position)| Cursor(position.to_vec()));
+    let states: Vec<_> = statuses.iter().flat_map(|&status| State::with_status(status)).copied().collect();
+    let mut scan = Scan::new(Index::States(kind.map(std::slice::from_ref), &states), STEP).after(after);
+    // Ended tasks are ranked by their time, so a pass never chases those that are ending meanwhile.
+    if statuses.iter().all(|status| status.is_terminal()) {
+        scan = scan.ranks(times.clone());
     }
-    let mut tasks: Vec<_> = tasks.into_iter().map(|(task, _)| task).collect();
-    let seen = tasks.len();
-    tasks.retain(|&task| match dated {
-        Dated::UpTo(cutoff) => dates_from(&unit[task]) <= cutoff,
-        Dated::InTheFuture => dates_from(&unit[task]) > now,
-    });
-    // Ended tasks are shelved by their time, so after one that is too new all are.
-    if tasks.len() < seen && ended {
-        next = None;
-    }
-    Ok((tasks, next))
-}
-
-/// The prefixes of those among these shelves, of these kinds or of all, that have tasks on them.
-pub(super) fn stocked(unit: &mut Unit, kinds: Option<&[Name]>, shelves: &[Shelf]) -> Result<Vec<Key>> {
-    Ok(stocked_in(&unit.tallies(kinds)?, shelves))
-}
-
-pub(super) fn stocked_in(tallies: &BTreeMap<Name, Tally>, shelves: &[Shelf]) -> Vec<Key> {
-    let each = tallies.iter().flat_map(|(kind, tally)| shelves.iter().map(move |&shelf| (kind, tally, shelf)));
-    each.filter(|(_, tally, shelf)| tally[*shelf as usize] > 0)
-        .map(|(kind, _, shelf)| keys::shelf(kind, shelf))
-        .collect()
-}
-
-struct Scan {
-    /// Each with its position.
-    tasks: Vec<(Task, Key)>,
-    next: Option<Cursor>,
-}
-
-fn scan(
-    unit: &mut Unit,
-    prefixes: Vec<Key>,
-    direction: Direction,
-    after: Option<&Cursor>,
-    limit: usize,
-) -> Result<Scan> {
-    let limit = limit.clamp(1, STEP);
-    let mut found =
-        Merge::resume(unit, prefixes, direction, after.map(|cursor| &cursor.0[..]))?.take(unit, limit + 1)?;
-    let more = found.len() > limit;
-    found.truncate(limit);
-    let next = found.last().filter(|_| more).map(|(_, position)| Cursor(position.to_vec()));
-    let (ids, positions): (Vec<_>, Vec<_>) = found.into_iter().unzip();
-    Ok(Scan { tasks: unit.indexed(ids)?.into_iter().zip(positions).collect(), next })
-}
-
-fn page(unit: &mut Unit, scan: Scan, wanted: impl Fn(&Record) -> bool) -> Result<Page> {
-    let (mut tasks, mut next, mut bytes) = (Vec::new(), scan.next, 0);
-    for (task, position) in scan.tasks.into_iter().filter(|(task, _)| wanted(&unit[*task])) {
-        tasks.push(task);
-        bytes += unit[task].weight();
-        if bytes > PAGE_BYTES {
-            next = Some(Cursor(position.to_vec()));
-            break;
-        }
-    }
-    Ok(Page { records: unit.snapshots(&tasks)?, next, forgotten: false })
-}
-
-/// The time that a task's age is counted from.
-fn dates_from(record: &Record) -> Time {
-    match record.phase {
-        Phase::Ended(_, at) => at,
-        _ => record.submitted_at,
-    }
-}
-
-fn sum(tallies: &BTreeMap<Name, Tally>) -> Tally {
-    let mut total = Tally::default();
-    tallies.values().for_each(|tally| store::add_tally(&mut total, tally));
-    total
+    let entries = unit.scan(scan)?;
+    let tasks = damage::load(unit, &entries)?;
+    let count = unit.announceable(tasks.iter().copied());
+    let may_have_more = entries.len() == STEP || count < entries.len();
+    let next = entries[..count].last().filter(|_| may_have_more).map(|last| last.position);
+    let tasks = tasks.into_iter().take(count).flatten().filter(|&task| times.contains(&dates_from(&unit[task]).0));
+    Ok((tasks.collect(), next))
 }
 
 /// For each task, what a wait for it gives, or `None` while it is live.
@@ -197,7 +115,7 @@ pub(crate) fn results(unit: &mut Unit, ids: &[TaskId]) -> Result<Vec<Option<Resu
     unit.fetch(ids.iter().copied())?;
     let result = |&id| match unit.named(id) {
         Ok(task) if unit[task].end().is_none() => Ok(None),
-        Ok(task) => Ok(unit.snapshot(task)?.ending().map(|ending| ending.into_output(id))),
+        Ok(task) => Ok(Some(unit.snapshot(task)?.ending().map_or(Err(Error::Damaged(id)), |ending| ending.into_output(id)))),
         Err(error @ Error::Store(_)) => Err(error),
         Err(error) => Ok(Some(Err(error))),
     };
@@ -209,4 +127,70 @@ pub(crate) fn still_open(unit: &mut Unit, ids: &[TaskId]) -> Result<Vec<TaskId>>
     unit.fetch(ids.iter().copied())?;
     let open = |&id| Ok(unit.find(id)?.filter(|&task| unit[task].end().is_none()).map(|_| id));
     ids.iter().map(open).filter_map(Result::transpose).collect()
+}
+
+fn page(unit: &mut Unit, scan: Scan, wanted: impl Fn(&Record) -> bool) -> Result<Page> {
+    let limit = scan.limit.clamp(1, STEP);
+    let mut entries = unit.scan(Scan { limit: limit + 1, ..scan })?;
+    let mut last = entries.get(limit).map(|_| entries[limit - 1].position);
+    entries.truncate(limit);
+    unit.fetch_indexed(entries.iter().map(|entry| entry.id))?;
+
+    let mut tasks = Vec::new();
+    let mut damaged = Vec::new();
+    let mut bytes = 0;
+    for entry in entries {
+        let Some(task) = unit.find(entry.id)? else {
+            damaged.push(entry.id);
+            continue;
+        };
+        if wanted(&unit[task]) {
+            tasks.push(task);
+            bytes += unit[task].weight();
+        }
+        if bytes > PAGE_BYTES {
+            last = Some(entry.position);
+            break;
+        }
+    }
+    let mut records = unit.snapshots(&tasks)?;
+    damaged.extend(records.extract_if(.., |record| !record.is_whole()).map(|record| record.id()));
+    let next = last.map(|Position { rank, turn, seq }| Cursor([rank, turn, seq]));
+    Ok(Page { records, next, forgotten: false, damaged })
+}
+
+fn position(&Cursor([rank, turn, seq]): &Cursor) -> Position {
+    Position { rank, turn, seq }
+}
+
+/// The time that a task's age is counted from.
+fn dates_from(record: &Record) -> Time {
+    match record.phase {
+        Phase::Ended(_, at) => at,
+        _ => record.submitted_at,
+    }
+}
+
+fn sum(unit: &mut Unit, kinds: Option<&[Name]>) -> Result<Counters> {
+    let mut total = Counters::default();
+    unit.counters(kinds)?.iter().for_each(|(_, counters)| total.add(counters));
+    Ok(total)
+}
+
+/// How many tasks of these kinds the memory store has dropped, by how they ended.
+fn forgotten(unit: &mut Unit, kinds: Option<&[Name]>) -> Result<[u64; 3]> {
+    let each: Vec<[u64; 3]> = match kinds {
+        Some(kinds) => {
+            let addresses: Vec<_> = kinds.iter().map(|kind| address::forgotten(kind)).collect();
+            unit.cells.get_all(&addresses)?.into_iter().flatten().collect()
+        }
+        None => by_kind(unit, Family::Forgotten)?.into_iter().map(|(_, counts)| counts).collect(),
+    };
+    Ok(std::array::from_fn(|end| each.iter().map(|counts| counts[end]).sum()))
+}
+
+fn by_kind<T: serde::de::DeserializeOwned>(unit: &mut Unit, family: Family) -> Result<Vec<(Name, T)>> {
+    let all = Address::all(family);
+    let cells = unit.cells.list(CellRange::under(all.clone(), usize::MAX))?;
+    Ok(cells.into_iter().map(|(address, value)| (address.item_under(&all).into(), value)).collect())
 }

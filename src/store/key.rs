@@ -1,53 +1,21 @@
-//! The keys of cells: bytes whose order is the order of their parts.
+//! Bytes whose order is the order of their parts.
 
 use smallvec::SmallVec;
 
-/// The first byte of a key. The numbers are part of the storage format.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(u8)]
-pub(crate) enum Space {
-    Mark = 1,
-    Chore = 2,
-    Stop = 3,
-    Control = 4,
-    Group = 5,
-    Window = 6,
-    Key = 7,
-    Children = 8,
-    Place = 9,
-    Listing = 10,
-    Firing = 11,
-    Lock = 12,
-    Line = 13,
-    // From here on, values may be large.
-    Node = 64,
-    Meter = 65,
-    Text = 66,
-    Owned = 67,
-    Schedule = 68,
-    ScheduledTask = 69,
-    Shared = 70,
-    Feed = 72,
-    NodeStatus = 73,
-}
+
 
 #[derive(Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Key(SmallVec<[u8; 48]>);
 
 impl Key {
-    pub fn new(space: Space) -> Self {
-        Self::default().byte(space as u8)
-    }
+    
 
     #[inline]
     pub fn from_bytes(bytes: &[u8]) -> Self {
         Self(SmallVec::from_slice(bytes))
     }
 
-    /// Whether its value may be large: up to 16 MiB, rather than a few hundred bytes.
-    pub fn is_bulky(&self) -> bool {
-        self.0.first().is_some_and(|space| (Space::Node as u8..u8::MAX).contains(space))
-    }
+    
 
     #[inline]
     pub fn byte(mut self, byte: u8) -> Self {

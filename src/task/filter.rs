@@ -67,15 +67,17 @@ pub struct Page {
     pub next: Option<Cursor>,
     /// Whether the memory store has dropped finished tasks that the listing might have held.
     pub forgotten: bool,
+    /// The tasks that belong on this page, but whose records are damaged or missing.
+    pub damaged: Vec<crate::TaskId>,
 }
 
 /// A position in a listing, for the same filter only. It prints as text that is safe in a URL.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Cursor(pub(crate) Vec<u8>);
+pub struct Cursor(pub(crate) [u64; 3]);
 
 impl fmt::Display for Cursor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&hex::encode(&self.0))
+        f.write_str(&hex::encode(self.0.map(u64::to_be_bytes).as_flattened()))
     }
 }
 
@@ -83,8 +85,9 @@ impl FromStr for Cursor {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        // Every position ends with a seq.
-        let bytes = hex::decode(text).ok().filter(|bytes| bytes.len() >= size_of::<u64>());
-        bytes.map(Self).ok_or_else(|| Error::invalid("that is not a cursor from a listing"))
+        let mut numbers = [[0; 8]; 3];
+        hex::decode_to_slice(text, numbers.as_flattened_mut())
+            .map_err(|_| Error::invalid("that is not a cursor from a listing"))?;
+        Ok(Self(numbers.map(u64::from_be_bytes)))
     }
 }

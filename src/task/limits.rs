@@ -64,6 +64,10 @@ impl Limits {
         Self { rate_per_group: Some(Rate { count, period }), ..self }
     }
 
+    pub(crate) fn are_per_group(&self) -> bool {
+        self.concurrency_per_group.is_some() || self.rate_per_group.is_some()
+    }
+
     pub(crate) fn keeps_groups_in_order(&self) -> bool {
         self.concurrency_per_group == Some(1)
     }

@@ -1,35 +1,19 @@
-//! A task as it is stored. The order of fields and variants is part of the storage format.
+//! A task as the rules and the stores see it.
 
-use super::sparse::sparse;
 use super::{Name, Wake};
 use crate::time::Time;
 use crate::{Json, NodeId, TaskId};
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use serde_bytes::ByteBuf;
-use std::sync::LazyLock;
+use serde::{Deserialize, Serialize};
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
-use triomphe::Arc;
 
-/// A position in submit order. Seqs and ids come from one sequence, but a child's id is taken before
-/// its seq, which is given at the commit.
+/// A position in submit order. It only sorts tasks: a lower seq does not mean an earlier commit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Seq(pub u64);
 
 /// It is shared until it is changed, so the store, a worker and the listeners hold one copy between them.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Record(Arc<Fields>);
-
-impl Serialize for Record {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.with_input(&self.input).serialize(serializer)
-    }
-}
-
-impl<'de> Deserialize<'de> for Record {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        <(Fields, Text)>::deserialize(deserializer).map(|(fields, input)| Fields { input, ..fields }.into())
-    }
-}
 
 impl From<Fields> for Record {
     #[inline]
@@ -54,7 +38,7 @@ impl std::ops::DerefMut for Record {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Fields {
     pub id: TaskId,
     pub seq: Seq,
@@ -67,45 +51,74 @@ pub(crate) struct Fields {
     /// When it was last claimed, if `claims` is not 0.
     pub claimed_at: Time,
     pub phase: Phase,
-    /// It is stored after the other fields.
-    #[serde(skip, default = "no_text")]
     pub input: Text,
     pub output: Option<Text>,
-    pub more: Option<Box<More>>,
-    #[serde(skip)]
+    pub extra: Option<Box<Extra>>,
+    pub note: StoreNote,
+}
+
+impl Fields {
+    /// A task that is ready, and has no options.
+    #[inline]
+    pub fn new(id: TaskId, seq: Seq, kind: Name, input: Json, now: Time) -> Self {
+        Self {
+            id,
+            seq,
+            kind,
+            priority: 0,
+            max_attempts: None,
+            claims: 0,
+            submitted_at: now,
+            claimed_at: Time(0),
+            phase: Phase::Ready,
+            input: Text::Here(input),
+            output: None,
+            extra: None,
+            note: StoreNote::default(),
+        }
+    }
+}
+
+/// What a store that has read a record notes on it, for when it gets it back. Rules leave it alone.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct StoreNote {
     pub origin: Origin,
+    /// The fields that the store has apart from the record, as bits.
+    pub apart: u8,
 }
 
-fn no_text() -> Text {
-    Text::Apart { len: 0 }
-}
-
-/// What a store that has read a record may note on it, so as not to write its input again.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Origin {
-    /// It was not read from such a store.
+    /// It was not read from a store that keeps inputs by themselves.
     #[default]
     New,
-    /// Its input is the one that was first stored.
+    /// Its input is the one that was first stored, and need not be written again.
     FirstInput,
     /// Its input may be another.
     OwnInput,
 }
 
+/// The order of the variants here, and of the fields in the small types below, is part of the storage format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Phase {
     Ready,
     /// Its first run is in the future.
     Scheduled(Timer),
-    /// It is backing off.
-    Deferred(Timer),
-    /// It is waiting for a slot in its group, where it ranks with this priority.
-    Held(i32),
+    BackingOff(Timer),
+    /// It is on its group's wait list.
+    Held(WaitOrder),
     Running(NodeId),
     Suspended(Timer),
     Ended(End, Time),
-    /// It is waiting for its group's rate.
+    /// It keeps the time at which its group's rate or rest lets the group go on.
     Throttled(Timer),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum WaitOrder {
+    ByPriority,
+    /// In a strict group.
+    BySubmit,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -137,63 +150,39 @@ impl Timer {
     }
 }
 
-/// What most tasks never need, kept apart so that they do not pay for it.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct More {
+/// What plain tasks never need, kept apart so that they do not pay for it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Extra {
     pub key: Option<Name>,
     pub group: Option<Name>,
-    /// The slot that it holds in its group, as the revision of the limits under which it got it.
-    pub slot: Option<u64>,
-    /// The next few of its group's line, which get the slot after it.
-    pub followers: ByteBuf,
+    /// When its group's turn comes for it, among the ready tasks of its kind and priority.
+    pub turn: Option<u64>,
+    /// It counts against its group's limits: it is running, or has been let off the wait list.
+    pub has_slot: bool,
     pub lineage: Option<Lineage>,
-    pub rare: Option<Box<Rare>>,
-}
-
-sparse!(More: key, group, slot, followers, lineage, rare);
-
-impl std::ops::Deref for More {
-    type Target = Rare;
-
-    #[inline]
-    fn deref(&self) -> &Rare {
-        static NOTHING: LazyLock<Rare> = LazyLock::new(Rare::default);
-        self.rare.as_deref().unwrap_or_else(|| &NOTHING)
-    }
-}
-
-impl std::ops::DerefMut for More {
-    #[inline]
-    fn deref_mut(&mut self) -> &mut Rare {
-        self.rare.get_or_insert_default()
-    }
-}
-
-/// The rest of [`More`], apart again so that a key, a group or a parent does not pay for it.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Rare {
     pub timeout: Option<Duration>,
     pub scheduled_for: Option<Time>,
     /// Attempts that have failed in a row.
     pub attempts: u32,
     /// Crashes of its node since its last commit.
     pub crashes: u8,
-    /// A cancel was accepted while it was claimed.
-    pub cancelling: bool,
     /// Checkpoints and suspends so far. It tells one wait from the next.
     pub commits: u64,
-    /// Children and steps from before this belong to an earlier input, which format 1 could replace.
-    pub era: Seq,
     pub wait: Option<Wait>,
     pub woken: Option<Wake>,
-    pub has_children: bool,
-    pub open_children: u64,
-    /// On a root: how many descendants it has, and how many have not ended.
-    pub descendants: u64,
-    pub open_descendants: u64,
+    /// A time that it must still wait for, while its phase cannot hold one.
+    pub not_before: Option<Timer>,
+    /// Where it stands among waiting tasks in place of its seq, since it came back for a retry.
+    pub rejoined: Option<Seq>,
+    /// A cancel was accepted while it was claimed.
+    pub cancel_requested: bool,
+    /// The last cancel that reached it.
+    pub cancellation: Option<Cancellation>,
+    pub comeback: Option<Comeback>,
+    pub children: Option<Children>,
     pub mail: Mail,
     /// Some task may be waiting for it by id.
-    pub watched: bool,
+    pub is_awaited: bool,
     /// It has cells under its id, which go when it is purged.
     pub owns_cells: bool,
     /// The state as of the last commit.
@@ -204,15 +193,8 @@ pub(crate) struct Rare {
     pub failures: Option<Text>,
     /// The ids of its last wait for tasks, as a JSON array.
     pub awaited: Option<Text>,
-    /// A time that it must still wait for, while its phase cannot hold one.
-    pub not_before: Option<Timer>,
-    /// Where it stands among waiting tasks in place of its seq, since it came back for a retry.
-    pub rejoined: Option<Seq>,
-    /// The last cancel that reached it.
-    pub cancellation: Option<Cancellation>,
-    pub comeback: Option<Comeback>,
-    /// The messages below this number have been offered to its handler.
-    pub mail_offered: u64,
+    /// The stored form of the fields that a later release has added.
+    pub unknown: Vec<u8>,
 }
 
 /// Tells one call of `cancel` or `cancel_all` from every other, so that a requeue can undo just that one.
@@ -228,16 +210,32 @@ pub(crate) enum Comeback {
     AfterDescendants,
 }
 
-sparse!(Rare: commits, wait, woken, has_children, open_children, descendants,
-    open_descendants, attempts, failures, timeout, scheduled_for, crashes, cancelling, era, mail, watched, owns_cells,
-    state, progress, awaited,
-    not_before, rejoined, cancellation, comeback, mail_offered);
-
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Lineage {
     pub parent: TaskId,
     pub root: TaskId,
     pub depth: u32,
+    /// Its parent counts it among its open subtrees.
+    pub is_open: bool,
+    /// It was spawned for an earlier input of its parent, which format 1 could replace. The parent does not wait for it.
+    pub is_detached: bool,
+}
+
+impl Lineage {
+    pub fn under(parent: &Record) -> Self {
+        let depth = parent.depth().saturating_add(1);
+        Self { parent: parent.id, root: parent.root(), depth, is_open: true, is_detached: false }
+    }
+}
+
+/// What a task knows of its children. A *subtree* is a task with its descendants, and is open until all have ended.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Children {
+    /// Those that have not ended.
+    pub live: u64,
+    pub open_subtrees: u64,
+    /// How many tasks are in the other subtrees.
+    pub in_closed_subtrees: u64,
 }
 
 /// The current wait of a suspended task, or the last one of a woken task.
@@ -264,9 +262,11 @@ pub(crate) struct Mail {
     pub read: u64,
     /// Those below this number wake the task no more, or one that leaves its mail unread would spin.
     pub announced: u64,
+    /// Those below this number have been offered to its handler.
+    pub offered: u64,
 }
 
-/// JSON text on a record. Long text is stored in a cell of its own, so that records stay small.
+/// JSON text on a record. A store may keep long text apart, and give it only when it is asked for.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Text {
     Here(Json),
@@ -290,16 +290,8 @@ impl Text {
     }
 }
 
-/// What takes a bare record back to how it was. Its input and options stay, since only a key can replace them.
-#[derive(Clone, Copy)]
-pub(crate) struct Bare {
-    phase: Phase,
-    claims: u32,
-    claimed_at: Time,
-}
-
 /// The fields of a record that hold text.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Field {
     Input,
     Output,
@@ -314,33 +306,17 @@ impl Field {
 }
 
 impl Record {
-    /// Its stored form, if its input were this.
-    pub fn with_input<'a>(&'a self, input: &'a Text) -> impl Serialize + 'a {
-        (&*self.0, input)
-    }
-
-    pub fn more(&self) -> &More {
-        static NOTHING: LazyLock<More> = LazyLock::new(More::default);
-        self.more.as_deref().unwrap_or_else(|| &NOTHING)
-    }
-
-    pub fn more_mut(&mut self) -> &mut More {
-        self.more.get_or_insert_default()
-    }
-
-    /// If it has only what every task has: all that a rule could change in it, besides adding the rest.
     #[inline]
-    pub fn bare(&self) -> Option<Bare> {
-        let Fields { phase, claims, claimed_at, .. } = *self.0;
-        (self.more.is_none() && self.output.is_none()).then_some(Bare { phase, claims, claimed_at })
+    pub fn extra(&self) -> &Extra {
+        static NOTHING: LazyLock<Extra> = LazyLock::new(Extra::default);
+        self.extra.as_deref().unwrap_or_else(|| &NOTHING)
     }
 
-    pub fn revert(&mut self, Bare { phase, claims, claimed_at }: Bare) {
-        let fields: &mut Fields = self;
-        (fields.phase, fields.claims, fields.claimed_at) = (phase, claims, claimed_at);
-        (fields.output, fields.more) = (None, None);
+    pub fn extra_mut(&mut self) -> &mut Extra {
+        self.extra.get_or_insert_default()
     }
 
+    #[inline]
     pub fn end(&self) -> Option<End> {
         match self.phase {
             Phase::Ended(end, _) => Some(end),
@@ -353,27 +329,37 @@ impl Record {
         matches!(self.end(), Some(End::Failed | End::Cancelled))
     }
 
-    /// Where it stands among the waiting tasks of its priority.
-    pub fn turn(&self) -> Seq {
-        self.more().rejoined.unwrap_or(self.seq)
+    /// How many tasks are in its subtree, if all of them have ended.
+    #[inline]
+    pub fn closed_subtree(&self) -> Option<u64> {
+        let children = self.extra().children.unwrap_or_default();
+        let is_closed = self.end().is_some() && children.open_subtrees == 0;
+        is_closed.then_some(children.in_closed_subtrees.saturating_add(1))
+    }
+
+    #[inline]
+    pub fn parent(&self) -> Option<TaskId> {
+        self.extra().lineage.map(|lineage| lineage.parent)
     }
 
     pub fn root(&self) -> TaskId {
-        self.more().lineage.map_or(self.id, |lineage| lineage.root)
+        self.extra().lineage.map_or(self.id, |lineage| lineage.root)
     }
 
+    #[inline]
     pub fn depth(&self) -> u32 {
-        self.more().lineage.map_or(0, |lineage| lineage.depth)
+        self.extra().lineage.map_or(0, |lineage| lineage.depth)
     }
 
+    #[inline]
     pub fn text(&self, field: Field) -> Option<&Text> {
         match field {
             Field::Input => Some(&self.input),
             Field::Output => self.output.as_ref(),
-            Field::State => self.more.as_ref()?.state.as_ref(),
-            Field::Progress => self.more.as_ref()?.progress.as_ref(),
-            Field::Failures => self.more.as_ref()?.failures.as_ref(),
-            Field::Awaited => self.more.as_ref()?.awaited.as_ref(),
+            Field::State => self.extra.as_ref()?.state.as_ref(),
+            Field::Progress => self.extra.as_ref()?.progress.as_ref(),
+            Field::Failures => self.extra.as_ref()?.failures.as_ref(),
+            Field::Awaited => self.extra.as_ref()?.awaited.as_ref(),
         }
     }
 
@@ -381,30 +367,38 @@ impl Record {
         match field {
             Field::Input => {
                 self.input = text;
-                if self.origin == Origin::FirstInput {
-                    self.origin = Origin::OwnInput;
+                if self.note.origin == Origin::FirstInput {
+                    self.note.origin = Origin::OwnInput;
                 }
             }
             Field::Output => self.output = Some(text),
-            Field::State => self.more_mut().state = Some(text),
-            Field::Progress => self.more_mut().progress = Some(text),
-            Field::Failures => self.more_mut().failures = Some(text),
-            Field::Awaited => self.more_mut().awaited = Some(text),
+            Field::State => self.extra_mut().state = Some(text),
+            Field::Progress => self.extra_mut().progress = Some(text),
+            Field::Failures => self.extra_mut().failures = Some(text),
+            Field::Awaited => self.extra_mut().awaited = Some(text),
         }
     }
 
     #[inline]
     pub fn texts(&self) -> impl Iterator<Item = (Field, &Text)> {
-        let fields = if self.more().rare.is_some() { &Field::ALL[..] } else { &Field::ALL[..2] };
+        let fields = if self.extra.is_some() { &Field::ALL[..] } else { &Field::ALL[..2] };
         fields.iter().filter_map(|&field| Some((field, self.text(field)?)))
     }
 
+    /// The fields whose text is not here.
+    #[inline]
+    pub fn fields_apart(&self) -> impl Iterator<Item = Field> {
+        self.texts().filter(|(_, text)| text.here().is_none()).map(|(field, _)| field)
+    }
+
     /// The bytes of all its text.
+    #[inline]
     pub fn weight(&self) -> usize {
-        self.texts().map(|(_, text)| text.len()).sum()
+        self.texts().map(|(_, text)| text.len()).fold(0, usize::saturating_add)
     }
 
     /// The token of the current claim.
+    #[inline]
     pub fn claim(&self) -> Option<Claim> {
         match self.phase {
             Phase::Running(node) => Some(Claim { id: self.id, node, number: self.claims }),

@@ -38,7 +38,7 @@ impl Status {
 
     pub(crate) fn of(phase: Phase) -> Self {
         match phase {
-            Phase::Ready | Phase::Scheduled(_) | Phase::Deferred(_) | Phase::Throttled(_) | Phase::Held(_) => {
+            Phase::Ready | Phase::Scheduled(_) | Phase::BackingOff(_) | Phase::Throttled(_) | Phase::Held(_) => {
                 Self::Queued
             }
             Phase::Running(_) => Self::Running,
@@ -139,7 +139,7 @@ impl TaskRecord {
 
     /// The attempt that is running or comes next, from 1. For a failed task, the last one.
     pub fn attempt(&self) -> u32 {
-        self.0.more().attempts.saturating_add(u32::from(self.status() != Status::Failed))
+        self.0.extra().attempts.saturating_add(u32::from(self.status() != Status::Failed))
     }
 
     /// The priority.
@@ -149,17 +149,17 @@ impl TaskRecord {
 
     /// The key.
     pub fn key(&self) -> Option<&str> {
-        self.0.more().key.as_deref()
+        self.0.extra().key.as_deref()
     }
 
     /// The group.
     pub fn group(&self) -> Option<&str> {
-        self.0.more().group.as_deref()
+        self.0.extra().group.as_deref()
     }
 
     /// The task that spawned it.
     pub fn parent(&self) -> Option<TaskId> {
-        self.0.more().lineage.map(|lineage| lineage.parent)
+        self.0.extra().lineage.map(|lineage| lineage.parent)
     }
 
     /// The root of its tree: itself, if it is no child.
@@ -169,13 +169,13 @@ impl TaskRecord {
 
     /// Whether it has spawned any task.
     pub fn has_children(&self) -> bool {
-        self.0.more().has_children
+        self.0.extra().children.is_some()
     }
 
     /// How many messages no committed round has read.
     pub fn unread_messages(&self) -> u64 {
-        let mail = self.0.more().mail;
-        mail.sent - mail.read
+        let mail = self.0.extra().mail;
+        mail.sent.saturating_sub(mail.read)
     }
 
     /// The node that has claimed it.
@@ -190,7 +190,7 @@ impl TaskRecord {
 
     /// The time of the firing that made it, if a [`Schedule`](crate::Schedule) did.
     pub fn scheduled_for(&self) -> Option<SystemTime> {
-        self.0.more().scheduled_for.map(Into::into)
+        self.0.extra().scheduled_for.map(Into::into)
     }
 
     /// When it was last claimed.
@@ -201,7 +201,7 @@ impl TaskRecord {
     /// When its delay, back-off or sleep is over.
     pub fn due_at(&self) -> Option<SystemTime> {
         match self.0.phase {
-            Phase::Scheduled(timer) | Phase::Deferred(timer) | Phase::Throttled(timer) | Phase::Suspended(timer)
+            Phase::Scheduled(timer) | Phase::BackingOff(timer) | Phase::Throttled(timer) | Phase::Suspended(timer)
                 if timer.due < Time::NEVER =>
             {
                 Some(timer.due.into())
@@ -216,6 +216,12 @@ impl TaskRecord {
             Phase::Ended(_, at) => Some(at.into()),
             _ => None,
         }
+    }
+
+    /// Whether none of its text is lost.
+    #[inline]
+    pub(crate) fn is_whole(&self) -> bool {
+        self.0.fields_apart().next().is_none()
     }
 
     pub(crate) fn json(&self, field: Field) -> Option<&Json> {

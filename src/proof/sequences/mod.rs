@@ -144,7 +144,7 @@ impl World {
         let mirror = self.site.common.mirror.lock();
         node.seen.store(mirror.commits, SeqCst);
         // One that must run alone holds up those behind it.
-        if mirror.records.values().any(|record| record.more().crashes >= 3) {
+        if mirror.records.values().any(|record| record.extra().crashes >= 3) {
             return;
         }
         // A node passes by a task that it has lent under a lease that it has since lost.
@@ -182,7 +182,7 @@ impl World {
                 break;
             }
             assert!(turn < 2000, "these never end: {:#?}", live.iter().map(|record| &record.0).collect::<Vec<_>>());
-            let listening = |record: &&TaskRecord| record.0.more().wait.is_some_and(|wait| wait.notified);
+            let listening = |record: &&TaskRecord| record.0.extra().wait.is_some_and(|wait| wait.notified);
             for record in live.iter().filter(|record| record.status() == Status::Suspended).filter(listening) {
                 queue.notify(record.id(), &operations::token(&mut self.rng())).unwrap();
             }

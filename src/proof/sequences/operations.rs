@@ -44,7 +44,7 @@ pub fn apply(world: &World, node: &Node, rng: &mut Rng) {
 enum Answer {
     Right,
     Wrong(&'static str),
-    /// Which is right only if a store call failed, and so left chores to others.
+    /// Which is right only if a store call failed, and so left jobs to others.
     HalfDone(&'static str),
 }
 
@@ -79,7 +79,7 @@ fn call(world: &World, node: &Node, rng: &mut Rng) -> Result<Answer> {
         8..=10 => {
             queue.cancel(id)?;
             let after = mirror().records.clone();
-            let escaped = |task: &Record| task.end().is_none() && !task.more().cancelling && is_under(&after, task, id);
+            let escaped = |task: &Record| task.end().is_none() && !task.extra().cancel_requested && is_under(&after, task, id);
             return Ok(if after.values().any(escaped) { Answer::HalfDone("cancel") } else { Answer::Right });
         }
         11..=12 => _ = queue.requeue(id)?,
@@ -164,7 +164,7 @@ fn call(world: &World, node: &Node, rng: &mut Rng) -> Result<Answer> {
 }
 
 fn is_under(records: &Records, task: &Record, ancestor: TaskId) -> bool {
-    let parent = |task: &&Record| records.get(&task.more().lineage?.parent);
+    let parent = |task: &&Record| records.get(&task.extra().lineage?.parent);
     std::iter::successors(Some(task), parent).any(|task| task.id == ancestor)
 }
 

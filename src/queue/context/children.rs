@@ -49,7 +49,7 @@ impl Context {
 
     /// The tasks that the last wait was for and that have not ended, as after a deadline or a message.
     pub fn still_open(&self) -> Result<Vec<TaskId>> {
-        if self.record.0.more().wait.is_some_and(|wait| wait.on == WaitOn::Children) {
+        if self.record.0.extra().wait.is_some_and(|wait| wait.on == WaitOn::Children) {
             let open = self.children(None).map(|child| {
                 Ok(match child? {
                     Child::Stored(record) => (!record.status().is_terminal()).then(|| record.id()),
@@ -87,7 +87,7 @@ impl Context {
             holder: self.holder(),
             parent: self.id(),
             page: Vec::new().into_iter(),
-            next: Some(Cursor(self.record.0.more().era.0.to_be_bytes().into())),
+            next: Some(Cursor(self.record.0.extra().era.0.to_be_bytes().into())),
             uncommitted: spawned.map(|(id, _)| *id).collect::<Vec<_>>().into_iter(),
         }
     }

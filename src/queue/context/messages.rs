@@ -27,7 +27,7 @@ impl Context {
     /// # Ok::<(), taskloom::Error>(())
     /// ```
     pub fn messages<T: DeserializeOwned>(&mut self) -> Result<Vec<T>> {
-        let (id, mail) = (self.id(), self.record.0.more().mail);
+        let (id, mail) = (self.id(), self.record.0.extra().mail);
         if mail.read == mail.sent {
             return Ok(Vec::new());
         }

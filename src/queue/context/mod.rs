@@ -78,7 +78,7 @@ impl Context {
 
     /// Why the task last woke.
     pub fn woken_by(&self) -> Option<Wake> {
-        self.record.0.more().woken
+        self.record.0.extra().woken
     }
 
     /// The time of the firing that made the task, if a [`Schedule`](crate::Schedule) did.
@@ -138,7 +138,7 @@ impl Context {
     /// # Ok::<(), taskloom::Error>(())
     /// ```
     pub fn checkpoint(&mut self) -> Result<()> {
-        let (claim, commits) = (self.claim, self.record.0.more().commits);
+        let (claim, commits) = (self.claim, self.record.0.extra().commits);
         let changes: Arc<Changes> = self.changes.take().unwrap_or_default().into();
         let sent = changes.clone();
         let stored = self.holder().write(move |unit| round::checkpoint(unit, claim, commits, &sent));
@@ -147,7 +147,7 @@ impl Context {
             self.changes = Some(Box::new(changes));
             return stored;
         }
-        let more = self.record.0.more_mut();
+        let more = self.record.0.extra_mut();
         more.commits += 1;
         if let Some(reading) = &changes.mail {
             reading.count_on(more);
@@ -183,7 +183,7 @@ impl Context {
             self.announce_state();
         }
         if self.has_stored_step.into_inner() {
-            self.record.0.more_mut().attempts = 0;
+            self.record.0.extra_mut().attempts = 0;
         }
         Parts {
             seat: self.seat,

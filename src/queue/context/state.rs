@@ -13,7 +13,7 @@ impl Context {
     /// on the record at the end. A retry starts from it only once it is committed.
     pub fn update_state<T: Serialize + ?Sized>(&mut self, state: &T) -> Result<()> {
         let state = Json::encode(state, Limit::State)?;
-        let (live, commits) = (state.clone(), self.record.0.more().commits);
+        let (live, commits) = (state.clone(), self.record.0.extra().commits);
         self.seat.desk.during(self.claim, |current| (current.progress, current.unsaved) = (Some(live), Some(commits)));
         self.changes().state = Some(state);
         let observers = &self.seat.node.observers;

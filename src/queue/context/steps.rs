@@ -47,7 +47,7 @@ impl Context {
     where
         T: Serialize + DeserializeOwned,
     {
-        let (holder, claim, era) = (self.holder(), self.claim, self.record.0.more().era);
+        let (holder, claim, era) = (self.holder(), self.claim, self.record.0.extra().era);
         if let Some(stored) = holder.read(|unit| steps::recall(unit, claim, era, name))? {
             return Ok(self.decode_stored(&stored)?);
         }

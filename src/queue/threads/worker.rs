@@ -71,7 +71,7 @@ impl Worker {
         let Job { record, claim, kind } = job;
         node.kinds.refresh(&mut self.kinds);
         let (known, seat) = (&self.kinds.1[kind], self.seat.take().expect("each round gives the seat back"));
-        let timeout = record.0.more().timeout.or(known.policy.timeout);
+        let timeout = record.0.extra().timeout.or(known.policy.timeout);
         let deadline = timeout.map(|timeout| started + timeout.min(FOREVER));
         // Whoever stops rounds sets its flag and then looks at the desks; here it is the other way round.
         seat.desk.begin(claim, started, deadline);

@@ -1,17 +1,22 @@
 //! What a unit knows of each id.
 
-use super::Task;
+
 use crate::TaskId;
 use rustc_hash::FxHashMap;
 
+/// A record that the unit has loaded. Indexing the unit with it mutably marks the record as changed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Task(pub(super) u32);
+
 /// Neighbouring ids are mostly used together, so they share a lookup.
-const PAGE: u64 = 32;
+const PAGE: u64 = 8;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) enum Known {
     #[default]
     Nothing,
     Absent,
+    Damaged,
     Loaded(Task),
 }
 

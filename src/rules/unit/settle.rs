@@ -1,101 +1,120 @@
-//! Brings the indexes and tallies into line with the records that a unit has changed.
+//! Tells the index and the groups where the changed records now belong, and reads the index.
 
-use super::{Fate, Task, Unit};
-use crate::rules::groups::Move;
-use crate::rules::keys;
-use crate::rules::place::{PURGEABLE, Place, Shelf};
-use crate::rules::runs::{self, Run};
+use super::groups::GroupId;
+use super::ids::Task;
+use super::records::{Fate, Unit};
+use crate::Result;
+use crate::store::{Counters, Entry, Move, Place, ReadyQuery, ReadyTask, Scan, State};
 use crate::task::Name;
-use crate::task::record::Record;
-use crate::{Result, TaskId};
-
-/// Tasks of one kind and parent, with consecutive seqs and ids, that have made the same move.
-struct Stretch {
-    first: Task,
-    len: u64,
-    old: Option<Place>,
-    new: Option<Place>,
-}
+use crate::time::Time;
 
 impl Unit<'_> {
-    /// Must be called before an index is walked.
+    pub fn scan(&mut self, scan: Scan) -> Result<Vec<Entry>> {
+        Ok(self.scan_all(&[scan])?.pop().unwrap_or_default())
+    }
+
+    pub fn scan_all(&mut self, scans: &[Scan]) -> Result<Vec<Vec<Entry>>> {
+        self.settle()?;
+        self.cells.transaction.scan(scans)
+    }
+
+    /// Takes up to `most` ready tasks, and of each kind no more than its own number.
+    pub fn take_ready(&mut self, kinds: &[(&Name, usize)], most: usize) -> Result<Vec<ReadyTask>> {
+        self.settle()?;
+        self.groups.read_kinds(&mut self.cells, kinds.iter().map(|&(kind, _)| kind))?;
+        let query = |&(kind, most)| ReadyQuery { kind, most, rotation: self.groups.rotation(kind) };
+        self.cells.transaction.take_ready(&kinds.iter().map(query).collect::<Vec<_>>(), most)
+    }
+
+    pub fn counters(&mut self, kinds: Option<&[Name]>) -> Result<Vec<(Name, Counters)>> {
+        self.settle()?;
+        self.cells.transaction.counters(kinds)
+    }
+
+    /// The task's group, as of when the unit last settled.
+    #[inline]
+    pub fn group_of(&self, task: Task) -> Option<GroupId> {
+        self.loaded[task.0 as usize].group
+    }
+
+    /// Whether the task is where this entry of the index has it.
+    #[inline]
+    pub fn is_filed_at(&self, task: Task, entry: &Entry) -> bool {
+        let filed = self.loaded[task.0 as usize].filed;
+        filed.is_some_and(|filed| Some(filed.state) == entry.state && filed.position == entry.position)
+    }
+
+    /// Takes the index's word for where the task is, so that it moves from there.
+    pub fn file_at(&mut self, task: Task, place: Place) {
+        let group = self.groups.id_of(&self.loaded[task.0 as usize].record);
+        let held = self.touch(task);
+        held.filed = Some(place);
+        held.group = group;
+    }
+
     pub fn settle(&mut self) -> Result<()> {
-        self.open_inbox()?;
         if self.unsettled.is_empty() {
             return Ok(());
         }
-        let (mut gone, mut added) = (Vec::new(), Vec::new());
-        for Stretch { first, len, old, new } in self.stretches() {
-            let record = &self.entries[first.0 as usize].record;
-            let tally = self.tallies.entry(record.kind.clone()).or_default();
-            for (place, other, runs, sign) in [(old, new, &mut gone, -1), (new, old, &mut added, 1)] {
-                let Some(place) = place else { continue };
-                runs.push(Run { seq: place.seq(record), ..Run::of(place.prefix(record), record, len) });
-                if other.is_none() {
-                    runs.push(Run::of(keys::listing(&record.kind), record, len));
-                    runs.extend(parent(record).map(|parent| Run::of(keys::children(parent), record, len)));
-                }
-                tally[place.shelf as usize] += sign * len as i64;
-                tally[PURGEABLE] += sign * (len * place.purgeable) as i64;
-            }
-            if new.is_some_and(|new| new.shelf == Shelf::Ready) || old.is_some_and(|old| old.shelf == Shelf::Running) {
-                self.effects.stir(&record.kind);
-            }
-            if let Some(due) = new.and_then(|place| place.due()) {
-                self.effects.wake_by(due);
-            }
-        }
-        runs::remove(&mut self.cells, gone)?;
-        runs::add(&mut self.cells, added)
-    }
-
-    /// Files each unsettled task in its new place, and tells its group.
-    fn stretches(&mut self) -> Vec<Stretch> {
         let mut unsettled = std::mem::take(&mut self.unsettled);
         unsettled.sort_by_key(|&(seq, _)| seq);
-        let mut stretches: Vec<Stretch> = Vec::new();
+        self.settle_groups(unsettled.iter().map(|&(_, task)| task))?;
+
+        let mut moves = Vec::with_capacity(unsettled.len());
         for &(_, task) in &unsettled {
-            let entry = &mut self.entries[task.0 as usize];
-            let new = (entry.fate != Fate::Removed).then(|| Place::of(&entry.record));
-            let old = std::mem::replace(&mut entry.filed, new);
-            entry.settled = true;
+            let held = &mut self.loaded[task.0 as usize];
+            let new = (held.fate != Fate::Removed).then(|| Place::of(&held.record));
+            let old = std::mem::replace(&mut held.filed, new);
+            held.is_settled = true;
             if old == new {
                 continue;
             }
-            let record = &self.entries[task.0 as usize].record;
-            if let Some(group) = &record.more().group
-                && [old, new].iter().flatten().any(|place| place.slot || place.shelf == Shelf::Held)
-            {
-                let group = self.groups.stir(&record.kind, group);
-                old.into_iter().for_each(|old| group.note(record, old, Move::Leave));
-                new.into_iter().for_each(|new| group.note(record, new, Move::Join));
+            let has_freed_a_slot = old.is_some_and(|old| old.state == State::Running);
+            if has_freed_a_slot || new.is_some_and(|new| State::READY.contains(&new.state)) {
+                self.effects.mark_claimable(&held.record.kind);
             }
-            match stretches.last_mut() {
-                Some(last) if (last.old, last.new) == (old, new) && follows(&self[last.first], last.len, record) => {
-                    last.len += 1;
-                }
-                _ => stretches.push(Stretch { first: task, len: 1, old, new }),
+            if let Some(new) = new.filter(|new| State::TIMED.contains(&new.state)) {
+                self.effects.wake_by(Time(new.position.rank));
+            }
+            moves.push((task, old));
+        }
+        let mut moves = moves.into_iter().map(|(task, old)| {
+            let held = &self.loaded[task.0 as usize];
+            Move { record: &held.record, old, new: held.filed }
+        });
+        self.cells.transaction.move_tasks(&mut moves);
+        Ok(())
+    }
+
+    /// Gives each of these tasks that has a group its standing there.
+    fn settle_groups(&mut self, tasks: impl Iterator<Item = Task>) -> Result<()> {
+        let mut members = Vec::new();
+        for task in tasks {
+            let held = &self.loaded[task.0 as usize];
+            let group = self.groups.id_after_change(&held.record, held.group);
+            if group.is_some() || held.group.is_some() {
+                members.push((task, group));
             }
         }
-        unsettled.clear();
-        self.unsettled = unsettled;
-        stretches
+        if members.is_empty() {
+            return Ok(());
+        }
+        self.groups.read_kinds(&mut self.cells, members.iter().map(|(task, _)| &self.loaded[task.0 as usize].record.kind))?;
+        let mut touched = Vec::new();
+        for &(task, group) in &members {
+            let held = &self.loaded[task.0 as usize];
+            touched.extend(held.group.filter(|_| held.filed.is_some_and(super::groups::is_counted)));
+            touched.extend(group.filter(|&group| self.groups.may_count(group, &held.record)));
+        }
+        self.groups.read(&mut self.cells, touched)?;
+
+        for (task, group) in members {
+            let held = &mut self.loaded[task.0 as usize];
+            let old = held.group.zip(held.filed);
+            held.group = group;
+            let group = group.filter(|_| held.fate != Fate::Removed);
+            self.groups.move_member(&mut held.record, old, group, self.now);
+        }
+        Ok(())
     }
-}
-
-#[inline]
-fn follows(first: &Record, by: u64, record: &Record) -> bool {
-    (first.seq.0 + by, first.id.0 + by) == (record.seq.0, record.id.0)
-        && is_same(&first.kind, &record.kind)
-        && parent(first) == parent(record)
-}
-
-#[inline]
-fn is_same(a: &Name, b: &Name) -> bool {
-    std::ptr::eq(a.as_str(), b.as_str()) || a == b
-}
-
-#[inline]
-fn parent(record: &Record) -> Option<TaskId> {
-    record.more().lineage.map(|lineage| lineage.parent)
 }

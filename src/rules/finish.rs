@@ -1,0 +1,14 @@
+//! The end of every unit of work that writes.
+
+use super::flow::wait_lists;
+use super::workflow::wait;
+use super::{Effects, Unit, feed};
+use crate::Result;
+
+/// Sees to what the unit's rules have left for the end, and saves it all.
+pub(crate) fn finish(mut unit: Unit) -> Result<Effects> {
+    wait_lists::promote(&mut unit)?;
+    wait::tell_waiters(&mut unit)?;
+    let feed = feed::close(&mut unit)?;
+    unit.save(feed)
+}

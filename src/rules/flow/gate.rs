@@ -1,0 +1,70 @@
+//! Which ready tasks their groups let through to a claim.
+
+use super::demand::Wanted;
+use crate::Result;
+use crate::rules::unit::groups::GroupId;
+use crate::rules::{Task, Unit};
+use crate::task::Limits;
+use crate::task::record::{Phase, Timer, WaitOrder};
+use rustc_hash::FxHashMap;
+
+/// Decides on one batch of ready tasks. The groups learn of its moves only when the unit settles, so it counts them.
+#[derive(Default)]
+pub(super) struct Gate(FxHashMap<GroupId, Moved>);
+
+#[derive(Default)]
+struct Moved {
+    claimed: u32,
+    has_throttled: bool,
+}
+
+impl Gate {
+    /// Reads what deciding on these tasks needs.
+    pub fn open(unit: &mut Unit, tasks: &[Task]) -> Result<Self> {
+        let groups = tasks.iter().filter_map(|&task| unit.group_of(task)).collect();
+        unit.groups.read(&mut unit.cells, groups)?;
+        Ok(Self::default())
+    }
+
+    /// Sets the task aside if its group is resting or at a limit, and says whether it did.
+    #[inline]
+    pub fn sets_aside(&mut self, unit: &mut Unit, task: Task, wanted: &Wanted, limits: &Limits) -> bool {
+        let Some(id) = unit.group_of(task) else { return false };
+        if !limits.are_per_group() && wanted.resting.is_empty() {
+            return false;
+        }
+        let now = unit.now;
+        let moved = self.0.entry(id).or_default();
+        let rest = wanted.resting.get(&unit.groups[id].name).map(|&rest| Timer::after(now, rest));
+        let tally = unit.groups.tally_mut(id);
+        let spent_rate = limits.rate_per_group.filter(|&rate| tally.window.room(rate, now) == 0);
+        let timer = rest.or(spent_rate.map(|rate| Timer { due: tally.window.opens_at(rate), since: now }));
+        let is_full = limits.concurrency_per_group.is_some_and(|slots| tally.running + moved.claimed >= slots);
+        let has_timer = moved.has_throttled || tally.deferred > 0;
+
+        // One task keeps the time for its group, and the others wait behind it.
+        unit[task].phase = match timer {
+            Some(timer) if !has_timer => Phase::Throttled(timer),
+            Some(_) => Phase::Held(WaitOrder::ByPriority),
+            None if is_full => Phase::Held(WaitOrder::ByPriority),
+            None => return false,
+        };
+        moved.has_throttled |= timer.is_some();
+        if rest.is_some() {
+            // Or the group would make up for its rest ahead of all others.
+            unit[task].extra_mut().turn = None;
+        }
+        true
+    }
+
+    /// Counts a task that was let through as claimed.
+    #[inline]
+    pub fn count(&mut self, unit: &mut Unit, task: Task, limits: &Limits) {
+        let Some(id) = unit.group_of(task).filter(|_| limits.are_per_group()) else { return };
+        self.0.entry(id).or_default().claimed += 1;
+        if let Some(rate) = limits.rate_per_group {
+            let now = unit.now;
+            unit.groups.tally_mut(id).window.add(rate, now, 1);
+        }
+    }
+}

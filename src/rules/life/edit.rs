@@ -1,0 +1,1 @@
+//! Changing a task that has not started.

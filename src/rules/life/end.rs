@@ -1,0 +1,104 @@
+//! Ending a task, and bringing one back to life.
+
+use crate::rules::workflow::{tree, wait};
+use crate::rules::{Task, Unit};
+use crate::store::address;
+use crate::task::record::{End, Field, Phase, Text, Timer};
+use crate::task::{Ending, FailedAttempt};
+use crate::{Json, NodeId, Report, Result, Transition};
+
+const KEPT_FAILURES: usize = 5;
+
+/// Ends a live task, and wakes its parent if that was waiting for it. Those that wait for it by id are told by
+/// [`wait::tell_waiters`].
+pub(crate) fn end(unit: &mut Unit, task: Task, ending: Ending) -> Result<()> {
+    withdraw_stop_request(unit, task);
+    remember_wait(unit, task);
+    let id = unit[task].id;
+    let end = match &ending {
+        Ending::Completed(output) => {
+            unit[task].output = Some(Text::Here(output.clone()));
+            End::Completed
+        }
+        Ending::Failed(report) => {
+            unit.effects.failed.push((id, unit[task].kind.clone(), report.clone()));
+            End::Failed
+        }
+        Ending::Cancelled => End::Cancelled,
+    };
+    unit[task].phase = Phase::Ended(end, unit.now);
+    unit.effects.ended.push((id, ending));
+    unit.announce(Transition::Terminal, task)?;
+    if unit[task].extra().is_awaited {
+        unit.awaited_ends.push(task);
+    }
+    match tree::note_end(unit, task)? {
+        Some(parent) => wait::wake_if_joined(unit, parent),
+        None => Ok(()),
+    }
+}
+
+/// Makes a failed or cancelled task count as live again; the caller then gives it a phase. Says whether it could:
+/// a task whose tree is being purged cannot.
+pub(super) fn revive(unit: &mut Unit, task: Task) -> Result<bool> {
+    if !unit[task].can_requeue() || !tree::note_revival(unit, task)? {
+        return Ok(false);
+    }
+    note_progress(unit, task);
+    Ok(true)
+}
+
+/// The task has made progress, so the failures and crashes before it no longer count.
+pub(crate) fn note_progress(unit: &mut Unit, task: Task) {
+    if unit[task].extra().attempts > 0 || unit[task].extra().crashes > 0 {
+        let extra = unit[task].extra_mut();
+        extra.attempts = 0;
+        extra.crashes = 0;
+    }
+}
+
+/// Spends an attempt, and keeps what went wrong.
+pub(crate) fn note_failure(unit: &mut Unit, task: Task, report: &Report, node: NodeId) -> Result<()> {
+    let kept = unit.text(task, Field::Failures)?;
+    let mut failures: Vec<FailedAttempt> = kept.and_then(|json| json.decode().ok()).unwrap_or_default();
+    let attempt = unit[task].extra().attempts.saturating_add(1);
+    failures.push(FailedAttempt { attempt, report: report.clone(), at: unit.now, node });
+    let json = Json::new(&failures[failures.len().saturating_sub(KEPT_FAILURES)..])?;
+    let extra = unit[task].extra_mut();
+    extra.attempts = attempt;
+    extra.failures = Some(Text::Here(json));
+    Ok(())
+}
+
+/// Takes the time that the task was kept to, and returns it if it is still ahead.
+#[inline]
+pub(crate) fn take_time_ahead(unit: &mut Unit, task: Task) -> Option<Timer> {
+    let timer = unit[task].extra().not_before?.rewound(unit.now);
+    unit[task].extra_mut().not_before = None;
+    Some(timer).filter(|timer| timer.due > unit.now)
+}
+
+/// Stops asking the task's holder to stop, if a cancel was waiting for it.
+#[inline]
+pub(super) fn withdraw_stop_request(unit: &mut Unit, task: Task) {
+    if let Some(claim) = unit[task].claim().filter(|_| unit[task].extra().cancel_requested) {
+        unit.cells.delete(address::stop_requests(claim.node).number(claim.id.0));
+        unit[task].extra_mut().cancel_requested = false;
+    }
+}
+
+/// Keeps what the task was waiting for as it ends, so that a requeue can go back to it.
+#[inline]
+fn remember_wait(unit: &mut Unit, task: Task) {
+    if unit[task].extra().comeback.is_some() {
+        // It never got back to what was kept at its last end.
+        unit[task].extra_mut().comeback = None;
+        return;
+    }
+    match unit[task].phase {
+        Phase::Scheduled(timer) => unit[task].extra_mut().not_before = Some(timer),
+        Phase::Suspended(timer) => unit[task].extra_mut().wait.iter_mut().for_each(|wait| wait.cut_short = Some(timer)),
+        // A requeue restores its attempts, so a back-off does not outlast this.
+        _ => _ = take_time_ahead(unit, task),
+    }
+}

@@ -1,0 +1,249 @@
+//! Storing new tasks, and what their keys do.
+
+use super::requeue;
+use crate::Transition;
+use crate::rules::upkeep::purge;
+use crate::rules::workflow::tree;
+use crate::rules::{Task, Unit};
+use crate::store::State;
+use crate::store::address::{self, Owned};
+use crate::task::record::{Extra, Field, Fields, Phase, Record, Seq};
+use crate::task::{Name, Status, Submission};
+use crate::{Result, TaskId};
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+/// What became of one submission.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Stored {
+    pub id: TaskId,
+    pub is_new: bool,
+}
+
+/// Where a new task's id comes from.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Id {
+    /// It is the task's seq.
+    Any,
+    /// It is the task's seq, and was drawn before this unit.
+    Drawn(TaskId),
+    /// A round has been given it.
+    Promised(TaskId),
+}
+
+/// Stores the submissions in order. It stops before a new task that `room` has no place for.
+pub(crate) fn submit<'a>(
+    unit: &mut Unit,
+    submissions: impl ExactSizeIterator<Item = (Id, &'a Submission)> + Clone,
+    mut room: u64,
+) -> Result<Vec<Stored>> {
+    let count = submissions.len();
+    let mut stored = Vec::with_capacity(count);
+    let mut owners = owners_of_keys(unit, submissions.clone().map(|(_, submission)| submission))?;
+    let mut seqs = 0..0;
+    unit.expect(count);
+    for (id, submission) in submissions {
+        let key = submission.options.key.as_ref().map(|key| (&submission.kind, key));
+        let owner = key.and_then(|key| owners.get(&key).copied());
+        let existing = owner.map(|id| unit.find(id)).transpose()?.flatten();
+        let verdict = judge(unit, existing, id, submission)?;
+        if let Verdict::Found(task) = verdict {
+            stored.push(Stored { id: unit[task].id, is_new: false });
+            continue;
+        }
+        let Some(left) = room.checked_sub(1) else { break };
+        room = left;
+        if let Verdict::GoOn(task) = verdict {
+            go_on(unit, task, submission)?;
+            stored.push(Stored { id: unit[task].id, is_new: true });
+            continue;
+        }
+
+        // Taken late, so that a batch which only finds existing tasks writes nothing.
+        if seqs.is_empty() && !matches!(id, Id::Drawn(_)) {
+            let wanted = (count - stored.len()) as u64;
+            let first = unit.new_numbers(wanted)?;
+            seqs = first..first + wanted;
+        }
+        let seq = if let Id::Drawn(id) = id { Seq(id.0) } else { Seq(seqs.next().unwrap_or_default()) };
+        if let Some(superseded) = existing {
+            unit[superseded].extra_mut().key = None;
+        }
+        // A key without a record was reserved by a round, which has promised that id.
+        let reserved = owner.filter(|_| existing.is_none());
+        let task = match (reserved, id) {
+            (None, Id::Promised(id)) if key.is_some() => inherit(unit, id, seq, submission)?,
+            (Some(id), _) | (None, Id::Promised(id)) => insert(unit, id, seq, submission)?,
+            (None, _) => insert(unit, TaskId(seq.0), seq, submission)?,
+        };
+        let id = unit[task].id;
+        if let Some((kind, key)) = key {
+            owners.insert((kind, key), id);
+            unit.cells.put(address::task_key(kind, key), &id)?;
+        }
+        if let Some(timer) = submission.options.start.timer(unit.now).filter(|timer| timer.due > unit.now) {
+            unit[task].phase = Phase::Scheduled(timer);
+        }
+        unit.announce(Transition::Submitted, task)?;
+        stored.push(Stored { id, is_new: true });
+    }
+    Ok(stored)
+}
+
+/// What a submission comes to.
+#[derive(Clone, Copy)]
+enum Verdict {
+    /// This task stands for it.
+    Found(Task),
+    /// This failed or cancelled task has its key and its input.
+    GoOn(Task),
+    New,
+}
+
+/// `existing` is the task that has the submission's key.
+#[inline]
+fn judge(
+    unit: &mut Unit,
+    existing: Option<Task>, id: Id,
+    submission: &Submission,
+) -> Result<Verdict> {
+    if submission.options.key.is_none() {
+        return Ok(Verdict::New);
+    }
+    if let Some(task) = existing {
+        if !unit[task].can_requeue() {
+            return Ok(Verdict::Found(task));
+        }
+        if has_input(unit, task, submission)? {
+            return Ok(Verdict::GoOn(task));
+        }
+    }
+    // A round is promised the id of a task with another input only while that one stands for the key.
+    let Id::Promised(id) = id else { return Ok(Verdict::New) };
+    Ok(unit.find(id)?.map_or(Verdict::New, Verdict::Found))
+}
+
+fn has_input(unit: &mut Unit, task: Task, submission: &Submission) -> Result<bool> {
+    Ok(unit.text(task, Field::Input)?.is_some_and(|input| input.is_equivalent(&submission.input)))
+}
+
+/// Leaves a mark that is there if and only if the user's transaction, which this unit is part of, commits.
+pub(crate) fn leave_receipt(unit: &mut Unit, id: TaskId, number: u64) -> Result<()> {
+    let task = unit.named(id)?;
+    unit.own_cells(task);
+    unit.cells.put(address::owned(id, Owned::SubmitReceipts).number(number), &())
+}
+
+/// Removes that mark, and says whether it was there.
+pub(crate) fn take_receipt(unit: &mut Unit, id: TaskId, number: u64) -> Result<bool> {
+    let key = address::owned(id, Owned::SubmitReceipts).number(number);
+    let found = unit.cells.get::<()>(key.clone())?.is_some();
+    unit.cells.delete(key);
+    Ok(found)
+}
+
+/// How many more tasks may be queued under `cap`.
+pub(crate) fn room(unit: &mut Unit, cap: Option<u64>) -> Result<u64> {
+    let Some(cap) = cap else { return Ok(u64::MAX) };
+    let queued = unit.counters(None)?.iter().map(|(_, counters)| counters.in_states(State::with_status(Status::Queued))).sum();
+    Ok(cap.saturating_sub(queued))
+}
+
+/// Follows the id in the cell of a key that was reserved before it had a task.
+#[derive(PartialEq, Serialize, Deserialize)]
+enum Reservation {
+    Sole,
+    /// Several rounds have promised the id, so no one of them may give the key up.
+    Shared,
+}
+
+/// The id that a task with this key has or will have, so that a round can name it before its commit.
+pub(crate) fn reserve_key(unit: &mut Unit, key: &str, submission: &Submission) -> Result<TaskId> {
+    let kind = &submission.kind;
+    if let Some(id) = unit.cells.get(address::task_key(kind, key))? {
+        let Some(task) = unit.find(id)? else {
+            return unit.cells.put(address::task_key(kind, key), &(id, Reservation::Shared)).map(|()| id);
+        };
+        match judge(unit, Some(task), Id::Any, submission)? {
+            Verdict::Found(_) | Verdict::GoOn(_) => return Ok(id),
+            Verdict::New => unit[task].extra_mut().key = None,
+        }
+    }
+    let id = TaskId(unit.new_numbers(1)?);
+    unit.cells.put(address::task_key(kind, key), &(id, Reservation::Sole)).map(|()| id)
+}
+
+/// Gives up a reserved key, unless it has come to have a task.
+pub(super) fn release_key(unit: &mut Unit, kind: &str, key: &str) -> Result<()> {
+    if let Some(id) = unit.cells.get(address::task_key(kind, key))?
+        && unit.find(id)?.is_none()
+        && unit.cells.get(address::task_key(kind, key))? == Some((id, Reservation::Sole))
+    {
+        unit.cells.delete(address::task_key(kind, key));
+    }
+    Ok(())
+}
+
+
+
+type Owners<'a> = FxHashMap<(&'a Name, &'a Name), TaskId>;
+
+fn owners_of_keys<'a>(unit: &mut Unit, submissions: impl Iterator<Item = &'a Submission>) -> Result<Owners<'a>> {
+    let named: Vec<_> = submissions.filter_map(|new| Some((&new.kind, new.options.key.as_ref()?))).collect();
+    let cells: Vec<_> = named.iter().map(|(kind, key)| address::task_key(kind, key)).collect();
+    let ids = unit.cells.get_all(&cells)?;
+    let owners: Owners = named.into_iter().zip(ids).filter_map(|(key, id)| Some((key, id?))).collect();
+    unit.fetch(owners.values().copied())?;
+    Ok(owners)
+}
+
+/// The task with this key was purged after a round had been given its id, so the new one takes that id.
+fn inherit(unit: &mut Unit, id: TaskId, seq: Seq, submission: &Submission) -> Result<Task> {
+    purge::clear_below(unit, id)?;
+    let record = new_record(unit, id, seq, submission);
+    unit.insert_again(record)
+}
+
+#[inline]
+fn new_record(unit: &Unit, id: TaskId, seq: Seq, submission: &Submission) -> Record {
+    let options = &submission.options;
+    let has_extra = options.key.is_some() || options.group.is_some() || options.timeout.is_some() || options.scheduled_for.is_some();
+    let extra = || Extra {
+        key: options.key.clone(),
+        group: options.group.clone(),
+        timeout: options.timeout,
+        scheduled_for: options.scheduled_for,
+        ..Extra::default()
+    };
+    Record::from(Fields {
+        priority: submission.priority(),
+        max_attempts: options.max_attempts,
+        extra: has_extra.then(|| Box::new(extra())),
+        ..Fields::new(id, seq, submission.kind.clone(), submission.input.clone(), unit.now)
+    })
+}
+
+#[inline]
+fn insert(unit: &mut Unit, id: TaskId, seq: Seq, submission: &Submission) -> Result<Task> {
+    let parent = submission.parent.map(|id| unit.find(id)).transpose()?.flatten();
+    let task = unit.insert(new_record(unit, id, seq, submission));
+    if let Some(parent) = parent {
+        tree::adopt(unit, parent, task);
+    }
+    Ok(task)
+}
+
+/// Queues the task again as a requeue would, under the options of this submission.
+fn go_on(unit: &mut Unit, task: Task, submission: &Submission) -> Result<()> {
+    
+    let options = &submission.options;
+    let first_run = options.start.timer(unit.now);
+    let record = &mut unit[task];
+    record.priority = submission.priority();
+    record.max_attempts = options.max_attempts;
+    let extra = record.extra_mut();
+    extra.group = options.group.clone();
+    extra.timeout = options.timeout;
+    extra.not_before = first_run;
+    requeue::requeue_as(unit, &[task], Transition::Submitted).map(drop)
+}

@@ -1,0 +1,313 @@
+//! What a group knows of its tasks, which follows from their places, and what it makes of a task that is due.
+//!
+//! A due task is simply ready, with a *turn* that comes after those of its group's other ready tasks. Only when a
+//! claim finds the group at a limit is a task *held*, on the group's wait list, and later ones join it there. In a
+//! strict group every task goes by way of the wait list. A task has a *slot* while it runs under a limit, and from
+//! when it is let off the wait list.
+
+use super::cells::Cells;
+use super::window::Window;
+use crate::Result;
+use crate::store::{Place, Rotation, State, TURN_LENGTH, address};
+use crate::task::record::{Phase, Record, WaitOrder};
+use crate::task::{Limits, Name};
+use crate::time::Time;
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+
+/// What operators have set for a kind.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Control {
+    pub paused: bool,
+    pub limits: Limits,
+    /// Its tasks are being put under new limits on groups, and none is claimed meanwhile.
+    pub is_regrouping: bool,
+}
+
+/// A group's cell, which exists only while it holds something.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Tally {
+    // The tasks that have a slot.
+    pub running: u32,
+    pub ready: u32,
+    /// Throttled, or backing off in a strict group. Nothing leaves the wait list meanwhile.
+    pub deferred: u32,
+    /// Whether its wait list may have tasks.
+    pub has_held: bool,
+    pub lanes: SmallVec<[Lane; 3]>,
+    pub window: Window,
+}
+
+/// A group's ready tasks of one priority and depth. Children have their own, so that they need not wait for every root.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Lane {
+    pub priority: i32,
+    pub depth: u32,
+    pub tasks: u64,
+    pub last_turn: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct GroupId(u32);
+
+pub(crate) struct Group {
+    pub kind: Name,
+    pub name: Name,
+    pub tally: Tally,
+    is_read: bool,
+    is_changed: bool,
+    /// It is among those whose wait lists are to be looked at.
+    is_flagged: bool,
+}
+
+#[derive(Default)]
+struct KindState {
+    control: Control,
+    rotation: Rotation,
+    has_rotated: bool,
+}
+
+/// The groups and kinds that a unit has met. Each cell is read once and written once, if at all.
+#[derive(Default)]
+pub(crate) struct Groups {
+    all: Vec<Group>,
+    by_name: FxHashMap<(Name, Name), GroupId>,
+    flagged: Vec<GroupId>,
+    kinds: FxHashMap<Name, KindState>,
+}
+
+/// Whether a task in this place shows in its group's cell.
+pub(super) fn is_counted(place: Place) -> bool {
+    place.has_slot || matches!(place.state, State::ReadyInGroup | State::Held)
+}
+
+impl Groups {
+    /// Reads the controls and rotations of these kinds, unless that is done.
+    pub fn read_kinds<'a>(&mut self, cells: &mut Cells, kinds: impl Iterator<Item = &'a Name>) -> Result<()> {
+        let mut unread = Vec::new();
+        for kind in kinds {
+            if !self.kinds.contains_key(kind) {
+                self.kinds.insert(kind.clone(), KindState::default());
+                unread.push(kind);
+            }
+        }
+        if unread.is_empty() {
+            return Ok(());
+        }
+        let addresses: Vec<_> = unread.iter().flat_map(|kind| [address::control(kind), address::rotation(kind)]).collect();
+        for (kind, found) in unread.into_iter().zip(cells.transaction.cells(&addresses)?.chunks(2)) {
+            let control = found[0].as_deref().map(crate::store::decode).transpose()?.unwrap_or_default();
+            let rotation = found[1].as_deref().map(crate::store::decode).transpose()?.unwrap_or_default();
+            self.kinds.insert(kind.clone(), KindState { control, rotation, has_rotated: false });
+        }
+        Ok(())
+    }
+
+    /// The kind must have been read, here and in the next three.
+    #[inline]
+    pub fn control(&self, kind: &Name) -> Control {
+        self.kinds[kind].control
+    }
+
+    pub fn set_control(&mut self, kind: &Name, control: Control) {
+        self.kinds.entry(kind.clone()).or_default().control = control;
+    }
+
+    pub fn rotation(&self, kind: &Name) -> &Rotation {
+        &self.kinds[kind].rotation
+    }
+
+    pub fn rotation_mut(&mut self, kind: &Name) -> &mut Rotation {
+        let state = self.kinds.entry(kind.clone()).or_default();
+        state.has_rotated = true;
+        &mut state.rotation
+    }
+
+    pub fn id(&mut self, kind: &Name, name: &Name) -> GroupId {
+        *self.by_name.entry((kind.clone(), name.clone())).or_insert_with(|| {
+            let (kind, name) = (kind.clone(), name.clone());
+            self.all.push(Group { kind, name, tally: Tally::default(), is_read: false, is_changed: false, is_flagged: false });
+            GroupId(self.all.len() as u32 - 1)
+        })
+    }
+
+    #[inline]
+    pub fn id_of(&mut self, record: &Record) -> Option<GroupId> {
+        Some(self.id(&record.kind, record.extra.as_ref()?.group.as_ref()?))
+    }
+
+    /// Like [`id_of`](Self::id_of), for a task that was in the group `before`.
+    #[inline]
+    pub(super) fn id_after_change(&mut self, record: &Record, before: Option<GroupId>) -> Option<GroupId> {
+        let is_same = |&id: &GroupId| Some(&self[id].name) == record.extra().group.as_ref() && self[id].kind == record.kind;
+        before.filter(is_same).or_else(|| self.id_of(record))
+    }
+
+    /// Reads the cells of these groups, unless that is done.
+    pub fn read(&mut self, cells: &mut Cells, mut groups: Vec<GroupId>) -> Result<()> {
+        groups.retain(|id| !std::mem::replace(&mut self.all[id.0 as usize].is_read, true));
+        let addresses: Vec<_> = groups.iter().map(|&id| address::groups(&self[id].kind).item(&self[id].name)).collect();
+        for (id, tally) in groups.into_iter().zip(cells.get_all(&addresses)?) {
+            self.all[id.0 as usize].tally = tally.unwrap_or_default();
+        }
+        Ok(())
+    }
+
+    /// The group must have been read.
+    pub fn tally_mut(&mut self, id: GroupId) -> &mut Tally {
+        let group = &mut self.all[id.0 as usize];
+        group.is_changed = true;
+        &mut group.tally
+    }
+
+    /// Has the group's wait list looked at, if it has one.
+    pub fn flag(&mut self, id: GroupId) {
+        let group = &mut self.all[id.0 as usize];
+        if group.tally.has_held && !group.is_flagged {
+            group.is_flagged = true;
+            self.flagged.push(id);
+        }
+    }
+
+    pub fn take_flagged(&mut self) -> Vec<GroupId> {
+        self.flagged.iter().for_each(|id| self.all[id.0 as usize].is_flagged = false);
+        std::mem::take(&mut self.flagged)
+    }
+
+    /// Whether placing this task may need its group's cell.
+    pub(super) fn may_count(&self, id: GroupId, record: &Record) -> bool {
+        match record.phase {
+            Phase::Ready | Phase::Held(_) | Phase::Throttled(_) => true,
+            Phase::Running(_) | Phase::BackingOff(_) => self.control(&self[id].kind).limits.are_per_group(),
+            Phase::Scheduled(_) | Phase::Suspended(_) | Phase::Ended(..) => false,
+        }
+    }
+
+    /// Takes a changed task out of its old group and place, and gives it its standing in its new group.
+    pub(super) fn move_member(&mut self, record: &mut Record, old: Option<(GroupId, Place)>, new: Option<GroupId>, now: Time) {
+        if let Some((id, place)) = old.filter(|&(_, place)| is_counted(place)) {
+            self.tally_mut(id).leave(place, record.depth());
+            self.flag(id);
+        }
+        let old = old.filter(|&(id, _)| Some(id) == new).map(|(_, place)| place);
+        if old.is_none() {
+            record.extra_mut().has_slot = false;
+            record.extra_mut().turn = None;
+        }
+        let Some(id) = new else { return };
+        let was_ready = old.is_some_and(|old| old.state == State::ReadyInGroup);
+        let must_wait = self[id].tally.has_held && !was_ready;
+        let KindState { control, rotation, .. } = &self.kinds[&record.kind];
+        set_standing(record, control.limits, must_wait, now);
+
+        let has_kept_its_place = was_ready && old.is_some_and(|old| old.position.priority() == record.priority);
+        if record.phase == Phase::Ready && !has_kept_its_place {
+            record.extra_mut().turn = Some(self[id].tally.turn_for(record, rotation));
+        }
+        let place = Place::of(record);
+        if is_counted(place) {
+            self.tally_mut(id).join(place, record.depth());
+            self.flag(id);
+        }
+    }
+
+    pub(super) fn save(&mut self, cells: &mut Cells) -> Result<()> {
+        for Group { kind, name, tally, .. } in self.all.iter().filter(|group| group.is_changed) {
+            cells.put_unless_default(address::groups(kind).item(name), tally)?;
+        }
+        let mut rotated = self.kinds.iter().filter(|(_, state)| state.has_rotated);
+        rotated.try_for_each(|(kind, state)| cells.put_unless_default(address::rotation(kind), &state.rotation))
+    }
+}
+
+impl std::ops::Index<GroupId> for Groups {
+    type Output = Group;
+
+    #[inline]
+    fn index(&self, id: GroupId) -> &Group {
+        &self.all[id.0 as usize]
+    }
+}
+
+/// Brings a task's phase, slot and turn into line with its group's limits. It `must_wait` if others are held.
+fn set_standing(record: &mut Record, limits: Limits, must_wait: bool, now: Time) {
+    let is_strict = limits.keeps_groups_in_order();
+    let has_slot = record.extra().has_slot;
+    let phase = record.phase;
+    let extra = record.extra_mut();
+    let phase = match phase {
+        Phase::Ready if has_slot => phase,
+        Phase::Ready | Phase::Held(_) if is_strict => Phase::Held(WaitOrder::BySubmit),
+        Phase::Ready if must_wait => Phase::Held(WaitOrder::ByPriority),
+        Phase::Held(_) => match extra.not_before.take() {
+            Some(back_off) => Phase::BackingOff(back_off.rewound(now)),
+            None => Phase::Held(WaitOrder::ByPriority),
+        },
+        // It takes its place in line, and waits out what is left of its back-off once it has the slot.
+        Phase::BackingOff(back_off) if is_strict && !has_slot => {
+            extra.not_before = Some(back_off);
+            Phase::Held(WaitOrder::BySubmit)
+        }
+        _ => phase,
+    };
+    extra.has_slot = match phase {
+        Phase::Running(_) => limits.are_per_group(),
+        Phase::Throttled(_) => true,
+        Phase::Ready => has_slot,
+        Phase::BackingOff(_) => has_slot && is_strict,
+        _ => false,
+    };
+    // One that goes back without having waited for anything else keeps its turn.
+    if !matches!(phase, Phase::Ready | Phase::Running(_) | Phase::Held(WaitOrder::ByPriority)) {
+        extra.turn = None;
+    }
+    record.phase = phase;
+}
+
+impl Tally {
+    fn turn_for(&self, record: &Record, rotation: &Rotation) -> u64 {
+        let lane = self.lanes.iter().find(|lane| (lane.priority, lane.depth) == (record.priority, record.depth()));
+        let after_own = lane.map_or(0, |lane| lane.last_turn.saturating_add(TURN_LENGTH));
+        let last = after_own.max(rotation.next_for_newcomer(record.priority));
+        record.extra().turn.map_or(last, |earlier| earlier.clamp(rotation.present(record.priority), last))
+    }
+
+    fn join(&mut self, place: Place, depth: u32) {
+        self.has_held |= place.state == State::Held;
+        self.slots(place).into_iter().for_each(|slots| *slots = slots.saturating_add(1));
+        if place.state == State::ReadyInGroup {
+            let priority = place.position.priority();
+            let index = self.lane(priority, depth).unwrap_or(self.lanes.len());
+            if index == self.lanes.len() {
+                self.lanes.push(Lane { priority, depth, tasks: 0, last_turn: 0 });
+            }
+            let lane = &mut self.lanes[index];
+            lane.tasks = lane.tasks.saturating_add(1);
+            lane.last_turn = lane.last_turn.max(place.position.turn);
+        }
+    }
+
+    fn leave(&mut self, place: Place, depth: u32) {
+        self.slots(place).into_iter().for_each(|slots| *slots = slots.saturating_sub(1));
+        let lane = self.lane(place.position.priority(), depth).filter(|_| place.state == State::ReadyInGroup);
+        match lane {
+            Some(index) if self.lanes[index].tasks > 1 => self.lanes[index].tasks -= 1,
+            Some(index) => _ = self.lanes.remove(index),
+            None => {}
+        }
+    }
+
+    fn lane(&self, priority: i32, depth: u32) -> Option<usize> {
+        self.lanes.iter().position(|lane| lane.priority == priority && lane.depth == depth)
+    }
+
+    /// The count of slots that a task in this place is in.
+    fn slots(&mut self, place: Place) -> Option<&mut u32> {
+        place.has_slot.then_some(match place.state {
+            State::Running => &mut self.running,
+            State::Deferred => &mut self.deferred,
+            _ => &mut self.ready,
+        })
+    }
+}

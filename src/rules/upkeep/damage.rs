@@ -1,0 +1,78 @@
+//! Loading the tasks that the index names, and setting aside any whose record is damaged or missing.
+//!
+//! Such a task fails, with a record made of what the index knows. So its slot is freed, whoever waits for it goes
+//! on, and it can be listed and purged.
+
+use crate::rules::life::end;
+use crate::rules::{Task, Unit};
+use crate::store::{Entry, Place};
+use crate::task::Ending;
+use crate::task::record::{End, Fields, Lineage, Origin, Phase, Record, Text};
+use crate::{Json, NodeId, Report, Result, TaskRecord};
+use std::sync::Arc;
+
+/// One task for each entry, or `None` if that has been set aside or was out of date.
+pub(crate) fn load(unit: &mut Unit, entries: &[Entry]) -> Result<Vec<Option<Task>>> {
+    load_each(unit, entries.iter())
+}
+
+pub(crate) fn load_each<'a>(unit: &mut Unit, entries: impl Iterator<Item = &'a Entry> + Clone) -> Result<Vec<Option<Task>>> {
+    unit.fetch_indexed(entries.clone().map(|entry| entry.id))?;
+    let mut tasks = Vec::with_capacity(entries.size_hint().0);
+    for entry in entries {
+        let task = unit.find(entry.id)?;
+        let Some(state) = entry.state.filter(|_| task.is_none_or(|task| !unit.is_filed_at(task, entry))) else {
+            tasks.push(task);
+            continue;
+        };
+        let place = Place { state, position: entry.position, has_slot: entry.slot_in.is_some(), tree_size: 0 };
+        match task {
+            // The record has the last word.
+            Some(task) => unit.file_at(task, place),
+            None => replace(unit, entry, place)?,
+        }
+        unit.effects.damaged.push(entry.id);
+        tasks.push(None);
+    }
+    Ok(tasks)
+}
+
+/// Fails a live task of which `snapshot` lacks some text.
+pub(crate) fn fail_for_lost_text(unit: &mut Unit, task: Task, snapshot: &TaskRecord) -> Result<()> {
+    for field in snapshot.0.fields_apart() {
+        unit[task].set_text(field, Text::Here(Json::stored("null")));
+    }
+    unit.effects.damaged.push(snapshot.id());
+    let report = note_damage(unit, task)?;
+    end::end(unit, task, Ending::Failed(report))
+}
+
+fn replace(unit: &mut Unit, entry: &Entry, place: Place) -> Result<()> {
+    let parent = entry.parent.map(|id| unit.find(id)).transpose()?.flatten();
+    let mut record = Record::from(Fields::new(entry.id, entry.seq, entry.kind.clone(), Json::stored("null"), unit.now));
+    record.note.origin = Origin::OwnInput;
+    // Any of its texts, cells and waiters may still be there.
+    record.note.apart = u8::MAX;
+    let extra = record.extra_mut();
+    extra.owns_cells = true;
+    extra.is_awaited = true;
+    extra.group = entry.slot_in.clone();
+    extra.lineage = match parent {
+        Some(parent) => Some(Lineage { is_open: !place.state.has_ended(), ..Lineage::under(&unit[parent]) }),
+        None => entry.parent.map(|parent| Lineage { parent, root: parent, depth: 1, is_open: false, is_detached: true }),
+    };
+    let task = unit.insert(record);
+    unit.file_at(task, place);
+    let report = note_damage(unit, task)?;
+    if place.state.has_ended() {
+        unit[task].phase = Phase::Ended(End::Failed, crate::time::Time(place.position.rank));
+        return Ok(());
+    }
+    end::end(unit, task, Ending::Failed(report))
+}
+
+fn note_damage(unit: &mut Unit, task: Task) -> Result<Arc<Report>> {
+    let report = Report::new(format_args!("the stored record of task {} was damaged or missing", unit[task].id));
+    end::note_failure(unit, task, &report, NodeId(0))?;
+    Ok(Arc::new(report))
+}

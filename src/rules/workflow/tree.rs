@@ -1,0 +1,85 @@
+//! What parents know of their children.
+//!
+//! A task touches only its own parent. When a whole subtree has ended, that is passed up one level, so the root
+//! learns when its tree can be purged without being written for every descendant.
+
+use crate::Result;
+use crate::rules::jobs::{self, Job};
+use crate::rules::{STEP, Task, Unit};
+use crate::task::record::{Children, Lineage};
+
+/// How many levels one unit passes an end up. Each costs a read of its own.
+const LEVELS: usize = STEP / 8;
+
+/// Makes a new task a child.
+pub(crate) fn adopt(unit: &mut Unit, parent: Task, child: Task) {
+    unit[child].extra_mut().lineage = Some(Lineage::under(&unit[parent]));
+    let children = children_of(unit, parent);
+    children.live += 1;
+    children.open_subtrees += 1;
+}
+
+/// Loads the parents that ending or reviving these tasks will touch, in one read.
+pub(crate) fn fetch_parents(unit: &mut Unit, tasks: impl IntoIterator<Item = Task>) -> Result<()> {
+    let ids: Vec<_> = tasks.into_iter().filter_map(|task| unit[task].parent()).collect();
+    unit.fetch(ids)
+}
+
+/// Counts a task that has just ended. Returns its parent, if that waits for it.
+#[inline]
+pub(crate) fn note_end(unit: &mut Unit, task: Task) -> Result<Option<Task>> {
+    if unit[task].parent().is_none() {
+        return Ok(None);
+    }
+    close_subtrees(unit, task)?;
+    count_live(unit, task, -1)
+}
+
+/// Tells the task's parent if its subtree has ended, and so on upwards.
+pub(crate) fn close_subtrees(unit: &mut Unit, mut task: Task) -> Result<()> {
+    for _ in 0..LEVELS {
+        let lineage = unit[task].extra().lineage.filter(|lineage| lineage.is_open);
+        let Some((lineage, size)) = lineage.zip(unit[task].closed_subtree()) else { return Ok(()) };
+        unit[task].extra_mut().lineage = Some(Lineage { is_open: false, ..lineage });
+        let Some(parent) = unit.find(lineage.parent)? else { return Ok(()) };
+        let children = children_of(unit, parent);
+        children.open_subtrees = children.open_subtrees.saturating_sub(1);
+        children.in_closed_subtrees += size;
+        task = parent;
+    }
+    if unit[task].closed_subtree().is_none() {
+        return Ok(());
+    }
+    jobs::add(unit, &Job::CloseSubtree(unit[task].id))
+}
+
+/// Counts an ended task as live again, unless an ancestor has been purged. Says whether it did.
+pub(crate) fn note_revival(unit: &mut Unit, task: Task) -> Result<bool> {
+    // Each task whose subtree opens again, with its parent and the size that this has counted for it.
+    let mut reopened = Vec::new();
+    let mut child = task;
+    while let Some(lineage) = unit[child].extra().lineage.filter(|lineage| !lineage.is_open) {
+        let Some(parent) = unit.find(lineage.parent)? else { return Ok(false) };
+        reopened.push((child, lineage, parent, unit[child].closed_subtree().unwrap_or(0)));
+        child = parent;
+    }
+    for (child, lineage, parent, size) in reopened {
+        unit[child].extra_mut().lineage = Some(Lineage { is_open: true, ..lineage });
+        let children = children_of(unit, parent);
+        children.open_subtrees += 1;
+        children.in_closed_subtrees = children.in_closed_subtrees.saturating_sub(size);
+    }
+    count_live(unit, task, 1).map(|_| true)
+}
+
+fn count_live(unit: &mut Unit, task: Task, change: i64) -> Result<Option<Task>> {
+    let Some(lineage) = unit[task].extra().lineage.filter(|lineage| !lineage.is_detached) else { return Ok(None) };
+    let Some(parent) = unit.find(lineage.parent)? else { return Ok(None) };
+    let children = children_of(unit, parent);
+    children.live = children.live.saturating_add_signed(change);
+    Ok(Some(parent))
+}
+
+fn children_of<'a>(unit: &'a mut Unit, parent: Task) -> &'a mut Children {
+    unit[parent].extra_mut().children.get_or_insert_default()
+}
