@@ -96,8 +96,8 @@ impl Listener for Bridge {
         match &self.target {
             Target::Channel(channel) => _ = channel.publish(event()),
             Target::Registry(registry, route) => _ = route(task).map(|name| registry.channel(name).publish(event())),
-            Target::StoredChannel(outbox, name) => outbox.add(name, transition, task),
-            Target::Store(outbox, route) => _ = route(task).map(|name| outbox.add(&name, transition, task)),
+            Target::StoredChannel(outbox, name) => outbox.add(name, &event()),
+            Target::Store(outbox, route) => _ = route(task).map(|name| outbox.add(&name, &event())),
         }
     }
 

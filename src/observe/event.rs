@@ -40,29 +40,25 @@ impl TaskEvent {
         self.abridged
     }
 
-    /// The JSON of the event of this transition, abridged if it must be. It is put together in `buffer`.
-    pub(super) fn encode(transition: Transition, task: &TaskRecord, buffer: &mut Vec<u8>) -> Result<Json> {
-        let refuse = |why: &dyn std::fmt::Display| Error::Encode(why.to_string().into());
-        buffer.clear();
-        buffer.extend_from_slice(br#"{"transition":"#);
-        serde_json::to_writer(&mut *buffer, &transition).map_err(|error| refuse(&error))?;
-        buffer.extend_from_slice(br#","task":"#);
-        task.write_json(buffer).map_err(|error| refuse(&error))?;
-        buffer.push(b'}');
-        if buffer.len() > Limit::Event.max() {
-            return Json::encode(&Self::abridged(transition, task).map_err(|error| refuse(&error))?, Limit::Event);
+    /// The event as a persistent channel stores it: whole if it fits, and otherwise abridged.
+    pub(super) fn to_stored(&self) -> Result<Json> {
+        let refuse = |error: serde_json::Error| Error::Encode(error.to_string().into());
+        let whole = serde_json::to_string(self).map_err(refuse)?;
+        if whole.len() <= Limit::Event.max() {
+            return Ok(Json::stored(whole));
         }
-        str::from_utf8(buffer).map(Json::stored).map_err(|error| refuse(&error))
+        Json::encode(&self.abridge().map_err(refuse)?, Limit::Event)
     }
 
-    fn abridged(transition: Transition, task: &TaskRecord) -> serde_json::Result<Self> {
-        let mut fields: BTreeMap<String, Json> = serde_json::from_str(&serde_json::to_string(task)?)?;
+    fn abridge(&self) -> serde_json::Result<Self> {
+        let mut fields: BTreeMap<String, Json> = serde_json::from_str(&serde_json::to_string(&self.task)?)?;
         for (name, json) in &mut fields {
             let bytes = json.as_str().len();
             if bytes > LARGEST_KEPT && ["input", "output", "state"].contains(&name.as_str()) {
                 *json = serde_json::from_str(&format!(r#"{{"omitted_bytes":{bytes}}}"#))?;
             }
         }
-        Ok(Self { transition, task: serde_json::from_str(&serde_json::to_string(&fields)?)?, abridged: true })
+        let task = serde_json::from_str(&serde_json::to_string(&fields)?)?;
+        Ok(Self { transition: self.transition, task, abridged: true })
     }
 }

@@ -3,15 +3,13 @@
 use super::TaskEvent;
 use super::commit::{Commit, Ends, warn_dropped};
 use crate::channel::{Append, PersistentChannels, Step};
-use crate::{Error, Json, Limit, Result, StoreFault, TaskId, TaskRecord, Transition};
+use crate::{Error, Json, Limit, Result, StoreFault, TaskId};
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 /// The most that is gathered, and so the largest commit.
 const MOST_HELD: Step = Step { events: 4096, bytes: 2 << 20 };
-/// The room that is kept for encoding between batches.
-const BUFFER_KEPT: usize = 64 << 10;
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
@@ -26,7 +24,6 @@ struct Held {
     /// The task of the oldest event, if there is any.
     first: Option<TaskId>,
     room: Step,
-    buffer: Vec<u8>,
     /// An older commit that an unusable store refused. It goes first, in case the store has been mended.
     refused: Option<Commit>,
     ends: Ends,
@@ -46,21 +43,19 @@ impl Outbox {
             by_channel: BTreeMap::new(),
             first: None,
             room: MOST_HELD,
-            buffer: Vec::new(),
             refused: None,
             ends: Ends::default(),
         };
         Self { channels: channels.clone(), held: Mutex::new(held) }
     }
 
-    pub fn add(&self, channel: &str, transition: Transition, task: &TaskRecord) {
-        let mut held = self.held.lock();
-        let encoded =
-            Limit::Name.check(channel.len()).and_then(|()| TaskEvent::encode(transition, task, &mut held.buffer));
-        let json = match encoded {
+    pub fn add(&self, channel: &str, event: &TaskEvent) {
+        let task = event.task();
+        let json = match Limit::Name.check(channel.len()).and_then(|()| event.to_stored()) {
             Ok(json) => json,
             Err(error) => return warn_dropped(1, task.id(), &error),
         };
+        let mut held = self.held.lock();
         let is_full = !held.room.spend(json.len());
         held.first.get_or_insert(task.id());
         match held.by_channel.get_mut(channel) {
@@ -125,8 +120,6 @@ impl Held {
         let by_channel = std::mem::take(&mut self.by_channel);
         let batches = by_channel.into_iter().map(|(name, events)| Append { channel: name.into(), events });
         self.room = MOST_HELD;
-        self.buffer.clear();
-        self.buffer.shrink_to(BUFFER_KEPT);
         Some(Commit::new(batches.collect(), first))
     }
 }

@@ -8,13 +8,11 @@ use super::{FailedAttempt, Name, Status, TaskRecord};
 use crate::time::Time;
 use crate::{Json, NodeId, Report, TaskId};
 use jiff::civil::{self, DateTime};
-use jiff::{Timestamp, tz::Offset};
-use serde::ser::{self, SerializeStruct};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use std::time::SystemTime;
 
-/// What is read. [`fields`] is what is written.
-#[derive(Deserialize)]
+/// The fields, in the order in which they are written.
+#[derive(Serialize, Deserialize)]
 #[serde(rename = "TaskRecord", expecting = "a task record")]
 struct Wire {
     id: TaskId,
@@ -22,20 +20,28 @@ struct Wire {
     status: Status,
     priority: i32,
     attempt: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
     key: Option<Name>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     group: Option<Name>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     parent: Option<TaskId>,
     root: TaskId,
     submitted_at: Utc,
+    #[serde(skip_serializing_if = "Option::is_none")]
     scheduled_for: Option<Utc>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     started_at: Option<Utc>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     due_at: Option<Utc>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     finished_at: Option<Utc>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     node: Option<NodeId>,
     input: Json,
-    #[serde(default, deserialize_with = "present")]
+    #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
     output: Option<Json>,
-    #[serde(default, deserialize_with = "present")]
+    #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
     state: Option<Json>,
     failures: Vec<WireFailure>,
     unread_messages: u64,
@@ -60,7 +66,6 @@ fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Json>, D
 #[derive(Clone, Copy)]
 struct Utc(Time);
 
-const DAY: u64 = 86_400;
 const EPOCH: DateTime = civil::datetime(1970, 1, 1, 0, 0, 0, 0);
 
 impl From<SystemTime> for Utc {
@@ -69,36 +74,11 @@ impl From<SystemTime> for Utc {
     }
 }
 
-impl Utc {
-    /// A fixed precision makes the texts sort as the times do.
-    fn text(self) -> [u8; 27] {
-        let micros = self.0.min(Time::NEVER).0;
-        let seconds = micros / 1_000_000;
-        // The start of the day before, seen from a zone that is a day ahead, since there is no timestamp in the last day.
-        let eve = Timestamp::from_second((seconds / DAY * DAY).cast_signed() - DAY.cast_signed());
-        let date = Offset::constant(24).to_datetime(eve.unwrap_or_default());
-        let [year, month, day] = [date.year(), date.month().into(), date.day().into()].map(|part| part as u64);
-        let mut text = *b"0000-00-00T00:00:00.000000Z";
-        let mut put = |digits: std::ops::Range<usize>, mut number: u64| {
-            for digit in text[digits].iter_mut().rev() {
-                *digit += (number % 10) as u8;
-                number /= 10;
-            }
-        };
-        put(0..4, year);
-        put(5..7, month);
-        put(8..10, day);
-        put(11..13, seconds / 3600 % 24);
-        put(14..16, seconds / 60 % 60);
-        put(17..19, seconds % 60);
-        put(20..26, micros);
-        text
-    }
-}
-
+/// A fixed precision makes the texts sort as the times do.
 impl Serialize for Utc {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(str::from_utf8(&self.text()).map_err(ser::Error::custom)?)
+        let time = EPOCH.saturating_add(self.0.min(Time::NEVER).since(Time(0)));
+        serializer.collect_str(&format_args!("{time:.6}Z"))
     }
 }
 
@@ -113,69 +93,32 @@ impl<'de> Deserialize<'de> for Utc {
     }
 }
 
-#[derive(Serialize)]
-#[serde(untagged)]
-enum Value<'a> {
-    Number(u64),
-    Priority(i32),
-    Flag(bool),
-    Text(&'a str),
-    Status(Status),
-    Time(Utc),
-    Json(&'a Json),
-    Failures(Vec<WireFailure>),
-}
-
-/// Gives each field that the task has to `put`, in order.
-#[inline]
-fn fields<E>(task: &TaskRecord, mut put: impl FnMut(&'static str, Value) -> Result<(), E>) -> Result<(), E> {
-    let time = |time: SystemTime| Value::Time(time.into());
-    let failure = |FailedAttempt { attempt, report, at, node }| WireFailure { attempt, report, at: Utc(at), node };
-    let mut put = |name, value: Option<Value>| value.map_or(Ok(()), |value| put(name, value));
-    put("id", Some(Value::Number(task.id().0)))?;
-    put("kind", Some(Value::Text(task.kind())))?;
-    put("status", Some(Value::Status(task.status())))?;
-    put("priority", Some(Value::Priority(task.priority())))?;
-    put("attempt", Some(Value::Number(task.attempt().into())))?;
-    put("key", task.key().map(Value::Text))?;
-    put("group", task.group().map(Value::Text))?;
-    put("parent", task.parent().map(|id| Value::Number(id.0)))?;
-    put("root", Some(Value::Number(task.root().0)))?;
-    put("submitted_at", Some(time(task.submitted_at())))?;
-    put("scheduled_for", task.scheduled_for().map(time))?;
-    put("started_at", task.started_at().map(time))?;
-    put("due_at", task.due_at().map(time))?;
-    put("finished_at", task.finished_at().map(time))?;
-    put("node", task.node().map(|id| Value::Number(id.0)))?;
-    put("input", Some(Value::Json(task.input_json())))?;
-    put("output", task.output_json().map(Value::Json))?;
-    put("state", task.state_json().map(Value::Json))?;
-    put("failures", Some(Value::Failures(task.failures().into_iter().map(failure).collect())))?;
-    put("unread_messages", Some(Value::Number(task.unread_messages())))?;
-    put("has_children", Some(Value::Flag(task.has_children())))
-}
-
-impl TaskRecord {
-    /// Appends what `serde_json` would, several times as fast: payloads are not parsed again, and neither
-    /// names nor times are searched for something to escape.
-    pub(crate) fn write_json(&self, out: &mut Vec<u8>) -> serde_json::Result<()> {
-        let mut lead = b'{';
-        fields(self, |name, value| {
-            out.extend_from_slice(&[std::mem::replace(&mut lead, b','), b'"']);
-            out.extend_from_slice(name.as_bytes());
-            out.extend_from_slice(b"\":");
-            match value {
-                Value::Json(json) => out.extend_from_slice(json.as_str().as_bytes()),
-                Value::Time(time) => {
-                    out.push(b'"');
-                    out.extend_from_slice(&time.text());
-                    out.push(b'"');
-                }
-                value => return serde_json::to_writer(&mut *out, &value),
-            }
-            Ok(())
-        })
-        .map(|()| out.push(b'}'))
+impl From<&TaskRecord> for Wire {
+    fn from(task: &TaskRecord) -> Self {
+        let failure = |FailedAttempt { attempt, report, at, node }| WireFailure { attempt, report, at: Utc(at), node };
+        Self {
+            id: task.id(),
+            kind: task.kind().into(),
+            status: task.status(),
+            priority: task.priority(),
+            attempt: task.attempt(),
+            key: task.key().map(Name::from),
+            group: task.group().map(Name::from),
+            parent: task.parent(),
+            root: task.root(),
+            submitted_at: task.submitted_at().into(),
+            scheduled_for: task.scheduled_for().map(Utc::from),
+            started_at: task.started_at().map(Utc::from),
+            due_at: task.due_at().map(Utc::from),
+            finished_at: task.finished_at().map(Utc::from),
+            node: task.node(),
+            input: task.input_json().clone(),
+            output: task.output_json().cloned(),
+            state: task.state_json().cloned(),
+            failures: task.failures().into_iter().map(failure).collect(),
+            unread_messages: task.unread_messages(),
+            has_children: task.has_children(),
+        }
     }
 }
 
@@ -258,14 +201,7 @@ impl Wire {
 /// ```
 impl Serialize for TaskRecord {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut count = 0;
-        fields(self, |_, _| {
-            count += 1;
-            Ok(())
-        })?;
-        let mut record = serializer.serialize_struct("TaskRecord", count)?;
-        fields(self, |name, value| record.serialize_field(name, &value))?;
-        record.end()
+        Wire::from(self).serialize(serializer)
     }
 }
 
