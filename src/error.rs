@@ -35,6 +35,9 @@ pub enum Error {
     /// The queue has been shut down.
     #[error("the queue is shut down")]
     Closed,
+    /// [`try_submit`](crate::Queue::try_submit) found no room, so the task was not stored.
+    #[error("the queue is full")]
+    QueueFull,
     /// A wait was called on one of the queue's own threads.
     #[error(
         "waiting on one of the queue's own threads could deadlock it; \
@@ -44,6 +47,9 @@ pub enum Error {
     /// The store has no such task.
     #[error("there is no task {0}")]
     NotFound(TaskId),
+    /// The store has a record of the task, but it cannot be read.
+    #[error("the record of task {0} is damaged")]
+    Damaged(TaskId),
     /// The lookup reached past the finished tasks that the memory store keeps.
     #[error("the memory store has dropped older finished tasks; raise keep_finished to keep more")]
     Forgotten,
@@ -151,27 +157,51 @@ pub(crate) fn without_value(error: serde_json::Error) -> String {
 }
 
 /// A failure of the store itself.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{message} ({fault})")]
+///
+/// Its [`source`](std::error::Error::source) is the error of `rusqlite`, `redis` or the operating system, if there
+/// was one. A Redis error that might quote a password is left out.
+#[derive(Clone, Debug)]
 pub struct StoreError {
     fault: StoreFault,
     message: Arc<str>,
+    source: Option<Arc<dyn std::error::Error + Send + Sync>>,
 }
 
 impl StoreError {
     /// An error that says which store failed, and how.
     pub fn new(fault: StoreFault, message: impl fmt::Display) -> Self {
-        Self { fault, message: message.to_string().into() }
+        Self { fault, message: message.to_string().into(), source: None }
     }
 
+    /// Keeps the error that caused this one, as its [`source`](std::error::Error::source).
+    #[must_use]
+    pub fn with_source(self, source: impl Into<BoxError>) -> Self {
+        Self { source: Some(source.into().into()), ..self }
+    }
+
+    /// The same failure, met after a commit was sent.
     #[cfg(feature = "redis")]
-    pub(crate) fn message(&self) -> &str {
-        &self.message
+    pub(crate) fn into_unconfirmed(self) -> Self {
+        let message = format!("a commit was not confirmed: {}", self.message);
+        Self { fault: StoreFault::InDoubt, message: message.into(), ..self }
     }
 
     /// What kind of failure it is.
     pub fn fault(&self) -> StoreFault {
         self.fault
+    }
+}
+
+impl fmt::Display for StoreError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({})", self.message, self.fault)
+    }
+}
+
+impl std::error::Error for StoreError {
+    /// The error inside the `Arc`, so that it can be downcast.
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.source.as_deref().map(|source| source as _)
     }
 }
 

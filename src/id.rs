@@ -9,11 +9,25 @@ use std::str::FromStr;
 /// ```
 /// let id: taskloom::TaskId = "42".parse()?;
 /// assert_eq!(id.to_string(), "42");
+/// assert_eq!(u64::from(id), 42);
+/// assert_eq!(taskloom::TaskId::from(42), id);
 /// # Ok::<(), taskloom::Error>(())
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct TaskId(pub(crate) u64);
+
+impl From<u64> for TaskId {
+    fn from(number: u64) -> Self {
+        Self(number)
+    }
+}
+
+impl From<TaskId> for u64 {
+    fn from(id: TaskId) -> Self {
+        id.0
+    }
+}
 
 impl fmt::Display for TaskId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

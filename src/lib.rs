@@ -59,12 +59,12 @@ pub use json::Json;
 pub use limits::Limit;
 pub use queue::{
     Advisor, Builder, Chain, Change, ChildOutputs, Context, Health, KindInfo, Leased, Listener, Lock, Map, Queue,
-    Records, SharedMap, Shutdown, TaskHandle, TrySubmitError, Watch, WeakQueue, listener_fn, testing,
+    Records, SharedMap, Shutdown, TaskHandle, Watch, WeakQueue, listener_fn, testing,
 };
 pub use rules::Transition;
 pub use rules::nodes::NodeInfo;
 pub use rusqlite;
 pub use task::{
     Counts, Cursor, FailedAttempt, Failure, Filter, IntoTask, Kind, Limits, Missed, NewTask, Outcome, Page, Schedule,
-    ScheduleInfo, Status, StopReason, Submission, Submitted, TaskRecord, Until, Wake,
+    ScheduleInfo, Status, StopReason, Submission, Submitted, TaskRecord, TrySubmitError, Until, Wake,
 };

@@ -67,7 +67,8 @@ impl From<Error> for Refusal {
     fn from(error: Error) -> Self {
         match error {
             Error::NotFound(_) | Error::Forgotten => Self::not_found(error),
-            Error::Store(_) | Error::Closed | Error::Thread(_) => Self::busy(error),
+            Error::Store(_) | Error::Closed | Error::QueueFull | Error::Thread(_) => Self::busy(error),
+            Error::Damaged(_) => Self::new(StatusCode::INTERNAL_SERVER_ERROR, error),
             _ => Self::bad(error),
         }
     }

@@ -39,13 +39,8 @@ enum Occasion {
 
 impl Outbox {
     pub fn new(channels: &PersistentChannels<TaskEvent>) -> Self {
-        let held = Held {
-            by_channel: BTreeMap::new(),
-            first: None,
-            room: MOST_HELD,
-            refused: None,
-            ends: Ends::default(),
-        };
+        let held =
+            Held { by_channel: BTreeMap::new(), first: None, room: MOST_HELD, refused: None, ends: Ends::default() };
         Self { channels: channels.clone(), held: Mutex::new(held) }
     }
 

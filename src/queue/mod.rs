@@ -45,7 +45,6 @@ pub use map::Map;
 pub use pull::Leased;
 pub use shared::SharedMap;
 pub use shutdown::Shutdown;
-pub use submit::TrySubmitError;
 
 use node::Node;
 use std::fmt;

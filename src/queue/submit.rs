@@ -5,9 +5,8 @@ use super::{Queue, TaskHandle};
 use crate::chunks::{self, ChunkSize};
 use crate::rules::query;
 use crate::rules::submit::{self, Stored};
-use crate::{Error, IntoTask, NewTask, Result, Submission, Submitted};
+use crate::{Error, IntoTask, NewTask, Result, Submission, Submitted, TrySubmitError};
 use serde::Serialize;
-use std::fmt;
 use std::sync::Arc;
 
 const CHUNK: ChunkSize = ChunkSize { items: 4096, bytes: 4 << 20 };
@@ -162,38 +161,3 @@ impl Node {
         Ok(stored)
     }
 }
-
-/// Why [`Queue::try_submit`] did not store a task.
-#[non_exhaustive]
-pub enum TrySubmitError<I, O> {
-    /// There is no room now. Here is the task.
-    Full(Box<NewTask<I, O>>),
-    /// It failed as [`Queue::submit`] would have.
-    Other(Error),
-}
-
-impl<I, O> From<Error> for TrySubmitError<I, O> {
-    fn from(error: Error) -> Self {
-        Self::Other(error)
-    }
-}
-
-impl<I, O> fmt::Debug for TrySubmitError<I, O> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Full(task) => f.debug_tuple("Full").field(task).finish(),
-            Self::Other(error) => f.debug_tuple("Other").field(error).finish(),
-        }
-    }
-}
-
-impl<I, O> fmt::Display for TrySubmitError<I, O> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Full(_) => f.write_str("the queue is full"),
-            Self::Other(error) => error.fmt(f),
-        }
-    }
-}
-
-impl<I, O> std::error::Error for TrySubmitError<I, O> {}

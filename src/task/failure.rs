@@ -46,6 +46,14 @@ impl Failure {
         if self.is_permanent() { self } else { Self { retry: Retry::After(delay), ..self } }
     }
 
+    /// The delay that [`retry_after`](Self::retry_after) set, if any.
+    pub fn get_retry_after(&self) -> Option<Duration> {
+        match self.retry {
+            Retry::After(delay) => Some(delay),
+            Retry::WithBackoff | Retry::Never => None,
+        }
+    }
+
     /// Whether it skips retries.
     pub fn is_permanent(&self) -> bool {
         self.retry == Retry::Never

@@ -1,6 +1,8 @@
 //! Kinds: the typed names of queues.
 
 use super::{Name, NewTask};
+use parking_lot::Mutex;
+use std::collections::BTreeSet;
 use std::fmt;
 use std::marker::PhantomData;
 use std::time::Duration;
@@ -35,6 +37,20 @@ impl<I, O> Kind<I, O> {
         Self { name, policy: RunPolicy { max_attempts: None, timeout: None }, types: PhantomData }
     }
 
+    /// A kind whose name is made at run time.
+    ///
+    /// Each distinct name is copied once, and the copy is kept until the process ends. So do not make names
+    /// without end: to tell customers apart, give their tasks a [`group`](NewTask::group).
+    ///
+    /// ```
+    /// let region = "eu";
+    /// let sync = taskloom::Kind::<u64>::named(format!("sync-{region}"));
+    /// assert_eq!(sync.name(), "sync-eu");
+    /// ```
+    pub fn named(name: impl AsRef<str>) -> Self {
+        Self::new(intern(name.as_ref()))
+    }
+
     /// How often a task is tried before it fails for good, unless it sets its own. The default is 1.
     #[must_use]
     pub const fn max_attempts(mut self, attempts: u32) -> Self {
@@ -58,6 +74,18 @@ impl<I, O> Kind<I, O> {
     pub fn task(self, input: I) -> NewTask<I, O> {
         NewTask::with(Name::new_static(self.name), input, self.policy)
     }
+}
+
+/// The process's one copy of `name`.
+fn intern(name: &str) -> &'static str {
+    static NAMES: Mutex<BTreeSet<&'static str>> = Mutex::new(BTreeSet::new());
+    let mut names = NAMES.lock();
+    if let Some(known) = names.get(name) {
+        return known;
+    }
+    let copy: &'static str = Box::leak(name.into());
+    names.insert(copy);
+    copy
 }
 
 impl<I, O> Clone for Kind<I, O> {

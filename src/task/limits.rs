@@ -64,6 +64,31 @@ impl Limits {
         Self { rate_per_group: Some(Rate { count, period }), ..self }
     }
 
+    /// What [`concurrency`](Self::concurrency) set, if anything.
+    pub fn get_concurrency(&self) -> Option<u32> {
+        self.concurrency
+    }
+
+    /// What [`concurrency_per_node`](Self::concurrency_per_node) set, if anything.
+    pub fn get_concurrency_per_node(&self) -> Option<u32> {
+        self.concurrency_per_node
+    }
+
+    /// What [`concurrency_per_group`](Self::concurrency_per_group) set, if anything.
+    pub fn get_concurrency_per_group(&self) -> Option<u32> {
+        self.concurrency_per_group
+    }
+
+    /// The count and period that [`rate`](Self::rate) set, if any.
+    pub fn get_rate(&self) -> Option<(u32, Duration)> {
+        self.rate.map(|rate| (rate.count, rate.period))
+    }
+
+    /// The count and period that [`rate_per_group`](Self::rate_per_group) set, if any.
+    pub fn get_rate_per_group(&self) -> Option<(u32, Duration)> {
+        self.rate_per_group.map(|rate| (rate.count, rate.period))
+    }
+
     pub(crate) fn keeps_groups_in_order(&self) -> bool {
         self.concurrency_per_group == Some(1)
     }

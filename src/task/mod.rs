@@ -14,6 +14,7 @@ mod sparse;
 mod stop;
 mod task_record;
 mod timing;
+mod try_submit;
 mod wire;
 
 pub use counts::{Counts, Submitted};
@@ -26,6 +27,7 @@ pub use outcome::{Outcome, Until, Wake};
 pub use schedule::{Missed, Schedule, ScheduleInfo};
 pub use stop::StopReason;
 pub use task_record::{Status, TaskRecord};
+pub use try_submit::TrySubmitError;
 
 pub(crate) use failure::Retry;
 pub(crate) use filter::Direction;

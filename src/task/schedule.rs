@@ -74,6 +74,32 @@ impl Schedule {
         Self { forbids_overlap: true, ..self }
     }
 
+    /// The pattern and the zone, if it was made by [`cron`](Self::cron).
+    pub fn get_cron(&self) -> Option<(&str, &str)> {
+        match &self.timing {
+            Timing::Cron { pattern, zone } => Some((pattern, zone)),
+            Timing::Every(_) => None,
+        }
+    }
+
+    /// The interval, if it was made by [`every`](Self::every).
+    pub fn get_interval(&self) -> Option<Duration> {
+        match self.timing {
+            Timing::Cron { .. } => None,
+            Timing::Every(interval) => Some(interval),
+        }
+    }
+
+    /// What becomes of missed firings.
+    pub fn get_missed(&self) -> Missed {
+        self.missed
+    }
+
+    /// Whether [`forbid_overlap`](Self::forbid_overlap) was set.
+    pub fn forbids_overlap(&self) -> bool {
+        self.forbids_overlap
+    }
+
     /// Refuses a schedule that may not be defined.
     pub(crate) fn check(&self) -> Result<()> {
         self.timing.check()?;

@@ -37,6 +37,19 @@ fn a_password_is_used_and_never_shown() {
 }
 
 #[test]
+fn a_redis_error_is_the_source_of_a_store_error_unless_it_quotes_the_password() {
+    let server = Server::start("user shop on >s3cret ~* &* +@all -exists\nuser odd on >exists ~* &* +@all -exists");
+    let open = |login| builder(1).open(server.url().replace("//", login)).unwrap_err();
+    let error = open("//shop:s3cret@");
+    let source: &::redis::RedisError = std::error::Error::source(&error).unwrap().downcast_ref().unwrap();
+    assert_eq!(source.code(), Some("NOPERM"));
+
+    // The server names the command that it refuses, which is this user's password too.
+    let shown = assert_fault::<()>(Err(open("//odd:exists@")), StoreFault::Unusable, "'***'");
+    assert!(!shown.contains("exists"), "{shown}");
+}
+
+#[test]
 fn a_bad_url_is_refused_without_being_quoted() {
     let server = Server::start("");
     for (url, complaint) in [

@@ -76,5 +76,5 @@ fn assert_fault<T>(outcome: taskloom::Result<T>, fault: StoreFault, complaint: &
     let error = outcome.map(drop).unwrap_err();
     assert!(matches!(&error, Error::Store(error) if error.fault() == fault), "{error:?}");
     assert!(error.to_string().contains(complaint), "{error}");
-    format!("{error} {error:?}")
+    format!("{error} {error:?} {:#}", anyhow::Error::from(error.clone()))
 }

@@ -2,7 +2,7 @@
 
 use super::address::{Address, Host, Sentinel};
 use super::script::Call;
-use crate::{Error, StoreFault};
+use crate::{Error, StoreError, StoreFault};
 use redis::{Cmd, Connection, FromRedisValue, RedisConnectionInfo, RedisError};
 use std::fmt::Display;
 use std::sync::Arc;
@@ -133,7 +133,20 @@ impl Link {
 
 impl Peer {
     pub fn error(&self, fault: StoreFault, what: impl Display) -> Error {
-        Error::store(fault, format_args!("Redis at {}: {what}", self.host))
+        self.store_error(fault, what).into()
+    }
+
+    fn store_error(&self, fault: StoreFault, what: impl Display) -> StoreError {
+        StoreError::new(fault, format_args!("Redis at {}: {what}", self.host))
+    }
+
+    /// Keeps `cause` as the source, unless it quotes the password.
+    fn error_from(&self, fault: StoreFault, cause: &RedisError) -> Error {
+        let text = cause.to_string();
+        match self.password.as_deref() {
+            Some(password) if text.contains(password) => self.error(fault, text.replace(password, "***")),
+            _ => self.store_error(fault, text).with_source(cause.clone()).into(),
+        }
     }
 
     fn login_refused(&self) -> Trouble {
@@ -142,9 +155,7 @@ impl Peer {
 
     /// Only an error that is known to last is `Unusable`, because callers give up on that.
     fn trouble(&self, error: &RedisError) -> Trouble {
-        let text = error.to_string();
-        let text = self.password.as_ref().map_or_else(|| text.clone(), |password| text.replace(&**password, "***"));
-        let told = |fault| self.error(fault, &text);
+        let told = |fault| self.error_from(fault, error);
         let says = |words| error.detail().is_some_and(|detail| detail.contains(words));
         match error.code().unwrap_or_default() {
             "MOVED" => match error.redirect_node().and_then(|(target, _)| self.redirection(target)) {

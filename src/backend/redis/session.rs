@@ -110,7 +110,7 @@ impl Session {
             Err(Error::Store(error)) if ledger.unsettled.is_some() && ledger.number > earlier => {
                 // If the commit lands after all, this process must hear of it as it would of another's.
                 wake.change_voice();
-                Err(Error::store(StoreFault::InDoubt, format_args!("a commit was not confirmed: {}", error.message())))
+                Err(error.into_unconfirmed().into())
             }
             outcome => outcome,
         }

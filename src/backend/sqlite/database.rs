@@ -1,7 +1,7 @@
 //! The SQLite plumbing that tasks and events share: opening, transactions and errors.
 
 use super::aliases;
-use crate::{Durability, Error, Result, StoreFault, time};
+use crate::{Durability, Error, Result, StoreError, StoreFault, time};
 use parking_lot::Mutex;
 use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, Transaction};
 use std::cell::Cell;
@@ -102,9 +102,7 @@ impl Database {
         let value = work(&writer)?;
         open.commit().map_err(|error| match error.sqlite_error_code() {
             // Frames that were written before a failed sync may still be recovered after a crash.
-            Some(ErrorCode::SystemIoFailure) => {
-                Error::store(StoreFault::InDoubt, format_args!("{}: {error}", self.path.display()))
-            }
+            Some(ErrorCode::SystemIoFailure) => store_error(StoreFault::InDoubt, &self.path, error),
             _ => self.error(error),
         })?;
         Ok(value)
@@ -342,15 +340,17 @@ fn check_library() -> Result<()> {
 }
 
 fn failure(path: &Path, error: rusqlite::Error) -> Error {
-    Error::store(fault_of(&error), format_args!("{}: {error}", path.display()))
+    store_error(fault_of(&error), path, error)
+}
+
+fn store_error(fault: StoreFault, path: &Path, error: rusqlite::Error) -> Error {
+    StoreError::new(fault, format_args!("{}: {error}", path.display())).with_source(error).into()
 }
 
 /// A failure to open. A statement that does not compile then has met tables that are not ours.
 fn refusal(path: &Path, error: rusqlite::Error) -> Error {
     match error.sqlite_error_code() {
-        Some(ErrorCode::ReadOnly | ErrorCode::Unknown) => {
-            Error::store(StoreFault::Unusable, format_args!("{}: {error}", path.display()))
-        }
+        Some(ErrorCode::ReadOnly | ErrorCode::Unknown) => store_error(StoreFault::Unusable, path, error),
         _ => failure(path, error),
     }
 }

@@ -56,6 +56,7 @@ impl From<Error> for Fault {
             Error::NotFound(_) => Code::NotFound,
             Error::Store(store) if store.fault() == StoreFault::Missing => Code::NotFound,
             Error::TimedOut => Code::TimedOut,
+            // A damaged record is among these: the task exists, and the store has failed it.
             _ => Code::System,
         };
         code.because(error)

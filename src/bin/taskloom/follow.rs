@@ -14,7 +14,7 @@ pub fn wait(queue: &Queue, ids: &[TaskId], timeout: Option<Duration>, out: &mut 
     let began = Instant::now();
     // Every id is checked before any wait, and a handle keeps its result whatever is purged meanwhile.
     let handles = ids.iter().map(|&id| {
-        let kind = Kind::<Json, Json>::new(get(queue, id)?.kind().to_owned().leak());
+        let kind = Kind::<Json, Json>::named(get(queue, id)?.kind());
         Ok(queue.handle(kind, id)?)
     });
     for_all(&handles.collect::<Result<Vec<_>>>()?, |handle| {
