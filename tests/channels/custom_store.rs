@@ -1,7 +1,7 @@
 //! A user's own `ChannelStore`, and how channels ride out its failures.
 
 use crate::support::*;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
 use std::time::Duration;
@@ -16,6 +16,7 @@ struct Tape {
     events: Mutex<Vec<Json>>,
     /// The number of batches in each commit.
     commits: Mutex<Vec<usize>>,
+    reads: AtomicUsize,
     reads_fail: AtomicBool,
     replies_are_lost: AtomicBool,
     panics: AtomicBool,
@@ -43,6 +44,7 @@ impl ChannelStore for Deck {
 
     fn read(&self, _: &str, after_seq: u64, step: Step) -> Result<Vec<StoredEvent>> {
         assert!(!self.0.panics.load(SeqCst), "in read");
+        self.0.reads.fetch_add(1, SeqCst);
         if self.0.reads_fail.load(SeqCst) {
             return Err(StoreError::new(StoreFault::Unavailable, "the tape is jammed").into());
         }
@@ -135,6 +137,26 @@ fn a_panic_in_append_fails_only_that_publish() {
     assert!(matches!(channel.publish(1), Err(Error::Store(_))));
     tape.panics.store(false, SeqCst);
     assert_eq!(channel.publish(1).unwrap(), 1);
+}
+
+#[test]
+fn readers_of_one_channel_share_one_read() {
+    let (tape, channel) = tape();
+    channel.publish_all(1..=1000).unwrap();
+    let readers: Vec<_> = (0..50).map(|_| channel.events(0).unwrap()).collect();
+    thread::scope(|scope| {
+        for mut events in readers {
+            scope.spawn(move || assert_eq!(take(&mut events, 1000), unbroken(1..=1000)));
+        }
+    });
+    assert_eq!(tape.reads.load(SeqCst), 1);
+}
+
+#[test]
+fn a_store_that_cannot_remove_channels_says_so() {
+    let (_tape, channel) = tape();
+    channel.publish(1).unwrap();
+    assert!(matches!(channel.remove(), Err(Error::Invalid(why)) if why.contains("remove_if_empty")));
 }
 
 #[test]

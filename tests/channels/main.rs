@@ -7,6 +7,8 @@ mod persistent;
 mod processes;
 mod properties;
 mod registry;
+mod removal;
+mod sharing;
 mod sqlite;
 mod support;
 mod user_code;

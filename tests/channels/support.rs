@@ -2,7 +2,7 @@
 
 #[cfg(feature = "redis")]
 #[path = "../support/redis.rs"]
-mod redis;
+pub mod redis;
 
 use std::ops::RangeInclusive;
 use std::sync::mpsc::{self, Receiver, Sender};

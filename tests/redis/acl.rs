@@ -35,6 +35,7 @@ fn the_rule_allows_just_the_commands_that_are_used() {
     assert_runs_tasks(&client(&url));
     assert_eq!(idle(&node).completed, 1);
     assert_eq!(channel(&url).publish("hello".into()).unwrap(), 1);
+    assert!(channel(&url).remove().unwrap());
     // A subscription is tested once it has been silent for a while.
     eventually(|| has_run(&server, "ping"));
     drop(node);

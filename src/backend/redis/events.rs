@@ -9,6 +9,7 @@ use crate::channel::{Append, ChannelStore, Retention, Span, Step, StoredEvent};
 use crate::{Durability, Result};
 use parking_lot::Mutex;
 use redis::FromRedisValue;
+use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, LazyLock};
@@ -17,6 +18,7 @@ use std::time::Duration;
 pub(super) const SCHEMA: Schema = Schema { name: "events", format: 1, keys: &["spans", "names", "events", "cursors"] };
 const NAMES: usize = 3;
 const CURSORS: usize = 5;
+const CURSORS_PER_SCAN: usize = 1000;
 /// The longest that one wait for other writers lasts, since closing the store waits it out.
 const LONGEST_WAIT: Duration = Duration::from_millis(20);
 
@@ -25,6 +27,7 @@ static READ: LazyLock<Script> = script!("no-writes", "events", "events_read");
 static SPANS: LazyLock<Script> = script!("no-writes", "events", "events_spans");
 static LEAPS: LazyLock<Script> = script!("no-writes", "events", "events_leaps");
 static PRUNE: LazyLock<Script> = script!("allow-oom", "commit", "events", "events_prune");
+static REMOVE: LazyLock<Script> = script!("allow-oom", "commit", "events", "events_remove");
 static CURSOR: LazyLock<Script> = script!("allow-oom", "commit", "events_cursor");
 
 pub(crate) struct RedisEvents {
@@ -68,6 +71,24 @@ impl RedisEvents {
             call.arg(channel).arg(seq).arg(step.events).arg(step.bytes).arg(part == Part::AgeInMicros);
         })?;
         Ok(((first..).zip(found).collect(), left))
+    }
+
+    /// The fields of the channel's cursors. All channels share one hash, which is searched a page at a time.
+    fn cursor_fields(&self, channel: &str) -> Result<Vec<String>> {
+        let pattern = glob_escaped(&cursor_field(channel, "")) + "*";
+        let mut fields = Vec::new();
+        let mut position = 0;
+        loop {
+            let mut scan = redis::cmd("HSCAN");
+            scan.arg(&self.server.keys.names[CURSORS]).arg(position);
+            scan.arg("MATCH").arg(&pattern).arg("COUNT").arg(CURSORS_PER_SCAN);
+            let (next, found): (u64, HashMap<String, u64>) = self.server.with_link(|link| link.ask(&scan))?;
+            fields.extend(found.into_keys());
+            if next == 0 {
+                return Ok(fields);
+            }
+            position = next;
+        }
     }
 
     /// Remembers that a seq is in use, in case the server forgets all our keys.
@@ -125,6 +146,15 @@ impl ChannelStore for RedisEvents {
         Ok(self.commit(&PRUNE, |call| _ = call.arg(channel).arg(up_to))?.pop().unwrap_or(0))
     }
 
+    fn remove_if_empty(&self, channel: &str) -> Result<bool> {
+        // This spares the search for cursors. The script checks again.
+        if self.spans(&[channel])?.iter().any(|span| span.pruned < span.last_seq) {
+            return Ok(false);
+        }
+        let cursors = self.cursor_fields(channel)?;
+        Ok(self.commit(&REMOVE, |call| _ = call.arg(channel).list(cursors.iter()))? == [1])
+    }
+
     fn cursor(&self, channel: &str, consumer: &str) -> Result<u64> {
         let mut get = redis::cmd("HGET");
         get.arg(&self.server.keys.names[CURSORS]).arg(cursor_field(channel, consumer));
@@ -142,4 +172,10 @@ impl ChannelStore for RedisEvents {
 
 fn cursor_field(channel: &str, consumer: &str) -> String {
     format!("{}:{channel}:{consumer}", channel.len())
+}
+
+/// A pattern for `MATCH` that matches only `text`.
+fn glob_escaped(text: &str) -> String {
+    // The backslash goes first, since the others add more of them.
+    ['\\', '*', '?', '['].iter().fold(text.into(), |text, special| text.replace(*special, &format!("\\{special}")))
 }

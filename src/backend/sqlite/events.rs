@@ -13,6 +13,7 @@ use crate::time::Time;
 use crate::{Durability, Result};
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, OptionalExtension, Row, Transaction};
+use std::ops::Range;
 use std::path::Path;
 use std::time::Duration;
 
@@ -30,6 +31,9 @@ const SCHEMA: Schema = Schema {
         ) WITHOUT ROWID;
     "],
 };
+
+/// The row of `taskloom_formats` that has the highest seq of any removed channel. New channels begin after it.
+const REMOVED_SEQ: &str = "events_removed_seq";
 
 /// How many events a segment has keys for.
 const SEGMENT: u64 = u32::MAX as u64;
@@ -109,12 +113,16 @@ impl ChannelStore for SqliteEvents {
     }
 
     fn spans(&self, channels: &[&str]) -> Result<Vec<Span>> {
-        self.reading(|connection| {
-            let mut select = connection.prepare_cached(with_segments!(
-                "SELECT coalesce(max(pruned), 0), coalesce(max(last_seq), 0) FROM segments WHERE channel = ?1"
-            ))?;
-            channels.iter().map(|channel| select.query_row([channel], span)).collect()
-        })
+        self.reading(|connection| channels.iter().map(|channel| span_of(connection, channel)).collect())
+    }
+
+    fn leaps(&self, channel: &str) -> Result<Vec<Range<u64>>> {
+        let base = self.reading(|connection| {
+            let sql = "SELECT base FROM taskloom_segments WHERE channel = ?1 ORDER BY base";
+            let first = connection.prepare_cached(sql)?.query_row([channel], |row| unsigned(row, 0)).optional()?;
+            first.map_or_else(|| removed_seq(connection), Ok)
+        })?;
+        Ok(Vec::from_iter((base > 0).then_some(1..base + 1)))
     }
 
     fn channels(&self, after: Option<&str>, limit: usize) -> Result<Vec<(String, Span)>> {
@@ -132,7 +140,23 @@ impl ChannelStore for SqliteEvents {
         let Some((segment, seq)) = self.reading(|connection| expired(connection, channel, retention, step))? else {
             return Ok(0);
         };
-        self.writing(|connection| delete(connection, segment, seq))
+        self.writing(|connection| delete(connection, channel, segment, seq))
+    }
+
+    fn remove_if_empty(&self, channel: &str) -> Result<bool> {
+        self.writing(|connection| {
+            let span = span_of(connection, channel)?;
+            if span.pruned < span.last_seq {
+                return Ok(false);
+            }
+            if span.last_seq > removed_seq(connection)? {
+                let sql = "INSERT OR REPLACE INTO taskloom_formats VALUES (?1, ?2)";
+                connection.prepare_cached(sql)?.execute((REMOVED_SEQ, span.last_seq.cast_signed()))?;
+            }
+            connection.prepare_cached("DELETE FROM taskloom_segments WHERE channel = ?1")?.execute([channel])?;
+            connection.prepare_cached("DELETE FROM taskloom_cursors WHERE channel = ?1")?.execute([channel])?;
+            Ok(true)
+        })
     }
 
     fn cursor(&self, channel: &str, consumer: &str) -> Result<u64> {
@@ -161,7 +185,8 @@ impl ChannelStore for SqliteEvents {
     }
 }
 
-/// The keys of one channel's seqs from `base + 1` to at most `base + SEGMENT`. Segments are never deleted.
+/// The keys of one channel's seqs from `base + 1` to at most `base + SEGMENT`.
+/// It is deleted only with its channel, after which its id may be used again.
 #[derive(Clone, Copy)]
 struct Segment {
     id: i64,
@@ -212,22 +237,37 @@ fn span(row: &Row<'_>) -> rusqlite::Result<Span> {
     Ok(Span { pruned: unsigned(row, 0)?, last_seq: unsigned(row, 1)? })
 }
 
-/// Adds the segment unless it is there, and returns its id if it was not.
-fn add_segment(connection: &Connection, channel: &str, base: u64) -> rusqlite::Result<i64> {
-    let sql = "INSERT INTO taskloom_segments (channel, base) VALUES (?1, ?2) ON CONFLICT DO NOTHING";
-    connection.prepare_cached(sql)?.execute((channel, base.cast_signed()))?;
-    Ok(connection.last_insert_rowid())
+fn span_of(connection: &Connection, channel: &str) -> rusqlite::Result<Span> {
+    let sql =
+        with_segments!("SELECT coalesce(max(pruned), 0), coalesce(max(last_seq), 0) FROM segments WHERE channel = ?1");
+    connection.prepare_cached(sql)?.query_row([channel], span)
+}
+
+fn removed_seq(connection: &Connection) -> rusqlite::Result<u64> {
+    let mut select = connection.prepare_cached("SELECT version FROM taskloom_formats WHERE name = ?1")?;
+    Ok(select.query_row([REMOVED_SEQ], |row| unsigned(row, 0)).optional()?.unwrap_or(0))
+}
+
+/// `pruned` is the newest seq that the channel is known not to have, or 0.
+fn add_segment(connection: &Connection, channel: &str, base: u64, pruned: u64) -> rusqlite::Result<Segment> {
+    let sql = "INSERT INTO taskloom_segments (channel, base, pruned) VALUES (?1, ?2, ?3)";
+    let id = connection.prepare_cached(sql)?.insert((channel, base.cast_signed(), pruned.cast_signed()))?;
+    Ok(Segment { id, base, pruned: base, last_seq: base })
 }
 
 /// Returns the last seq. The connection holds the write lock.
 fn append(connection: &Connection, channel: &str, rows: &[EventRow], now: Time) -> rusqlite::Result<u64> {
-    let start =
-        |base| add_segment(connection, channel, base).map(|id| Segment { id, base, pruned: base, last_seq: base });
-    let mut segment = Segment::newest(connection, channel)?.map_or_else(|| start(0), Ok)?;
+    let mut segment = match Segment::newest(connection, channel)? {
+        Some(newest) => newest,
+        None => {
+            let base = removed_seq(connection)?;
+            add_segment(connection, channel, base, base)?
+        }
+    };
     let mut insert = connection.prepare_cached("INSERT INTO taskloom_events VALUES (?1, ?2, ?3)")?;
     for row in rows {
         if segment.last_seq + row.count() > segment.base + SEGMENT {
-            segment = start(segment.last_seq)?;
+            segment = add_segment(connection, channel, segment.last_seq, 0)?;
         }
         segment.last_seq += row.count();
         let (key, at) = (segment.key(segment.last_seq), now.0.cast_signed());
@@ -240,10 +280,13 @@ fn append(connection: &Connection, channel: &str, rows: &[EventRow], now: Time) 
 }
 
 /// Deletes a segment's events up to `seq`, and returns how many. The connection holds the write lock.
-fn delete(connection: &Connection, segment: Segment, seq: u64) -> rusqlite::Result<u64> {
-    // Another process may have pruned since the segment was read.
-    let mut select = connection.prepare_cached("SELECT max(pruned, base) FROM taskloom_segments WHERE id = ?1")?;
-    let count = seq.saturating_sub(select.query_row([segment.id], |row| unsigned(row, 0))?);
+fn delete(connection: &Connection, channel: &str, segment: Segment, seq: u64) -> rusqlite::Result<u64> {
+    // Since the segment was read, another process may have pruned it, or removed it and given its id to another.
+    let mut select = connection.prepare_cached(
+        "SELECT max(pruned, base) FROM taskloom_segments WHERE id = ?1 AND channel = ?2 AND base = ?3",
+    )?;
+    let pruned = select.query_row((segment.id, channel, segment.base.cast_signed()), |row| unsigned(row, 0));
+    let count = pruned.optional()?.map_or(0, |pruned| seq.saturating_sub(pruned));
     if count == 0 {
         return Ok(0);
     }

@@ -4,8 +4,11 @@
 //! local publisher commits and then looks for the topic; the watcher hears of a change and then
 //! lists the topics. In each race, one side sees what the other did.
 
+use super::pages::Version;
+use super::permits::ReadPermits;
 use super::topic::Topic;
 use super::{Append, ChannelStore, Retention, Step};
+use crate::channel::bell::Bell;
 use crate::channel::ticker::{self, Signal, Ticker};
 use crate::channel::{ChannelInfo, Span};
 use crate::group_commit::GroupCommit;
@@ -38,6 +41,8 @@ pub(super) struct Core {
     pub store: Box<dyn ChannelStore>,
     opener: Opener,
     commits: GroupCommit<Append, u64>,
+    read_permits: ReadPermits,
+    /// Locked before any topic.
     readers: Mutex<Readers>,
     /// The heads of the topics may be out of date, though the store will not say so.
     unsure: AtomicBool,
@@ -45,8 +50,7 @@ pub(super) struct Core {
 
 #[derive(Default)]
 struct Readers {
-    /// Each topic, with its number of readers.
-    topics: HashMap<Arc<str>, (Arc<Topic>, usize)>,
+    topics: HashMap<Arc<str>, Arc<Topic>>,
     watched: bool,
 }
 
@@ -56,6 +60,7 @@ impl Hub {
             store,
             opener: Opener::default(),
             commits: GroupCommit::new(),
+            read_permits: ReadPermits::new(),
             readers: Mutex::default(),
             unsure: false.into(),
         };
@@ -63,7 +68,7 @@ impl Hub {
     }
 
     /// Adds a reader, which must later [`leave`](Self::leave).
-    pub fn join(&self, channel: &Arc<str>) -> Result<Arc<Topic>> {
+    pub fn join(&self, channel: &Arc<str>) -> Result<(Arc<Topic>, Version)> {
         let mut readers = self.core.readers.lock();
         if !readers.watched {
             let core = self.core.clone();
@@ -74,16 +79,15 @@ impl Hub {
             }
             readers.watched = true;
         }
-        let (topic, count) = readers.topics.entry(channel.clone()).or_default();
-        *count += 1;
-        Ok(topic.clone())
+        let topic = readers.topics.entry(channel.clone()).or_default();
+        Ok((topic.clone(), topic.join()))
     }
 
-    pub fn leave(&self, channel: &str) {
-        let topics = &mut self.core.readers.lock().topics;
-        match topics.get_mut(channel) {
-            Some((_, count)) if *count > 1 => *count -= 1,
-            _ => drop(topics.remove(channel)),
+    pub fn leave(&self, channel: &str, topic: &Topic, bell: &Arc<Bell>) {
+        let mut readers = self.core.readers.lock();
+        let remaining = topic.leave(bell);
+        if remaining == 0 {
+            readers.topics.remove(channel);
         }
     }
 
@@ -125,6 +129,13 @@ impl Core {
         })
     }
 
+    /// Like [`ask`](Self::ask), for a call that only reads. It waits its turn among other reads.
+    pub fn query<T>(&self, call: impl FnOnce(&dyn ChannelStore) -> Result<T>) -> Result<T> {
+        self.opener.check()?;
+        let _permit = self.read_permits.acquire()?;
+        self.ask(call)
+    }
+
     /// Stores a batch, in one commit with whatever other threads are publishing, and returns its last seq.
     pub fn append(&self, batch: Append) -> Result<u64> {
         self.opener.check()?;
@@ -139,11 +150,10 @@ impl Core {
         self.mind(stored)
     }
 
-    /// Two commits may tell a topic out of order, which only costs its readers a trip to the store.
     fn commit(&self, batches: &[Append]) -> Result<Vec<u64>> {
         let seqs = self.store.append(batches)?;
         for (batch, &seq) in batches.iter().zip(&seqs) {
-            let topic = self.readers.lock().topics.get(&batch.channel).map(|(topic, _)| topic.clone());
+            let topic = self.readers.lock().topics.get(&batch.channel).cloned();
             if let Some(topic) = topic {
                 topic.advance(seq, &batch.events);
             }
@@ -159,7 +169,7 @@ impl Core {
     }
 
     pub fn span(&self, channel: &str) -> Result<Span> {
-        let span = self.ask(|store| store.spans(&[channel]))?.pop();
+        let span = self.query(|store| store.spans(&[channel]))?.pop();
         span.ok_or_else(|| Error::store(StoreFault::Unusable, "the channel store returned no span"))
     }
 
@@ -167,7 +177,7 @@ impl Core {
     pub fn admit(&self, channel: &str, cursor: u64) -> Result<Span> {
         let span = self.span(channel)?;
         if let Err(future) = span.admit(cursor) {
-            self.ask(|store| store.leaps(channel))?.iter().find(|leap| leap.contains(&cursor)).ok_or(future)?;
+            self.query(|store| store.leaps(channel))?.iter().find(|leap| leap.contains(&cursor)).ok_or(future)?;
         }
         Ok(span)
     }
@@ -178,19 +188,19 @@ impl Core {
             return Ok(0);
         }
         // A leap that goes on past `up_to` begins with events that the store has lost.
-        let leaps = self.ask(|store| store.leaps(channel))?.into_iter().filter(|leap| leap.end <= up_to + 1);
+        let leaps = self.query(|store| store.leaps(channel))?.into_iter().filter(|leap| leap.end <= up_to + 1);
         let unused: u64 = leaps.map(|leap| leap.end.saturating_sub(leap.start.max(after + 1))).sum();
         Ok((up_to - after).saturating_sub(unused))
     }
 
     pub fn info(&self, channel: &str, span: Span) -> ChannelInfo {
-        let subscribers = self.readers.lock().topics.get(channel).map_or(0, |&(_, count)| count);
+        let subscribers = self.readers.lock().topics.get(channel).map_or(0, |topic| topic.readers());
         ChannelInfo::new(channel, span, subscribers, 0)
     }
 
     /// Every channel in the store, a page at a time. It ends after an error.
     pub fn channels(&self) -> impl Iterator<Item = Result<(String, Span)>> {
-        let page = |after: Option<&str>| self.ask(|store| store.channels(after, CHANNELS_PER_PAGE));
+        let page = |after: Option<&str>| self.query(|store| store.channels(after, CHANNELS_PER_PAGE));
         let pages = std::iter::successors(Some(page(None)), move |previous| {
             let (name, _) = previous.as_ref().ok()?.last()?;
             Some(page(Some(name)))
@@ -229,6 +239,16 @@ impl Core {
         Ok(deleted)
     }
 
+    /// Says whether the channel is gone. The store is asked first, so that one that cannot remove loses no events.
+    pub fn remove(&self, channel: &str) -> Result<bool> {
+        let remove_if_empty = || self.ask(|store| store.remove_if_empty(channel));
+        if remove_if_empty()? {
+            return Ok(true);
+        }
+        self.prune(channel, self.span(channel)?, Retention::count(0), None)?;
+        remove_if_empty()
+    }
+
     /// Passes other writers' appends on to the topics, until there are no readers.
     fn watch(&self) {
         let mut failing = false;
@@ -256,8 +276,8 @@ impl Core {
     fn refresh(&self) -> Result<()> {
         let topics = self.readers.lock().topics.clone();
         let names: Vec<&str> = topics.keys().map(|name| &**name).collect();
-        for (name, span) in names.iter().zip(self.ask(|store| store.spans(&names))?) {
-            topics[*name].0.advance(span.last_seq, &[]);
+        for (name, span) in names.iter().zip(self.query(|store| store.spans(&names))?) {
+            topics[*name].advance(span.last_seq, &[]);
         }
         Ok(())
     }

@@ -1,6 +1,8 @@
 //! Channels that store each event first, so that their subscribers lose nothing.
 
 mod hub;
+mod pages;
+mod permits;
 mod source;
 mod store;
 mod topic;
@@ -57,7 +59,7 @@ impl<E> PersistentChannels<E> {
         PersistentChannel { hub: self.hub.clone(), name: name.as_ref().into(), event: PhantomData }
     }
 
-    /// The figures of every channel that was ever published to, in order of name, read a page at a time.
+    /// The figures of every channel that was published to and not removed, in order of name, read a page at a time.
     pub fn list(&self) -> impl Iterator<Item = Result<ChannelInfo>> {
         let core = &self.hub.core;
         core.channels().map(|channel| channel.map(|(name, span)| core.info(&name, span)))
@@ -85,7 +87,7 @@ impl<E> PersistentChannels<E> {
         let wanted = || batch.events.iter().map(|json| json.as_str().as_bytes());
         let mut latest = VecDeque::new();
         loop {
-            let step = self.hub.core.ask(|store| store.read(&batch.channel, after_seq, STEP))?;
+            let step = self.hub.core.query(|store| store.read(&batch.channel, after_seq, STEP))?;
             if step.is_empty() {
                 return Ok(None);
             }
@@ -226,10 +228,31 @@ impl<E> PersistentChannel<E> {
         self.hub.core.prune(&self.name, self.span()?, retention, None)
     }
 
+    /// Deletes the channel with its events and its consumers' cursors, in short steps, so that nothing of it is left
+    /// in the store. Returns `false` if an event was published meanwhile: the channel then stays, with its cursors.
+    ///
+    /// Seqs are never used again, so from now on every new channel of the store, of this name or another, begins
+    /// above this one's last seq. An old cursor stays good, and a running reader goes on with the next event that is
+    /// published. [`missed`](Event::missed) may leave out the events that were removed.
+    ///
+    /// ```
+    /// let channels = taskloom::channel::PersistentChannels::in_memory();
+    /// let chat = channels.channel("chat-7");
+    /// assert_eq!(chat.publish("hello")?, 1);
+    /// assert!(chat.remove()?);
+    /// assert_eq!(channels.list().count(), 0);
+    /// assert_eq!(chat.publish("hello again")?, 2);
+    /// # Ok::<(), taskloom::Error>(())
+    /// ```
+    pub fn remove(&self) -> Result<bool> {
+        Limit::Name.check(self.name.len())?;
+        self.hub.core.remove(&self.name)
+    }
+
     /// The stored cursor of a [`consumer`](Self::consumer), or 0 if it has none.
     pub fn cursor(&self, consumer: &str) -> Result<u64> {
         Limit::Name.check(self.name.len().max(consumer.len()))?;
-        self.hub.core.ask(|store| store.cursor(&self.name, consumer))
+        self.hub.core.query(|store| store.cursor(&self.name, consumer))
     }
 
     /// Moves the cursor of a consumer that is not running, to replay or skip events. 0 forgets it.

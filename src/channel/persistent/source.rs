@@ -1,7 +1,7 @@
 //! A persistent channel's reader: a position that follows the store, and perhaps a stored cursor.
 
-use super::StoredEvent;
 use super::hub::{Hub, STEP};
+use super::pages::{Page, Version};
 use super::topic::{Ahead, Topic};
 use crate::channel::Event;
 use crate::channel::bell::{Sleeper, check_deadline};
@@ -9,7 +9,7 @@ use crate::channel::event::Home;
 use crate::channel::reader::{Closer, Filter, Source};
 use crate::error::without_value;
 use crate::guard::Guarded;
-use crate::{Error, Json, Limit, Result, guard};
+use crate::{Error, Limit, Result, guard};
 use serde::de::DeserializeOwned;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -34,10 +34,11 @@ pub(super) struct Follower<E> {
     hub: Arc<Hub>,
     channel: Arc<str>,
     topic: Arc<Topic>,
+    joined: Version,
     sleeper: Sleeper,
     filter: Option<Filter<E>>,
     consumer: Option<Consumer>,
-    fetched: std::vec::IntoIter<StoredEvent>,
+    fetched: Page,
     /// The last seq that was delivered, filtered out or counted in `missed`.
     position: u64,
     /// Lost since the last delivery.
@@ -54,18 +55,20 @@ impl<E: DeserializeOwned> Follower<E> {
             Start::After(seq) => (seq, None),
             Start::Consumer(name) => {
                 Limit::Name.check(name.len())?;
-                let saved = hub.core.ask(|store| store.cursor(&channel, &name))?;
+                let saved = hub.core.query(|store| store.cursor(&channel, &name))?;
                 (saved, Some(Consumer { name, saved, next_save: Instant::now() }))
             }
         };
+        let (topic, joined) = hub.join(&channel)?;
         let follower = Self {
-            topic: hub.join(&channel)?,
+            topic,
+            joined,
             hub,
             channel,
             sleeper: Sleeper::new(),
             filter,
             consumer,
-            fetched: Default::default(),
+            fetched: Page::default(),
             position,
             missed: 0,
             handled: position,
@@ -76,8 +79,9 @@ impl<E: DeserializeOwned> Follower<E> {
         Ok(follower)
     }
 
-    /// Moves past `stored`, and makes it the current event if it is wanted. Says whether it was.
-    fn examine(&mut self, stored: &StoredEvent) -> Result<bool> {
+    /// Moves past the next fetched event, and makes it the current one if it is wanted. Says whether it was.
+    fn examine(&mut self) -> Result<bool> {
+        let Some(stored) = self.fetched.pop() else { return Ok(false) };
         let seq = stored.seq;
         self.missed += seq.saturating_sub(self.position).saturating_sub(1);
         self.position = seq;
@@ -106,26 +110,29 @@ impl<E: DeserializeOwned> Follower<E> {
 
     /// Fetches what lies ahead, or else sleeps until there may be something.
     fn fetch(&mut self, deadline: Option<Instant>) -> Result<()> {
-        let events = match self.topic.ahead_of(self.position, &self.sleeper.bell) {
+        self.fetched = Page::default();
+        match self.topic.ahead_of(self.position, self.joined, &self.sleeper.bell) {
             Ahead::Nothing => {
                 check_deadline(deadline)?;
                 self.sleeper.sleep(deadline.into_iter().chain(self.save_due()).min());
-                return Ok(());
+                Ok(())
             }
-            Ahead::Recent(events) => {
-                let stored = |(json, seq): (&Json, u64)| StoredEvent { seq, json: json.as_str().into() };
-                events.iter().zip(self.position + 1..).map(stored).collect()
-            }
+            Ahead::Cached(page) => self.begin(page, self.position),
             Ahead::Stored(head) => {
-                let events = self.hub.core.ask(|store| store.read(&self.channel, self.position, STEP))?;
-                // All up to `head` were stored before this read began, so if it found none they are gone.
-                let gone = events.first().map_or(head, |first| first.seq.saturating_sub(1));
-                self.missed += self.hub.core.count(&self.channel, self.position, gone)?;
-                self.position = self.position.max(gone);
-                events
+                let read = || self.hub.core.query(|store| store.read(&self.channel, self.position, STEP));
+                let page = self.topic.read(self.position, self.joined, read)?;
+                self.begin(page, head)
             }
-        };
-        self.fetched = events.into_iter();
+        }
+    }
+
+    /// Moves to the start of `page`, and counts what is gone before it. All up to `head` were stored before the
+    /// page was read, so if it is empty they are gone.
+    fn begin(&mut self, page: Page, head: u64) -> Result<()> {
+        let gone = page.next_seq().map_or(head, |first| first.saturating_sub(1));
+        self.missed += self.hub.core.count(&self.channel, self.position, gone)?;
+        self.position = self.position.max(gone);
+        self.fetched = page;
         Ok(())
     }
 }
@@ -137,7 +144,7 @@ impl<E> Follower<E> {
         let seq = self.position;
         self.position = seq.saturating_sub(1);
         self.missed += self.event.take().map_or(0, |event| event.missed);
-        self.fetched = Default::default();
+        self.fetched = Page::default();
         Err(Error::Unhandled {
             channel: self.channel.clone(),
             consumer: consumer.name.as_str().into(),
@@ -182,10 +189,15 @@ impl<E: DeserializeOwned + Send + Sync + 'static> Source<E> for Follower<E> {
             if self.position >= end {
                 return Ok(None);
             }
-            match self.fetched.next() {
-                Some(stored) if stored.seq > end => return Ok(None),
-                Some(stored) if self.examine(&stored)? => return Ok(self.event.as_ref()),
-                Some(_) => unwanted += 1,
+            match self.fetched.next_seq() {
+                Some(seq) if seq > end => return Ok(None),
+                Some(_) => {
+                    let is_wanted = self.examine()?;
+                    if is_wanted {
+                        return Ok(self.event.as_ref());
+                    }
+                    unwanted += 1;
+                }
                 None => {
                     // A long run of unwanted events must not outlast the timeout.
                     if unwanted >= STEP.events {
@@ -226,8 +238,7 @@ impl<E> Drop for Follower<E> {
         if let Err(error) = self.save() {
             guard::warn(format_args!("a consumer's cursor was not stored, so it will see some events again: {error}"));
         }
-        self.topic.forget(&self.sleeper.bell);
-        self.hub.leave(&self.channel);
+        self.hub.leave(&self.channel, &self.topic, &self.sleeper.bell);
     }
 }
 

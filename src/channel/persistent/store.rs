@@ -1,7 +1,7 @@
 //! The contract between persistent channels and the log that keeps their events.
 
 use crate::channel::Span;
-use crate::{Json, Result};
+use crate::{Error, Json, Result};
 use std::any::Any;
 use std::ops::Range;
 use std::time::Duration;
@@ -35,12 +35,21 @@ pub trait ChannelStore: Any + Send + Sync {
         Ok(Vec::new())
     }
 
-    /// Up to `limit` channels that were ever appended to, in byte order of name, starting after `after`.
+    /// Up to `limit` channels that were appended to and not removed, in byte order of name, starting after `after`.
     fn channels(&self, after: Option<&str>, limit: usize) -> Result<Vec<(String, Span)>>;
 
     /// Deletes events from the old end while `retention` [expires](Retention::expires) them, for at
     /// most one `step`, and returns how many. It is called again until that is 0.
     fn prune(&self, channel: &str, retention: Retention, step: Step) -> Result<u64>;
+
+    /// If the channel has no events, deletes it and its cursors, all or nothing, and returns `true`. That includes
+    /// a channel that does not exist. Otherwise it changes nothing. By default it fails with [`Error::Invalid`].
+    ///
+    /// The channel's seqs must still not be given out again. So keep one number for the whole store, the highest seq
+    /// of any removed channel, and have each new channel [leap](Self::leaps) past it.
+    fn remove_if_empty(&self, _channel: &str) -> Result<bool> {
+        Err(Error::invalid("this channel store cannot remove channels; it does not implement remove_if_empty"))
+    }
 
     /// The cursor that was last stored for this consumer, or 0.
     fn cursor(&self, channel: &str, consumer: &str) -> Result<u64>;

@@ -1,80 +1,143 @@
-//! What the readers of one persistent channel share: its newest seq, its latest events and their bells.
+//! What the readers of one persistent channel share: its newest seq, its latest pages and their wakers.
+//!
+//! Lock order: `reading`, then `state`.
 
-use crate::Json;
+use super::StoredEvent;
+use super::pages::{MOST_BYTES, MOST_EVENTS, Page, PageCache, Version};
 use crate::channel::bell::{Bell, Sleepers};
+use crate::{Error, Json, Result, StoreFault};
 use parking_lot::Mutex;
-use std::collections::VecDeque;
 use std::sync::Arc;
-
-/// The most events and bytes that are kept for live readers, to spare each a trip to the store.
-const RECENT_EVENTS: usize = 256;
-const RECENT_BYTES: usize = 64 << 10;
+use std::time::Instant;
 
 /// It exists only while the channel has readers.
 #[derive(Default)]
-pub(super) struct Topic(Mutex<State>);
+pub(super) struct Topic {
+    state: Mutex<State>,
+    /// Held during a read of the store, so that other readers wait for its result.
+    reading: Mutex<Option<Outage>>,
+}
 
 #[derive(Default)]
 struct State {
     /// The newest seq that is known to be stored.
     head: u64,
-    /// The events that end at `head`, as far back as this process published them all.
-    recent: VecDeque<Json>,
-    recent_bytes: usize,
+    pages: PageCache,
+    readers: usize,
     sleepers: Sleepers,
+}
+
+/// The last read that could not reach the store. Those who waited for it fail with it, rather than each in turn.
+struct Outage {
+    ended: Instant,
+    error: Error,
 }
 
 /// What lies after a reader's position.
 pub(super) enum Ahead {
-    /// Nothing yet. Its bell will be rung.
+    /// Nothing yet. The reader will be woken.
     Nothing,
-    /// The very next events.
-    Recent(Vec<Json>),
+    Cached(Page),
     /// Events up to this seq, which only the store has.
     Stored(u64),
 }
 
 impl Topic {
+    /// Adds a reader, which must later [`leave`](Self::leave).
+    pub fn join(&self) -> Version {
+        let mut state = self.state.lock();
+        state.readers += 1;
+        state.pages.next_version()
+    }
+
+    /// Returns how many readers are left.
+    pub fn leave(&self, bell: &Arc<Bell>) -> usize {
+        let mut state = self.state.lock();
+        state.sleepers.remove(bell);
+        state.readers -= 1;
+        state.readers
+    }
+
+    pub fn readers(&self) -> usize {
+        self.state.lock().readers
+    }
+
+    pub fn head(&self) -> u64 {
+        self.state.lock().head
+    }
+
     /// Notes that the store has reached `head`, whose last events are `events` if they are known.
     pub fn advance(&self, head: u64, events: &[Json]) {
-        let mut state = self.0.lock();
+        let published = small_page(head, events);
+        let mut state = self.state.lock();
+        if let Some((after_seq, page)) = published {
+            let version = state.pages.next_version();
+            state.pages.insert(after_seq, version, page);
+        }
         if head <= state.head {
             return;
         }
-        let events = &events[events.len().saturating_sub(RECENT_EVENTS)..];
-        if head - state.head != events.len() as u64 {
-            state.recent.clear();
-            state.recent_bytes = 0;
-        }
         state.head = head;
-        state.recent.extend(events.iter().cloned());
-        state.recent_bytes += events.iter().map(Json::len).sum::<usize>();
-        while state.recent.len() > RECENT_EVENTS || state.recent_bytes > RECENT_BYTES {
-            state.recent_bytes -= state.recent.pop_front().map_or(0, |json| json.len());
-        }
         let sleepers = std::mem::take(&mut state.sleepers);
         drop(state);
         sleepers.ring();
     }
 
-    pub fn head(&self) -> u64 {
-        self.0.lock().head
-    }
-
-    pub fn ahead_of(&self, position: u64, bell: &Arc<Bell>) -> Ahead {
-        let mut state = self.0.lock();
-        let behind = state.head.saturating_sub(position);
-        if behind == 0 {
+    pub fn ahead_of(&self, position: u64, joined: Version, bell: &Arc<Bell>) -> Ahead {
+        let mut state = self.state.lock();
+        if position >= state.head {
             state.sleepers.add(bell);
-            Ahead::Nothing
-        } else if behind <= state.recent.len() as u64 {
-            Ahead::Recent(state.recent.range(state.recent.len() - behind as usize..).cloned().collect())
-        } else {
-            Ahead::Stored(state.head)
+            return Ahead::Nothing;
         }
+        state.pages.find(position, joined).map_or(Ahead::Stored(state.head), Ahead::Cached)
     }
 
-    pub fn forget(&self, bell: &Arc<Bell>) {
-        self.0.lock().sleepers.remove(bell);
+    /// The events after `position`, from another reader's read if that has them, and otherwise from `read`.
+    pub fn read(
+        &self,
+        position: u64,
+        joined: Version,
+        read: impl FnOnce() -> Result<Vec<StoredEvent>>,
+    ) -> Result<Page> {
+        let asked = Instant::now();
+        let mut outage = self.reading.lock();
+        let mut state = self.state.lock();
+        if let Some(page) = state.pages.find(position, joined) {
+            return Ok(page);
+        }
+        if let Some(outage) = outage.as_ref().filter(|outage| outage.ended > asked) {
+            return Err(outage.error.clone());
+        }
+        let version = state.pages.next_version();
+        drop(state);
+
+        let events = read();
+        let error = events.as_ref().err().filter(|error| is_outage(error));
+        *outage = error.map(|error| Outage { ended: Instant::now(), error: error.clone() });
+        let page = Page::new(events?);
+        let mut state = self.state.lock();
+        if state.readers > 1 && page.next_seq().is_some() {
+            state.pages.insert(position, version, page.clone());
+        }
+        Ok(page)
     }
+}
+
+/// Events that end at `last_seq`, with the seq before them, if they are few enough to cache.
+fn small_page(last_seq: u64, events: &[Json]) -> Option<(u64, Page)> {
+    if events.is_empty() || events.len() > MOST_EVENTS {
+        return None;
+    }
+    if events.iter().map(Json::len).sum::<usize>() > MOST_BYTES {
+        return None;
+    }
+    let after_seq = last_seq.checked_sub(events.len() as u64)?;
+    let stored = events.iter().zip(after_seq + 1..=last_seq);
+    let stored = stored.map(|(json, seq)| StoredEvent { seq, json: json.as_str().into() });
+    Some((after_seq, Page::new(stored.collect())))
+}
+
+/// Whether a read at any other position would have failed too.
+fn is_outage(error: &Error) -> bool {
+    matches!(error, Error::Store(error) if matches!(error.fault(), StoreFault::Busy | StoreFault::Unavailable))
 }

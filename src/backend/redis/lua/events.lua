@@ -6,7 +6,7 @@
 
 local spans, names, events = KEYS[3], KEYS[4], KEYS[5]
 
--- The channel's number, if it was ever appended to, the last place that was pruned, its last place, and its leaps.
+-- The channel's number, if it exists, the last place that was pruned, its last place, and its leaps.
 local function span_of(name)
   local span = redis.call('HGET', spans, name)
   if span then return cmsgpack.unpack(span) end
@@ -30,8 +30,10 @@ local function place_of(seq, last, leaps)
 end
 
 -- Adds the leap that the channel takes with its next event, if it is below the floor that `history.lua` sets.
+-- A new channel also leaps past the seqs of all that were removed.
 local function add_due_leap(last, leaps)
   local floor = unrecorded_floor or tonumber(redis.call('HGET', meta, 'floor')) or 0
+  if last == 0 then floor = math.max(floor, tonumber(redis.call('HGET', meta, 'removed_seq')) or 0) end
   if seq_at(last, leaps) < floor then leaps[#leaps + 1] = {last, floor} end
 end
 
