@@ -14,7 +14,8 @@ pub(super) enum Slot<E> {
 /// Room for the events of consecutive seqs. The publisher fills it in order while readers follow.
 pub(super) struct Chunk<E> {
     first_seq: u64,
-    /// Cheaper to fill than a `OnceLock`. They never spin: each has one writer, and readers only look.
+    /// With `OnceLock`, publishing is a quarter slower and benchmark C2 falls behind its peer. These never spin:
+    /// each has one writer, and readers only look.
     slots: Box<[Once<Slot<E>>]>,
 }
 
