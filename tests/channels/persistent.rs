@@ -126,19 +126,20 @@ fn bad_events_names_and_cursors_are_refused(store: &Store) {
 
 fn publish_all_streams_and_says_how_many_were_stored(store: &Store) {
     let channel = store.open::<f64>().channel("test");
+    // One chunk is filled while another is stored.
     let values = (0..10_000).map(|n| {
-        assert!(n % 1000 != 0 || n - channel.last_seq().unwrap() <= 2048, "too many are held in memory");
+        assert!(n % 1000 != 0 || n - channel.last_seq().unwrap() < 2 * 2048, "too many are held in memory");
         if n == 9000 { f64::NAN } else { n as f64 }
     });
     assert!(matches!(channel.publish_all(values), Err(Error::Batch { stored: 9000, .. })));
     assert_eq!(channel.publish_all([]).unwrap(), 9000);
 
     let large = store.open::<String>().channel("large");
-    let values = (0..6).map(|n| {
-        assert!(n - large.last_seq().unwrap() <= 1, "too many bytes are held in memory");
+    let values = (0..12).map(|n| {
+        assert!(n - large.last_seq().unwrap() < 2 * 2, "too many bytes are held in memory");
         "x".repeat(600_000)
     });
-    assert_eq!(large.publish_all(values).unwrap(), 6);
+    assert_eq!(large.publish_all(values).unwrap(), 12);
 }
 
 fn an_undecodable_event_is_reported_and_blocks_nothing(store: &Store) {

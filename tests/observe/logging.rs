@@ -14,10 +14,10 @@ fn story(id: taskloom::TaskId, kind: &str, error: &str) -> Vec<String> {
         line("INFO task requeued", 2, error),
         line("INFO task started", 2, ""),
         line("DEBUG task set its state", 2, ""),
-        line("INFO task suspended", 2, ""),
-        line("INFO task woken", 2, ""),
-        line("INFO task started", 2, ""),
-        line("INFO task completed", 2, ""),
+        line("INFO task suspended", 1, ""),
+        line("INFO task woken", 1, ""),
+        line("INFO task started", 1, ""),
+        line("INFO task completed", 1, ""),
     ]
 }
 

@@ -12,11 +12,11 @@ pub const PATIENCE: Duration = Duration::from_secs(120);
 pub fn run_full_life(queue: &Queue, kind: &'static str) -> TaskId {
     let kind = Kind::<serde_json::Value, String>::new(kind).max_attempts(2);
     queue.register_resumable(kind, |ctx, _| {
-        if ctx.attempt() == 1 {
-            return Err(taskloom::Failure::from("not yet").retry_after(Duration::ZERO));
-        }
         if ctx.is_resumed() {
             return Ok(Outcome::Done("secret output".into()));
+        }
+        if ctx.attempt() == 1 {
+            return Err(taskloom::Failure::from("not yet").retry_after(Duration::ZERO));
         }
         ctx.update_state("secret state")?;
         Ok(Outcome::Suspend(Until::elapsed(Duration::from_millis(1))))
