@@ -2,7 +2,6 @@
 
 use serde::{Deserialize, Serialize};
 use std::fmt;
-use std::str::FromStr;
 
 /// Names one task within its store. A store never gives an id out twice.
 ///
@@ -32,16 +31,6 @@ impl From<TaskId> for u64 {
 impl fmt::Display for TaskId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
-    }
-}
-
-impl FromStr for TaskId {
-    type Err = crate::Error;
-
-    fn from_str(text: &str) -> crate::Result<Self> {
-        text.parse()
-            .map(Self)
-            .map_err(|_| crate::Error::invalid(format!("{text:?} is not a task id; ids are whole numbers")))
     }
 }
 

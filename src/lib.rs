@@ -50,6 +50,7 @@ mod rules;
 mod store;
 mod task;
 mod time;
+mod validate;
 
 pub use config::Config;
 pub use durability::Durability;

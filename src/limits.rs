@@ -1,9 +1,8 @@
-//! The stated size limits, and the checks that refuse by name.
+//! The stated size limits.
 
-use crate::{Error, Result};
 use std::fmt;
 
-/// A stated limit, as named by [`Error::TooLarge`].
+/// A stated limit, as named by [`Error::TooLarge`](crate::Error::TooLarge).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Limit {
@@ -36,13 +35,6 @@ impl Limit {
             Self::Key | Self::Name => 1 << 10,
             Self::Spawns => 1_000_000,
         }
-    }
-
-    pub(crate) fn check(self, size: usize) -> Result<()> {
-        if size > self.max() {
-            return Err(Error::TooLarge(self));
-        }
-        Ok(())
     }
 }
 

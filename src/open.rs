@@ -7,12 +7,10 @@ use crate::backend::redis::{Address, events::RedisEvents, tasks::RedisTasks};
 use crate::backend::sqlite::events::SqliteEvents;
 use crate::backend::sqlite::tasks::SqliteTasks;
 use crate::channel::{PersistentChannel, PersistentChannels};
+use crate::config::MEMORY;
 use crate::testing::TestQueue;
 use crate::{Builder, Durability, Error, NewTask, Queue, Result, StoreFault, TaskId};
 use std::path::Path;
-
-/// The location of a store in memory.
-pub(crate) const MEMORY: &str = ":memory:";
 
 /// Where a store is.
 pub(crate) enum Location<'a> {

@@ -14,16 +14,19 @@ mod http;
 mod relay;
 mod routes;
 mod server;
+mod settings;
 mod stream;
+mod threads;
 mod views;
 
 pub use server::Server;
 pub use stream::{Frame, Stream};
 
-use crate::channel::{ChannelInfo, ChannelRegistry, PersistentChannels};
-use crate::{Json, Kind, Queue, Result, TaskId};
+use crate::channel::{ChannelRegistry, PersistentChannels};
+use crate::{Json, Kind, Queue};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use settings::{Offer, Settings, Source};
 use std::net::{Ipv4Addr, SocketAddr};
 use std::{fmt, io};
 
@@ -33,29 +36,7 @@ const MOST_CHANNELS: usize = 1000;
 /// Sets up a board. It shows every node of the queue's store, and keeps the queue open while it is served.
 #[must_use = "nothing is served until `serve` is called"]
 pub struct Board {
-    queue: Queue,
-    address: SocketAddr,
-    token: Option<String>,
-    sources: Vec<Source>,
-    offers: Vec<Offer>,
-}
-
-/// A registry or a store of channels, whatever its event type.
-struct Source {
-    persistent: bool,
-    list: Box<dyn Fn() -> Result<Vec<ChannelInfo>> + Send + Sync>,
-    /// Takes a channel's name and a client's cursor. Looking for a channel does not create it.
-    open: Box<OpenStream>,
-}
-
-type OpenStream = dyn Fn(&str, Option<&str>) -> Result<Option<Stream>> + Send + Sync;
-type Submit = dyn Fn(&Queue, &Json) -> Result<TaskId> + Send + Sync;
-
-/// A kind that visitors may submit.
-struct Offer {
-    kind: String,
-    example: Result<Json>,
-    submit: Box<Submit>,
+    settings: Settings,
 }
 
 impl Board {
@@ -64,24 +45,30 @@ impl Board {
 
     /// A board for this queue.
     pub fn new(queue: &Queue) -> Self {
-        let (sources, offers) = (Vec::new(), Vec::new());
-        Self { queue: queue.clone(), address: Self::DEFAULT_ADDRESS, token: None, sources, offers }
+        let settings = Settings {
+            queue: queue.clone(),
+            address: Self::DEFAULT_ADDRESS,
+            token: None,
+            sources: Vec::new(),
+            offers: Vec::new(),
+        };
+        Self { settings }
     }
 
     /// Where to listen. Port 0 takes any free port. An address that is not loopback needs a [`token`](Self::token).
     pub fn bind(self, address: impl Into<SocketAddr>) -> Self {
-        Self { address: address.into(), ..self }
+        Self { settings: Settings { address: address.into(), ..self.settings } }
     }
 
     /// Requires this secret of every client: 16 to 1,024 visible ASCII characters. The page asks for it.
     pub fn token(self, token: impl Into<String>) -> Self {
-        Self { token: Some(token.into()), ..self }
+        Self { settings: Settings { token: Some(token.into()), ..self.settings } }
     }
 
     /// Shows this registry's channels, and streams their events.
     pub fn channels<E: Serialize + Send + Sync + 'static>(mut self, registry: &ChannelRegistry<E>) -> Self {
         let (listed, opened) = (registry.clone(), registry.clone());
-        self.sources.push(Source {
+        self.settings.sources.push(Source {
             persistent: false,
             list: Box::new(move || Ok(listed.list().into_iter().take(MOST_CHANNELS).collect())),
             open: Box::new(move |name, after| opened.get(name).map(|found| Stream::new(&found, after)).transpose()),
@@ -92,7 +79,7 @@ impl Board {
     /// Shows this store's channels, and streams their events.
     pub fn persistent_channels<E>(mut self, channels: &PersistentChannels<E>) -> Self {
         let (listed, opened) = (channels.typed::<Json>(), channels.typed::<Json>());
-        self.sources.push(Source {
+        self.settings.sources.push(Source {
             persistent: true,
             list: Box::new(move || listed.list().take(MOST_CHANNELS).collect()),
             open: Box::new(move |name, after| {
@@ -109,7 +96,7 @@ impl Board {
         I: Serialize + DeserializeOwned + 'static,
         O: 'static,
     {
-        self.offers.push(Offer {
+        self.settings.offers.push(Offer {
             kind: kind.name().into(),
             example: Json::new(&example),
             submit: Box::new(move |queue, input| Ok(queue.submit(kind.task(input.decode()?))?.id())),
@@ -124,18 +111,19 @@ impl Board {
     /// needed; otherwise why the address could not be bound.
     pub fn serve(self) -> io::Result<Server> {
         let invalid = |why: String| io::Error::new(io::ErrorKind::InvalidInput, why);
-        access::check_settings(self.address, self.token.as_deref()).map_err(invalid)?;
-        if let Some((offer, error)) = self.offers.iter().find_map(|offer| Some((offer, offer.example.as_ref().err()?)))
+        access::check_settings(self.settings.address, self.settings.token.as_deref()).map_err(invalid)?;
+        if let Some((offer, error)) =
+            self.settings.offers.iter().find_map(|offer| Some((offer, offer.example.as_ref().err()?)))
         {
             return Err(invalid(format!("the example for kind {:?} is unusable: {error}", offer.kind)));
         }
-        Server::start(self)
+        Server::start(self.settings)
     }
 }
 
 /// The token is left out.
 impl fmt::Debug for Board {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Board").field("address", &self.address).finish_non_exhaustive()
+        f.debug_struct("Board").field("address", &self.settings.address).finish_non_exhaustive()
     }
 }

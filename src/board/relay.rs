@@ -2,8 +2,8 @@
 //!
 //! So a page has the same work to do however fast tasks pass.
 
-use super::server::named_thread;
 use super::stream::Stream;
+use super::threads::named_thread;
 use super::views::millis;
 use crate::channel::{Channel, ChannelRegistry};
 use crate::{Change, Error, Queue, Result, Status, Transition, Watch};

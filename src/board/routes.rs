@@ -2,7 +2,8 @@
 
 use super::http::{self as wire, Connection, Refusal, Request, Response, header};
 use super::relay::{Pump, Relay};
-use super::{Board, Stream, access, views};
+use super::settings::Settings;
+use super::{Stream, access, views};
 use crate::{Cursor, Error, Filter, Json, Status, TaskId, TaskRecord};
 use http::{Method, StatusCode};
 use serde::Deserialize;
@@ -32,7 +33,7 @@ const FILES: &[(&str, &str, &str)] = &files! {
 };
 
 pub(super) struct Site {
-    board: Board,
+    board: Settings,
     relay: Relay,
     /// Each stream holds a clone.
     seats: Arc<()>,
@@ -96,7 +97,7 @@ struct Following {
 }
 
 impl Site {
-    pub fn new(board: Board) -> Self {
+    pub fn new(board: Settings) -> Self {
         Self { board, relay: Relay::default(), seats: Arc::default() }
     }
 

@@ -1,8 +1,9 @@
 //! The listener, and a thread for each connection.
 
-use super::Board;
 use super::http::{Connection, Refusal};
 use super::routes::Site;
+use super::settings::Settings;
+use super::threads::named_thread;
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -22,7 +23,7 @@ pub struct Server {
 }
 
 impl Server {
-    pub(super) fn start(board: Board) -> io::Result<Self> {
+    pub(super) fn start(board: Settings) -> io::Result<Self> {
         let listener = TcpListener::bind(board.address).map_err(|error| {
             io::Error::new(error.kind(), format!("the board cannot listen on {}: {error}", board.address))
         })?;
@@ -66,10 +67,6 @@ impl Drop for Server {
             let _ = self.thread.take().map(JoinHandle::join);
         }
     }
-}
-
-pub(super) fn named_thread() -> thread::Builder {
-    thread::Builder::new().name("taskloom-board".into())
 }
 
 fn accept(listener: TcpListener, site: &Site, stopping: &AtomicBool) {

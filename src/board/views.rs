@@ -2,7 +2,7 @@
 //!
 //! Inputs, outputs and state travel as strings of JSON text, because a browser's parser rounds big integers.
 
-use super::Board;
+use super::settings::Settings;
 use crate::{Counts, Json, Page, Result, Status, TaskId, TaskRecord};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -26,7 +26,7 @@ struct KindView {
     handled: bool,
 }
 
-pub(super) fn overview(board: &Board) -> Result<Value> {
+pub(super) fn overview(board: &Settings) -> Result<Value> {
     let (queue, health) = (&board.queue, board.queue.health());
     let nodes = queue.nodes()?;
     let handled: BTreeSet<_> = nodes.iter().flat_map(|node| node.kinds()).collect();
@@ -83,7 +83,7 @@ pub(super) fn overview(board: &Board) -> Result<Value> {
     }))
 }
 
-pub(super) fn channels(board: &Board) -> Result<Value> {
+pub(super) fn channels(board: &Settings) -> Result<Value> {
     let mut channels = Vec::new();
     for (index, source) in board.sources.iter().enumerate() {
         let view = |info| json!({ "source": index, "persistent": source.persistent, "info": info });

@@ -27,6 +27,7 @@ mod event;
 mod info;
 mod persistent;
 mod reader;
+mod source;
 mod subscription;
 mod ticker;
 

@@ -1,58 +1,12 @@
 //! The two ways to read either kind of channel: a callback on its own thread, or a blocking iterator.
 
+use super::source::{Filter, OnError, Source};
 use super::{Event, Subscription};
-use crate::guard::Guarded;
-use crate::{BoxError, Error, Result, guard, time};
+use crate::{BoxError, Error, Result, time};
 use std::fmt;
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-/// One reader's stream of events.
-pub(super) trait Source<E>: Send {
-    /// Blocks for the next event, and takes the one before it as handled. `None` means closed and
-    /// drained. After an error it can be called again.
-    fn next(&mut self, deadline: Option<Instant>) -> Result<Option<&Event<E>>>;
-
-    /// A function for any thread, which ends the stream after what has been published by then.
-    fn closer(&self) -> Closer;
-
-    /// Hears that the last event was not handled. A named consumer goes back to before it, and fails with
-    /// [`Error::Unhandled`]. Any other reader goes on.
-    fn reject(&mut self, _reason: &str) -> Result<()> {
-        Ok(())
-    }
-
-    /// Takes the last event as handled, unless it was rejected.
-    fn finish(&mut self) -> Result<()> {
-        Ok(())
-    }
-}
-
-pub(super) type Closer = Box<dyn FnOnce() + Send + Sync>;
-pub(super) type OnError = Box<dyn FnMut(&Error) + Send>;
 type Open<E> = Box<dyn FnOnce(Option<Filter<E>>) -> Result<Box<dyn Source<E>>> + Send>;
-type Predicate<E> = Box<dyn Fn(&E) -> bool + Send + Sync>;
-
-/// A user's filter.
-pub(super) struct Filter<E>(Arc<Guarded<Predicate<E>>>);
-
-impl<E> Filter<E> {
-    /// A panic turns the event down.
-    pub fn wants(&self, value: &E) -> bool {
-        guard::shield("a channel filter", || (self.0)(value)).unwrap_or(false)
-    }
-
-    /// Fails with the message of a panic.
-    pub fn try_wants(&self, value: &E) -> Result<bool, String> {
-        guard::catch(|| (self.0)(value))
-    }
-}
-
-impl<E> Clone for Filter<E> {
-    fn clone(&self) -> Self {
-        Self(self.0.clone())
-    }
-}
 
 /// Says how to read a channel. Nothing is read until [`subscribe`](Self::subscribe) or [`events`](Self::events).
 ///
@@ -83,11 +37,7 @@ impl<E: Send + Sync + 'static> Reader<E> {
     /// On a [`Channel`](super::Channel) it runs inside `publish`, before the subscriber's queue, so
     /// that unwanted events cannot push out wanted ones. Keep it quick.
     pub fn filter(mut self, wanted: impl Fn(&E) -> bool + Send + Sync + 'static) -> Self {
-        let predicate: Predicate<E> = match self.filter.take() {
-            Some(earlier) => Box::new(move |value| (earlier.0)(value) && wanted(value)),
-            None => Box::new(wanted),
-        };
-        self.filter = Some(Filter(Arc::new(Guarded::new(predicate))));
+        self.filter = Some(Filter::chain(self.filter.take(), wanted));
         self
     }
 

@@ -1,7 +1,7 @@
 //! A subscriber's thread, and the handle that ends it.
 
 use super::Event;
-use super::reader::{Closer, OnError, Source};
+use super::source::{Closer, OnError, Source};
 use super::ticker::{self, Signal};
 use crate::{BoxError, Error, Report, Result, guard};
 use crossbeam_utils::CachePadded;

@@ -8,6 +8,8 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+/// The location of a store in memory.
+pub(crate) const MEMORY: &str = ":memory:";
 const MOST_WORKERS: usize = 4096;
 const SHORTEST_LEASE: Duration = Duration::from_millis(100);
 
@@ -81,7 +83,7 @@ impl Config {
     }
 
     pub(crate) fn is_in_memory(&self) -> bool {
-        self.store.as_ref().is_some_and(|location| location.0.as_os_str() == crate::open::MEMORY)
+        self.store.as_ref().is_some_and(|location| location.0.as_os_str() == MEMORY)
     }
 
     /// What an acknowledged write survives.

@@ -1,6 +1,6 @@
 //! Kinds: the typed names of queues.
 
-use super::{Name, NewTask};
+use super::{Name, NewTask, RunPolicy};
 use parking_lot::Mutex;
 use std::collections::BTreeSet;
 use std::fmt;
@@ -22,13 +22,6 @@ pub struct Kind<I, O = ()> {
     name: &'static str,
     pub(crate) policy: RunPolicy,
     types: PhantomData<fn(I) -> O>,
-}
-
-/// How a task is run. What a task leaves unset comes from the kind that its handler was registered with.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct RunPolicy {
-    pub max_attempts: Option<u32>,
-    pub timeout: Option<Duration>,
 }
 
 impl<I, O> Kind<I, O> {

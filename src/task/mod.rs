@@ -9,6 +9,7 @@ mod limits;
 mod new_task;
 mod outcome;
 pub(crate) mod record;
+mod run_policy;
 mod schedule;
 mod sparse;
 mod stop;
@@ -31,10 +32,10 @@ pub use try_submit::TrySubmitError;
 
 pub(crate) use failure::Retry;
 pub(crate) use filter::Direction;
-pub(crate) use kind::RunPolicy;
 pub(crate) use limits::Rate;
 pub(crate) use new_task::Start;
 pub(crate) use outcome::{Awaited, Ending};
+pub(crate) use run_policy::RunPolicy;
 pub(crate) use timing::Calendar;
 
 use crate::{Error, Limit, Result};

@@ -1,7 +1,6 @@
 //! One connection, and what its failures mean.
 
 use super::address::{Address, Host, Sentinel};
-use super::script::Call;
 use crate::{Error, StoreError, StoreFault};
 use redis::{Cmd, Connection, FromRedisValue, RedisConnectionInfo, RedisError};
 use std::fmt::Display;
@@ -119,16 +118,6 @@ impl Link {
     pub fn ask<T: FromRedisValue>(&mut self, command: &Cmd) -> Tried<T> {
         command.query(&mut self.connection).map_err(|error| self.peer.trouble(&error))
     }
-
-    pub fn run<T: FromRedisValue>(&mut self, call: &Call) -> Tried<T> {
-        match call.command.query(&mut self.connection) {
-            Err(error) if error.code() == Some("NOSCRIPT") => {
-                self.ask::<()>(redis::cmd("SCRIPT").arg("LOAD").arg(call.script.source))?;
-                self.ask(&call.command)
-            }
-            reply => reply.map_err(|error| self.peer.trouble(&error)),
-        }
-    }
 }
 
 impl Peer {
@@ -154,7 +143,7 @@ impl Peer {
     }
 
     /// Only an error that is known to last is `Unusable`, because callers give up on that.
-    fn trouble(&self, error: &RedisError) -> Trouble {
+    pub fn trouble(&self, error: &RedisError) -> Trouble {
         let told = |fault| self.error_from(fault, error);
         let says = |words| error.detail().is_some_and(|detail| detail.contains(words));
         match error.code().unwrap_or_default() {

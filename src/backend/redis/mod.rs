@@ -5,6 +5,7 @@ pub(crate) mod events;
 mod fitness;
 mod history;
 mod link;
+mod random;
 mod script;
 mod server;
 mod session;
@@ -14,15 +15,10 @@ mod wake;
 pub(crate) use address::Address;
 
 use crate::{Durability, Result};
-use std::hash::{BuildHasher, RandomState};
+use random::token;
 
 /// Fails unless a queue or channels have made a store under the prefix. It writes nothing.
 pub(crate) fn require_store(address: Address) -> Result<()> {
     let events = script::Keys::new(&events::SCHEMA, &address);
     server::Server::new(address, Durability::AsConfigured, &tasks::SCHEMA).require_keys_or(&events)
-}
-
-/// A number that no other process will pick. It is never 0, which the scripts take for none.
-fn token() -> u64 {
-    RandomState::new().hash_one(std::process::id()) | 1
 }

@@ -1,8 +1,8 @@
-//! The Lua scripts, and the keys that they are called with.
+//! The Lua scripts, the keys that they are called with, and how they are run.
 
 use super::Address;
-use super::link::Link;
-use redis::{Cmd, ToRedisArgs};
+use super::link::{Link, Tried};
+use redis::{Cmd, FromRedisValue, ToRedisArgs};
 
 /// One set of our keys. Each has its own format version, so that either can be on a server alone.
 pub(super) struct Schema {
@@ -82,5 +82,18 @@ impl Call {
     pub fn list(&mut self, items: impl Iterator<Item = impl ToRedisArgs> + Clone) -> &mut Self {
         self.arg(items.clone().count());
         items.fold(self, Self::arg)
+    }
+}
+
+impl Link {
+    /// Runs a script, loading it first if the server does not have it.
+    pub fn run<T: FromRedisValue>(&mut self, call: &Call) -> Tried<T> {
+        match call.command.query(&mut self.connection) {
+            Err(error) if error.code() == Some("NOSCRIPT") => {
+                self.ask::<()>(redis::cmd("SCRIPT").arg("LOAD").arg(call.script.source))?;
+                self.ask(&call.command)
+            }
+            reply => reply.map_err(|error| self.peer.trouble(&error)),
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! Why a command did not succeed, and the exit status that says so.
 
-use crate::output::note;
+use crate::note::note;
 use std::fmt::Display;
 use std::io;
 use std::process::ExitCode;

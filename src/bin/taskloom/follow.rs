@@ -3,7 +3,8 @@
 use crate::args::Tail;
 use crate::fault::{Code, Result, for_all};
 use crate::inspect::get;
-use crate::output::{Output, note};
+use crate::note::note;
+use crate::output::Output;
 use crate::text::{json_line, time};
 use serde::Serialize;
 use std::time::{Duration, Instant, SystemTime};

@@ -2,7 +2,8 @@
 
 use crate::args::{List, Selection};
 use crate::fault::{Code, Result};
-use crate::output::{Output, note};
+use crate::note::note;
+use crate::output::Output;
 use crate::table::Column::{Number, Text};
 use crate::table::{Table, excerpt};
 use crate::text::{json_line, time};

@@ -5,6 +5,7 @@ mod board;
 mod fault;
 mod follow;
 mod inspect;
+mod note;
 mod output;
 mod steer;
 mod store;
@@ -29,7 +30,7 @@ fn main() -> ExitCode {
         }
         // The complaint may quote a store URL that was put in the wrong place.
         Err(usage) if usage.use_stderr() => {
-            usage.to_string().lines().for_each(output::note);
+            usage.to_string().lines().for_each(note::note);
             return Code::BadInput.into();
         }
         Err(help) => help.print().map_err(Fault::from),

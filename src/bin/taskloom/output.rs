@@ -1,4 +1,4 @@
-//! The two ways out: results on standard output, and notes on standard error. Both escape what they print.
+//! Results on standard output, escaped.
 
 use crate::fault::Result;
 use crate::text;
@@ -33,9 +33,4 @@ impl Output {
     pub fn flush(&mut self) -> Result {
         Ok(self.stdout.flush()?)
     }
-}
-
-/// If standard error is gone, there is nobody to tell.
-pub fn note(line: impl Display) {
-    let _ = writeln!(io::stderr(), "{}", text::escaped(&text::without_secrets(line.to_string())));
 }

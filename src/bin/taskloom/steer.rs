@@ -3,7 +3,8 @@
 use crate::args::{Consent, Pausable, Selection, Targets};
 use crate::fault::{Code, Result, for_all};
 use crate::inspect::{filter, get, require_kind};
-use crate::output::{Output, note};
+use crate::note::note;
+use crate::output::Output;
 use crate::text::tasks;
 use serde_json::json;
 use std::io::{self, IsTerminal};

@@ -2,7 +2,8 @@
 
 use crate::args::Submit;
 use crate::fault::{Code, Fault, Result};
-use crate::output::{Output, note};
+use crate::note::note;
+use crate::output::Output;
 use crate::store::Store;
 use crate::table::excerpt;
 use crate::text::tasks;

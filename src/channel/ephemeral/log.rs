@@ -8,7 +8,7 @@
 
 use crate::channel::bell::{Bell, Sleepers};
 use crate::channel::chunk::{Chunk, Slot};
-use crate::channel::reader::Filter;
+use crate::channel::source::Filter;
 use crate::channel::{ChannelInfo, Span};
 use crate::guard::Guarded;
 use crate::{Limit, Result};
@@ -114,7 +114,7 @@ pub(super) struct Log<E> {
     pub run_id: u64,
     capacities: Capacities,
     created: Instant,
-    /// Microseconds from `created` until a handle was last dropped.
+    /// Microseconds from `created` until a handle or a subscriber last went.
     touched: AtomicU64,
     state: Mutex<State<E>>,
 }
@@ -289,7 +289,7 @@ impl<E> Log<E> {
         self.touched.fetch_max(self.created.elapsed().as_micros() as u64, Ordering::Relaxed);
     }
 
-    /// How long before `now` a handle was last dropped.
+    /// How long before `now` a handle or a subscriber last went.
     pub fn idle(&self, now: Instant) -> Duration {
         now.duration_since(self.created).saturating_sub(Duration::from_micros(self.touched.load(Ordering::Relaxed)))
     }

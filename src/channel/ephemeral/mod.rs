@@ -54,7 +54,7 @@ impl<E: Send + Sync + 'static> Channel<E> {
     /// Reads after `after_seq` with options, such as a filter.
     pub fn reader(&self, after_seq: u64) -> Reader<E> {
         let channel = self.clone();
-        Reader::new(move |filter| source::open(channel, after_seq, filter))
+        Reader::new(move |filter| source::open(channel.0.clone(), after_seq, filter))
     }
 
     /// The channel's name.

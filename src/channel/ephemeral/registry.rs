@@ -127,7 +127,7 @@ impl<E: Send + Sync + 'static> ChannelRegistry<E> {
         let mut table = self.0.table.write();
         let Table { channels, tombstones } = &mut *table;
         let now = Instant::now();
-        // Subscribers hold handles, and a first handle can only be made under the table's lock.
+        // Handles and subscribers hold the log, and the first of them can only be made under the table's lock.
         let unused = |log: &mut Arc<Log<E>>| Arc::get_mut(log).is_some_and(|log| log.idle(now) >= idle);
         let evicted: Vec<_> = channels.extract_if(|_, log| unused(log)).collect();
         for (name, log) in &evicted {

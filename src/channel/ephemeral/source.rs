@@ -1,12 +1,11 @@
 //! The reading end of a subscriber's queue: first its backlog from the ring, then what is sent live.
 
-use super::Channel;
-use super::log::{Feed, Joined, Pick};
+use super::log::{Feed, Joined, Log, Pick};
 use crate::channel::Event;
 use crate::channel::bell::{Sleeper, check_deadline};
 use crate::channel::chunk::Chunk;
 use crate::channel::event::Home;
-use crate::channel::reader::{Closer, Filter, Source};
+use crate::channel::source::{Closer, Filter, Source};
 use crate::{Error, Result};
 use crossbeam_channel::{Receiver, RecvTimeoutError};
 use std::collections::VecDeque;
@@ -17,12 +16,12 @@ use std::time::{Duration, Instant};
 const STAND_BACK: Duration = Duration::from_micros(2);
 
 pub(super) fn open<E: Send + Sync + 'static>(
-    channel: Channel<E>,
+    log: Arc<Log<E>>,
     after_seq: u64,
     filter: Option<Filter<E>>,
 ) -> Result<Box<dyn Source<E>>> {
-    let Joined { id, backlog, first_seq, last_seq, missed, feed } = channel.0.join(after_seq, filter.as_ref())?;
-    let seat = Seat { channel, id, sleeper: Sleeper::new() };
+    let Joined { id, backlog, first_seq, last_seq, missed, feed } = log.join(after_seq, filter.as_ref())?;
+    let seat = Seat { log, id, sleeper: Sleeper::new() };
     let walk = Walk { backlog, next_seq: first_seq, missed, event: None };
     Ok(match feed {
         Feed::Chunks(chunks) => Box::new(Plain { seat, walk, chunks }),
@@ -32,21 +31,24 @@ pub(super) fn open<E: Send + Sync + 'static>(
 
 /// A place among a channel's subscribers, which is given up on drop.
 struct Seat<E> {
-    channel: Channel<E>,
+    log: Arc<Log<E>>,
     id: u64,
     sleeper: Sleeper,
 }
 
 impl<E: Send + Sync + 'static> Seat<E> {
     fn closer(&self) -> Closer {
-        let (channel, id, bell) = (self.channel.clone(), self.id, self.sleeper.bell.clone());
-        Box::new(move || channel.0.leave(id, &bell))
+        let log = self.log.clone();
+        let id = self.id;
+        let bell = self.sleeper.bell.clone();
+        Box::new(move || log.leave(id, &bell))
     }
 }
 
 impl<E> Drop for Seat<E> {
     fn drop(&mut self) {
-        self.channel.0.leave(self.id, &self.sleeper.bell);
+        self.log.leave(self.id, &self.sleeper.bell);
+        self.log.touch();
     }
 }
 
@@ -99,7 +101,7 @@ struct Plain<E> {
 
 impl<E: Send + Sync + 'static> Source<E> for Plain<E> {
     fn next(&mut self, deadline: Option<Instant>) -> Result<Option<&Event<E>>> {
-        let Seat { channel, sleeper, .. } = &self.seat;
+        let Seat { log, sleeper, .. } = &self.seat;
         let mut looks = 0_u64;
         loop {
             let found = self.walk.peek(|| self.chunks.try_recv().ok()).is_some();
@@ -116,7 +118,7 @@ impl<E: Send + Sync + 'static> Source<E> for Plain<E> {
             match looks {
                 1 => stand_back(),
                 2 => std::thread::yield_now(),
-                _ if channel.0.ring_when(self.walk.next_seq, &sleeper.bell) => sleeper.sleep(deadline),
+                _ if log.ring_when(self.walk.next_seq, &sleeper.bell) => sleeper.sleep(deadline),
                 _ => {}
             }
         }

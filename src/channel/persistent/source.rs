@@ -6,7 +6,7 @@ use super::topic::{Ahead, Topic};
 use crate::channel::Event;
 use crate::channel::bell::{Sleeper, check_deadline};
 use crate::channel::event::Home;
-use crate::channel::reader::{Closer, Filter, Source};
+use crate::channel::source::{Closer, Filter, Source};
 use crate::error::without_value;
 use crate::guard::Guarded;
 use crate::{Error, Limit, Result, guard};
