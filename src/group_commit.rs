@@ -97,7 +97,8 @@ impl<Op, Verdict> GroupCommit<Op, Verdict> {
             };
             state.verdicts.insert(ticket, verdict);
         }
-        (state.leading, state.last_took) = (false, began.elapsed());
+        state.leading = false;
+        state.last_took = began.elapsed();
         self.commits.fetch_add(1, Relaxed);
         self.done.notify_all();
     }

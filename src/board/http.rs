@@ -12,7 +12,7 @@ const HEAD_BYTES: usize = 32 << 10;
 const HEADERS: usize = 100;
 const BODY_BYTES: usize = 256 << 10;
 /// How long a client has to send its request, and to take a response or one batch of a stream.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Sent with every response. The page may load its own files and nothing else, and nobody may frame it.
 const ALWAYS: [(&str, &str); 6] = [
@@ -118,7 +118,7 @@ pub(super) fn json(value: &impl Serialize) -> Result<Response, Refusal> {
     Ok(sized("application/json", body))
 }
 
-/// A socket on which everything up to the next flush must be done within [`PATIENCE`]. A timeout for
+/// A socket on which everything up to the next flush must be done within [`TIMEOUT`]. A timeout for
 /// each call would let a client that trickles bytes stay for ever.
 pub(super) struct Connection<'a> {
     pub socket: &'a TcpStream,
@@ -178,7 +178,7 @@ impl<'a> Connection<'a> {
     }
 
     fn time_left(&mut self) -> io::Result<Option<Duration>> {
-        let deadline = *self.deadline.get_or_insert_with(|| Instant::now() + PATIENCE);
+        let deadline = *self.deadline.get_or_insert_with(|| Instant::now() + TIMEOUT);
         let left = deadline.saturating_duration_since(Instant::now());
         if left.is_zero() { Err(io::ErrorKind::TimedOut.into()) } else { Ok(Some(left)) }
     }

@@ -100,7 +100,8 @@ impl Tick {
     }
 
     fn add(&mut self, change: Change) {
-        (self.seen, self.missed) = (self.seen + 1, self.missed + change.missed());
+        self.seen += 1;
+        self.missed += change.missed();
         if change.transition() == Transition::Terminal && change.status() != Status::Cancelled {
             match self.finished.get_mut(change.kind()) {
                 Some(count) => *count += 1,

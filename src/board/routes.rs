@@ -36,13 +36,13 @@ pub(super) struct Site {
     board: Settings,
     relay: Relay,
     /// Each stream holds a clone.
-    seats: Arc<()>,
+    open_streams: Arc<()>,
 }
 
 enum Answer {
     Whole(Response),
-    Events(Stream, Seat),
-    WebSocket(Response, Stream, Seat),
+    Events(Stream, StreamGuard),
+    WebSocket(Response, Stream, StreamGuard),
 }
 
 impl Answer {
@@ -59,7 +59,7 @@ impl Answer {
 }
 
 /// What a stream holds for as long as it lasts.
-type Seat = (Arc<()>, Option<Arc<Pump>>);
+type StreamGuard = (Arc<()>, Option<Arc<Pump>>);
 
 // A misspelt parameter is refused, because ignoring one would widen a purge.
 #[derive(Deserialize)]
@@ -98,7 +98,7 @@ struct Following {
 
 impl Site {
     pub fn new(board: Settings) -> Self {
-        Self { board, relay: Relay::default(), seats: Arc::default() }
+        Self { board, relay: Relay::default(), open_streams: Arc::default() }
     }
 
     pub fn serve(&self, socket: &TcpStream) -> io::Result<()> {
@@ -106,11 +106,11 @@ impl Site {
         let mut connection = Connection::new(socket);
         match connection.receive().map_or_else(Answer::refusal, |request| self.answer(request)) {
             Answer::Whole(response) => connection.send(&response).and_then(|()| connection.linger()),
-            Answer::Events(stream, _seat) => {
+            Answer::Events(stream, _guard) => {
                 connection.send(&wire::event_stream())?;
                 Err(stream.send_sse(connection))
             }
-            Answer::WebSocket(handshake, stream, _seat) => {
+            Answer::WebSocket(handshake, stream, _guard) => {
                 connection.send(&handshake)?;
                 stream.send_websocket(socket)
             }
@@ -205,8 +205,8 @@ impl Site {
     fn stream(&self, request: &Request) -> Result<Answer, Refusal> {
         let Following { channel, source, after, token } = query(request)?;
         access::check_token(request, self.board.token.as_deref(), token.as_deref())?;
-        let seat = self.seats.clone();
-        if Arc::strong_count(&seat) > STREAMS + 1 {
+        let permit = self.open_streams.clone();
+        if Arc::strong_count(&permit) > STREAMS + 1 {
             return Err(Refusal::busy("the board has too many streams open"));
         }
         let upgrade = || tungstenite::handshake::server::create_response_with_body(request, Vec::new);
@@ -218,8 +218,8 @@ impl Site {
             None => self.relay.listen(&self.board.queue, after).map(|(stream, pump)| (stream, Some(pump)))?,
         };
         Ok(match handshake {
-            Some(handshake) => Answer::WebSocket(handshake, stream, (seat, pump)),
-            None => Answer::Events(stream, (seat, pump)),
+            Some(handshake) => Answer::WebSocket(handshake, stream, (permit, pump)),
+            None => Answer::Events(stream, (permit, pump)),
         })
     }
 

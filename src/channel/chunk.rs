@@ -8,7 +8,7 @@ use std::sync::Arc;
 pub(super) enum Slot<E> {
     Inline(Guarded<E>),
     /// A filter picked it. It lives apart, so that the filter's queue does not keep whole chunks alive.
-    Apart(Arc<Guarded<E>>),
+    Own(Arc<Guarded<E>>),
 }
 
 /// Room for the events of consecutive seqs. The publisher fills it in order while readers follow.
@@ -40,7 +40,7 @@ impl<E> Chunk<E> {
         let index = usize::try_from(seq.wrapping_sub(self.first_seq)).ok()?;
         Some(match self.slots.get(index)?.get()? {
             Slot::Inline(value) => value,
-            Slot::Apart(value) => value,
+            Slot::Own(value) => value,
         })
     }
 }

@@ -12,14 +12,14 @@ use std::sync::Arc;
 pub struct Event<E> {
     pub(super) seq: u64,
     pub(super) missed: u64,
-    pub(super) home: Home<E>,
+    pub(super) storage: Storage<E>,
 }
 
 /// What keeps an event's value alive.
-pub(super) enum Home<E> {
+pub(super) enum Storage<E> {
     /// The slot of the event's seq has been filled.
     Chunk(Arc<Chunk<E>>),
-    Apart(Arc<Guarded<E>>),
+    Own(Arc<Guarded<E>>),
 }
 
 impl<E> Event<E> {
@@ -30,9 +30,9 @@ impl<E> Event<E> {
 
     /// What was published.
     pub fn value(&self) -> &E {
-        match &self.home {
-            Home::Chunk(chunk) => chunk.get(self.seq).expect("an event is made only for a filled slot"),
-            Home::Apart(value) => value,
+        match &self.storage {
+            Storage::Chunk(chunk) => chunk.get(self.seq).expect("an event is made only for a filled slot"),
+            Storage::Own(value) => value,
         }
     }
 
@@ -47,11 +47,11 @@ impl<E> Event<E> {
 
 impl<E> Clone for Event<E> {
     fn clone(&self) -> Self {
-        let home = match &self.home {
-            Home::Chunk(chunk) => Home::Chunk(chunk.clone()),
-            Home::Apart(value) => Home::Apart(value.clone()),
+        let storage = match &self.storage {
+            Storage::Chunk(chunk) => Storage::Chunk(chunk.clone()),
+            Storage::Own(value) => Storage::Own(value.clone()),
         };
-        Self { home, ..*self }
+        Self { storage, ..*self }
     }
 }
 

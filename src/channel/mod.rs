@@ -20,7 +20,6 @@
 //! # Ok::<(), taskloom::Error>(())
 //! ```
 
-mod bell;
 mod chunk;
 mod ephemeral;
 mod event;
@@ -30,6 +29,7 @@ mod reader;
 mod source;
 mod subscription;
 mod ticker;
+mod waker;
 
 pub use ephemeral::{Channel, ChannelRegistry, RegistryBuilder, RegistryListener};
 pub use event::Event;

@@ -13,7 +13,7 @@ use std::time::Duration;
 
 /// How long a close waits for a subscriber that makes no progress. Waiting for ever would let one
 /// hung subscriber, or two that close each other, hang the program.
-const PATIENCE: Duration = Duration::from_secs(5);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 /// The first and the longest pause before a failed store is read again, or a failed event is tried again.
 const RETRY: [Duration; 2] = [Duration::from_millis(20), Duration::from_secs(2)];
 
@@ -93,7 +93,7 @@ impl Subscription {
         thread.thread().unpark();
         loop {
             let before = progress.seq.load(Ordering::Relaxed);
-            if ended.wait(PATIENCE) {
+            if ended.wait(CLOSE_TIMEOUT) {
                 ticker::join(thread);
                 return progress.failure.get().cloned().map_or(Ok(()), Err);
             }

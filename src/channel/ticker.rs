@@ -1,4 +1,4 @@
-//! The threads that channels start, and one that repeats a chore until it is dropped.
+//! The threads that channels start, and one that repeats a job until it is dropped.
 
 use crate::{Error, Result, time};
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
@@ -33,19 +33,19 @@ impl Signal {
     }
 }
 
-/// Runs a chore at once and then after every pause. Dropping it signals the chore and waits for it.
+/// Runs a job at once and then after every pause. Dropping it signals the job and waits for it.
 pub(super) struct Ticker(Option<(Sender<Infallible>, JoinHandle<()>)>);
 
 impl Ticker {
     /// Shorter pauses would only spin.
     const SHORTEST_PAUSE: Duration = Duration::from_millis(1);
 
-    pub fn start(name: &str, pause: Duration, chore: impl Fn(&Signal) + Send + 'static) -> Result<Self> {
+    pub fn start(name: &str, pause: Duration, job: impl Fn(&Signal) + Send + 'static) -> Result<Self> {
         let (running, stop) = Signal::new();
         let thread = spawn(name, move || {
-            chore(&stop);
+            job(&stop);
             while !stop.wait(pause.max(Self::SHORTEST_PAUSE)) {
-                chore(&stop);
+                job(&stop);
             }
         })?;
         Ok(Self(Some((running, thread))))

@@ -28,10 +28,10 @@ pub(super) type Reply = Vec<u64>;
 
 pub(super) struct Session {
     link: Option<Link>,
-    ledger: Ledger,
+    state: SessionState,
 }
 
-struct Ledger {
+struct SessionState {
     id: u64,
     /// The number of the last commit.
     number: u64,
@@ -49,14 +49,14 @@ pub(super) struct Writer<'a> {
     pub link: &'a mut Link,
     server: &'a Server,
     wake: &'a Wake,
-    ledger: &'a mut Ledger,
+    state: &'a mut SessionState,
 }
 
 impl Session {
     pub fn new() -> Self {
         Self {
             link: None,
-            ledger: Ledger {
+            state: SessionState {
                 id: token(),
                 number: 0,
                 unsettled: None,
@@ -75,7 +75,8 @@ impl Session {
         wake: &Wake,
         mut work: impl FnMut(&mut Writer) -> Tried<Reply>,
     ) -> Result<Reply> {
-        let (earlier, ledger) = (self.ledger.number, &mut self.ledger);
+        let earlier = self.state.number;
+        let state = &mut self.state;
         let mut work = |writer: &mut Writer| {
             let reply = work(writer)?;
             if reply.is_empty() {
@@ -87,13 +88,13 @@ impl Session {
             if let Some(history) = &link.unrecorded {
                 return Err(Trouble::NoWrites(history.refusal.clone()));
             }
-            let ours = ledger.number > earlier;
-            let mut writer = Writer { link, server, wake, ledger };
-            writer.audit()?;
-            if let Some(sent) = writer.ledger.unsettled {
+            let ours = state.number > earlier;
+            let mut writer = Writer { link, server, wake, state };
+            writer.detect_rollback()?;
+            if let Some(sent) = writer.state.unsettled {
                 let reply = writer.settle()?;
                 if !ours {
-                    writer.ledger.doubtful_was_stored = !reply.is_empty();
+                    writer.state.doubtful_was_stored = !reply.is_empty();
                 }
                 if !reply.is_empty() {
                     writer.confirm()?;
@@ -102,12 +103,12 @@ impl Session {
                 if ours && sent.elapsed().is_ok_and(|age| age > RECEIPT_TRUSTED) {
                     return Err(writer.link.peer.error(StoreFault::Unavailable, "the receipt is too old").into());
                 }
-                writer.ledger.unsettled = None;
+                writer.state.unsettled = None;
             }
             work(&mut writer)
         });
         match outcome {
-            Err(Error::Store(error)) if ledger.unsettled.is_some() && ledger.number > earlier => {
+            Err(Error::Store(error)) if state.unsettled.is_some() && state.number > earlier => {
                 // If the commit lands after all, this process must hear of it as it would of another's.
                 wake.change_voice();
                 Err(error.into_unconfirmed().into())
@@ -120,9 +121,9 @@ impl Session {
 impl Writer<'_> {
     /// Begins the call of a script that starts with `commit.lua`.
     pub fn begin(&mut self, script: &'static Script) -> Call {
-        self.ledger.number += 1;
+        self.state.number += 1;
         let mut call = self.server.keys.call(self.link, script);
-        call.arg(self.ledger.id).arg(self.ledger.number).arg(&self.server.keys.channel).arg(self.wake.voice());
+        call.arg(self.state.id).arg(self.state.number).arg(&self.server.keys.channel).arg(self.wake.voice());
         call
     }
 
@@ -135,7 +136,7 @@ impl Writer<'_> {
         let sent = SystemTime::now();
         let reply = self.link.run::<Reply>(call);
         if matches!(&reply, Err(Trouble::Lost(_))) || reply.as_ref().is_ok_and(|reply| !reply.is_empty()) {
-            self.ledger.unsettled = Some(sent);
+            self.state.unsettled = Some(sent);
         }
         if !extra.is_zero() {
             self.link.set_timeout(REPLY_TIMEOUT)?;
@@ -146,25 +147,25 @@ impl Writer<'_> {
 
     /// See [`Source::rollbacks`](crate::store::Source::rollbacks).
     pub fn rollbacks(&self) -> u64 {
-        self.ledger.rollbacks
+        self.state.rollbacks
     }
 
     pub fn was_doubtful_commit_stored(&self) -> bool {
-        self.ledger.doubtful_was_stored
+        self.state.doubtful_was_stored
     }
 
     /// On a new connection, finds out whether the server still has the last commit that it confirmed.
-    fn audit(&mut self) -> Tried<()> {
-        if let Some((number, _)) = self.ledger.confirmed.filter(|&(_, link)| link != self.link.id) {
-            let kept: u64 = self.link.run(self.server.keys.call(self.link, &RECEIPT).arg(self.ledger.id))?;
-            self.ledger.rollbacks += u64::from(kept < number);
-            self.ledger.confirmed = Some((number.min(kept), self.link.id));
+    fn detect_rollback(&mut self) -> Tried<()> {
+        if let Some((number, _)) = self.state.confirmed.filter(|&(_, link)| link != self.link.id) {
+            let kept: u64 = self.link.run(self.server.keys.call(self.link, &RECEIPT).arg(self.state.id))?;
+            self.state.rollbacks += u64::from(kept < number);
+            self.state.confirmed = Some((number.min(kept), self.link.id));
         }
         Ok(())
     }
 
     fn settle(&mut self) -> Tried<Reply> {
-        self.link.run(self.server.keys.call(self.link, &SETTLE).arg(self.ledger.id).arg(self.ledger.number))
+        self.link.run(self.server.keys.call(self.link, &SETTLE).arg(self.state.id).arg(self.state.number))
     }
 
     /// Work that found nothing to write is acknowledged too, on the strength of what it read: a keyed submit may have
@@ -187,7 +188,8 @@ impl Writer<'_> {
                 return Err(Trouble::NotNow(self.link.peer.error(StoreFault::Unavailable, short)));
             }
         }
-        (self.ledger.unsettled, self.ledger.confirmed) = (None, Some((self.ledger.number, self.link.id)));
+        self.state.unsettled = None;
+        self.state.confirmed = Some((self.state.number, self.link.id));
         Ok(())
     }
 }

@@ -1,18 +1,18 @@
-//! What one row of `taskloom_events` holds: an event as text, or a *pack* of events that were stored together.
+//! What one row of `taskloom_events` holds: an event as text, or a *block* of events that were stored together.
 //!
-//! A pack is an LZ4 block of events, each after its 32-bit little-endian length. A batch's cost is in the
+//! A block is events compressed with LZ4, each after its 32-bit little-endian length. A batch's cost is in the
 //! pages that it writes, and neighbouring events repeat most of each other's text.
 
 use crate::Json;
 use rusqlite::types::ValueRef;
 
-/// The most that a pack unfolds to. To read any of its events is to unfold them all.
-const PACK_BYTES: usize = 32 << 10;
+/// The most that a block decompresses to. Reading any of its events decompresses them all.
+const BLOCK_BYTES: usize = 32 << 10;
 const LENGTH_BYTES: usize = size_of::<u32>();
 
 pub(super) enum EventRow<'a> {
     One(&'a Json),
-    Pack { count: usize, block: Vec<u8> },
+    Block { count: usize, block: Vec<u8> },
 }
 
 impl<'a> EventRow<'a> {
@@ -23,11 +23,11 @@ impl<'a> EventRow<'a> {
             let mut bytes = 0;
             let fitting = events.iter().take_while(|json| {
                 bytes += LENGTH_BYTES + json.len();
-                bytes <= PACK_BYTES
+                bytes <= BLOCK_BYTES
             });
             let count = fitting.count().max(1);
             let texts = events[..count].iter().map(|json| json.as_str().as_bytes());
-            rows.push(if count == 1 { Self::One(first) } else { Self::Pack { count, block: pack(texts) } });
+            rows.push(if count == 1 { Self::One(first) } else { Self::Block { count, block: encode_block(texts) } });
             events = &events[count..];
         }
         rows
@@ -36,13 +36,13 @@ impl<'a> EventRow<'a> {
     pub fn count(&self) -> u64 {
         match self {
             Self::One(_) => 1,
-            Self::Pack { count, .. } => *count as u64,
+            Self::Block { count, .. } => *count as u64,
         }
     }
 }
 
-pub(super) fn pack<'a>(events: impl Iterator<Item = &'a [u8]>) -> Vec<u8> {
-    let mut plain = Vec::with_capacity(PACK_BYTES);
+pub(super) fn encode_block<'a>(events: impl Iterator<Item = &'a [u8]>) -> Vec<u8> {
+    let mut plain = Vec::with_capacity(BLOCK_BYTES);
     for event in events {
         plain.extend_from_slice(&(event.len() as u32).to_le_bytes());
         plain.extend_from_slice(event);
@@ -52,9 +52,9 @@ pub(super) fn pack<'a>(events: impl Iterator<Item = &'a [u8]>) -> Vec<u8> {
 
 /// The newest events of a row, at least one and otherwise no more than `most`, oldest first.
 /// Whatever else a damaged row holds, it is one event that does not decode.
-pub(super) fn unpack(value: ValueRef<'_>, most: u64) -> Vec<Vec<u8>> {
+pub(super) fn decode_row(value: ValueRef<'_>, most: u64) -> Vec<Vec<u8>> {
     let ValueRef::Blob(block) = value else { return vec![value.as_bytes().unwrap_or_default().into()] };
-    let mut plain = vec![0; PACK_BYTES];
+    let mut plain = vec![0; BLOCK_BYTES];
     let length = lz4_flex::block::decompress_into(block, &mut plain).unwrap_or(0);
     let events = split(&plain[..length]).filter(|events| !events.is_empty()).unwrap_or_else(|| vec![&[]]);
     let older = (events.len() as u64).saturating_sub(most.max(1));

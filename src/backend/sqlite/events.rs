@@ -7,7 +7,7 @@
 
 use super::changes::Changes;
 use super::database::{Database, Schema};
-use super::event_rows::{EventRow, pack, unpack};
+use super::event_rows::{EventRow, decode_row, encode_block};
 use crate::channel::{Append, ChannelStore, Retention, Span, Step, StoredEvent};
 use crate::time::Time;
 use crate::{Durability, Result};
@@ -82,7 +82,7 @@ impl SqliteEvents {
 
 impl ChannelStore for SqliteEvents {
     fn append(&self, batches: &[Append]) -> Result<Vec<u64>> {
-        // They are packed before the write lock is taken.
+        // They are compressed before the write lock is taken.
         let rows: Vec<_> = batches.iter().map(|batch| (&batch.channel, EventRow::all(&batch.events))).collect();
         self.writing(|connection| {
             let now = Time::now();
@@ -99,7 +99,7 @@ impl ChannelStore for SqliteEvents {
             let mut rows = select.query(segment.keys(after_seq, segment.last_seq))?;
             while let Some(row) = rows.next()? {
                 let last = segment.seq(row.get(0)?);
-                let found = unpack(row.get_ref(1)?, last - events.last().map_or(after_seq, |event| event.seq));
+                let found = decode_row(row.get_ref(1)?, last - events.last().map_or(after_seq, |event| event.seq));
                 for (seq, json) in (last + 1 - found.len() as u64..).zip(found) {
                     let has_room = step.spend(json.len());
                     events.push(StoredEvent { seq, json });
@@ -273,7 +273,7 @@ fn append(connection: &Connection, channel: &str, rows: &[EventRow], now: Time) 
         let (key, at) = (segment.key(segment.last_seq), now.0.cast_signed());
         match row {
             EventRow::One(json) => insert.execute((key, at, json.as_str()))?,
-            EventRow::Pack { block, .. } => insert.execute((key, at, block))?,
+            EventRow::Block { block, .. } => insert.execute((key, at, block))?,
         };
     }
     Ok(segment.last_seq)
@@ -294,16 +294,16 @@ fn delete(connection: &Connection, channel: &str, segment: Segment, seq: u64) ->
     run("UPDATE taskloom_segments SET pruned = ?2 WHERE id = ?1", [segment.id, seq.cast_signed()])?;
     run("DELETE FROM taskloom_events WHERE key > ?1 AND key <= ?2", segment.keys(0, seq))?;
 
-    // The next row may be a pack that begins with some of them.
+    // The next row may be a block that begins with some of them.
     let mut select = connection.prepare_cached(
         "SELECT key, CASE typeof(json) WHEN 'blob' THEN json END FROM taskloom_events
          WHERE key > ?1 AND key <= ?2 ORDER BY key",
     )?;
     let next = select.query_row(segment.keys(seq, segment.last_seq), |row| Ok((row.get(0)?, row.get(1)?)));
     if let Some((key, Some::<Vec<u8>>(block))) = next.optional()? {
-        let kept = unpack(ValueRef::Blob(&block), segment.seq(key) - seq);
+        let kept = decode_row(ValueRef::Blob(&block), segment.seq(key) - seq);
         let mut update = connection.prepare_cached("UPDATE taskloom_events SET json = ?2 WHERE key = ?1")?;
-        update.execute((key, pack(kept.iter().map(Vec::as_slice))))?;
+        update.execute((key, encode_block(kept.iter().map(Vec::as_slice))))?;
     }
     Ok(count)
 }

@@ -6,9 +6,9 @@
 //! No user code runs under the lock: filters run before it is taken for good, and whatever a
 //! publish or a close pushes out is dropped after it is released.
 
-use crate::channel::bell::{Bell, Sleepers};
 use crate::channel::chunk::{Chunk, Slot};
 use crate::channel::source::Filter;
+use crate::channel::waker::{Sleepers, Waker};
 use crate::channel::{ChannelInfo, Span};
 use crate::guard::Guarded;
 use crate::{Limit, Result};
@@ -163,7 +163,7 @@ impl<E> Log<E> {
         if !state.sleepers.is_empty() {
             let sleepers = std::mem::take(&mut state.sleepers);
             drop(state);
-            sleepers.ring();
+            sleepers.wake();
         }
         seq
     }
@@ -192,7 +192,7 @@ impl<E> Log<E> {
             each.picked += 1;
         }
         state.dropped += old.len() as u64;
-        Slot::Apart(value)
+        Slot::Own(value)
     }
 
     /// Starts a chunk with the newest event, and sends it to the ring and to every plain queue.
@@ -251,23 +251,23 @@ impl<E> Log<E> {
     }
 
     /// Removes a subscriber, which can still read all that was published until now.
-    pub fn leave(&self, id: u64, bell: &Arc<Bell>) {
+    pub fn leave(&self, id: u64, waker: &Arc<Waker>) {
         let mut state = self.state.lock();
         let plain = state.plain.extract_if(.., |queue| queue.id == id).next();
         let filtered = state.filtered.extract_if(.., |each| each.queue.id == id).next();
-        state.sleepers.remove(bell);
+        state.sleepers.remove(waker);
         // Under the lock, so that a reader who sees a later event also sees its end.
-        bell.close_at(state.seqs.last);
+        waker.close_at(state.seqs.last);
         drop(state);
         drop((plain, filtered));
     }
 
-    /// Asks for a ring at the next publish, unless `seq` is already out. Says whether it did.
-    pub fn ring_when(&self, seq: u64, bell: &Arc<Bell>) -> bool {
+    /// Asks for a wake-up at the next publish, unless `seq` is already out. Says whether it did.
+    pub fn wake_when(&self, seq: u64, waker: &Arc<Waker>) -> bool {
         let mut state = self.state.lock();
         let waits = state.seqs.last < seq;
         if waits {
-            state.sleepers.add(bell);
+            state.sleepers.add(waker);
         }
         waits
     }

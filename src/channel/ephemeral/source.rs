@@ -2,10 +2,10 @@
 
 use super::log::{Feed, Joined, Log, Pick};
 use crate::channel::Event;
-use crate::channel::bell::{Sleeper, check_deadline};
 use crate::channel::chunk::Chunk;
-use crate::channel::event::Home;
+use crate::channel::event::Storage;
 use crate::channel::source::{Closer, Filter, Source};
+use crate::channel::waker::{Sleeper, check_deadline};
 use crate::{Error, Result};
 use crossbeam_channel::{Receiver, RecvTimeoutError};
 use std::collections::VecDeque;
@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 /// Less than parking a thread costs.
-const STAND_BACK: Duration = Duration::from_micros(2);
+const BACKOFF_SPIN: Duration = Duration::from_micros(2);
 
 pub(super) fn open<E: Send + Sync + 'static>(
     log: Arc<Log<E>>,
@@ -21,33 +21,35 @@ pub(super) fn open<E: Send + Sync + 'static>(
     filter: Option<Filter<E>>,
 ) -> Result<Box<dyn Source<E>>> {
     let Joined { id, backlog, first_seq, last_seq, missed, feed } = log.join(after_seq, filter.as_ref())?;
-    let seat = Seat { log, id, sleeper: Sleeper::new() };
+    let registration = Registration { log, id, sleeper: Sleeper::new() };
     let walk = Walk { backlog, next_seq: first_seq, missed, event: None };
     Ok(match feed {
-        Feed::Chunks(chunks) => Box::new(Plain { seat, walk, chunks }),
-        Feed::Picks(picks, filter) => Box::new(Picky { seat, walk, replay_to: last_seq, filter, picks, picked: 0 }),
+        Feed::Chunks(chunks) => Box::new(PlainSource { registration, walk, chunks }),
+        Feed::Picks(picks, filter) => {
+            Box::new(FilteredSource { registration, walk, replay_to: last_seq, filter, picks, picked: 0 })
+        }
     })
 }
 
 /// A place among a channel's subscribers, which is given up on drop.
-struct Seat<E> {
+struct Registration<E> {
     log: Arc<Log<E>>,
     id: u64,
     sleeper: Sleeper,
 }
 
-impl<E: Send + Sync + 'static> Seat<E> {
+impl<E: Send + Sync + 'static> Registration<E> {
     fn closer(&self) -> Closer {
         let log = self.log.clone();
         let id = self.id;
-        let bell = self.sleeper.bell.clone();
-        Box::new(move || log.leave(id, &bell))
+        let waker = self.sleeper.waker.clone();
+        Box::new(move || log.leave(id, &waker))
     }
 }
 
-impl<E> Drop for Seat<E> {
+impl<E> Drop for Registration<E> {
     fn drop(&mut self) {
-        self.log.leave(self.id, &self.sleeper.bell);
+        self.log.leave(self.id, &self.sleeper.waker);
         self.log.touch();
     }
 }
@@ -64,9 +66,9 @@ struct Walk<E> {
 
 impl<E> Walk<E> {
     fn chunk(&self) -> Option<&Chunk<E>> {
-        match &self.event.as_ref()?.home {
-            Home::Chunk(chunk) => Some(chunk),
-            Home::Apart(_) => None,
+        match &self.event.as_ref()?.storage {
+            Storage::Chunk(chunk) => Some(chunk),
+            Storage::Own(_) => None,
         }
     }
 
@@ -78,7 +80,7 @@ impl<E> Walk<E> {
             let seq = self.next_seq.max(chunk.seqs().start);
             self.missed += seq - self.next_seq;
             self.next_seq = seq;
-            self.event = Some(Event { seq, missed: 0, home: Home::Chunk(chunk) });
+            self.event = Some(Event { seq, missed: 0, storage: Storage::Chunk(chunk) });
         }
         self.chunk()?.get(self.next_seq)
     }
@@ -86,27 +88,28 @@ impl<E> Walk<E> {
     /// Delivers what `peek` found.
     fn take(&mut self) -> Option<&Event<E>> {
         let event = self.event.as_mut()?;
-        (event.seq, event.missed) = (self.next_seq, std::mem::take(&mut self.missed));
+        event.seq = self.next_seq;
+        event.missed = std::mem::take(&mut self.missed);
         self.next_seq += 1;
         Some(event)
     }
 }
 
 /// A subscriber without a filter, which follows the publisher through shared chunks.
-struct Plain<E> {
-    seat: Seat<E>,
+struct PlainSource<E> {
+    registration: Registration<E>,
     walk: Walk<E>,
     chunks: Receiver<Arc<Chunk<E>>>,
 }
 
-impl<E: Send + Sync + 'static> Source<E> for Plain<E> {
+impl<E: Send + Sync + 'static> Source<E> for PlainSource<E> {
     fn next(&mut self, deadline: Option<Instant>) -> Result<Option<&Event<E>>> {
-        let Seat { log, sleeper, .. } = &self.seat;
+        let Registration { log, sleeper, .. } = &self.registration;
         let mut looks = 0_u64;
         loop {
             let found = self.walk.peek(|| self.chunks.try_recv().ok()).is_some();
             // The last chunk goes on filling after a close.
-            if self.walk.next_seq > sleeper.bell.end() {
+            if self.walk.next_seq > sleeper.waker.end() {
                 return Ok(None);
             }
             if found {
@@ -116,30 +119,30 @@ impl<E: Send + Sync + 'static> Source<E> for Plain<E> {
             // In a burst the next event is moments away, and a wake-up would cost the publisher a system call.
             looks += 1;
             match looks {
-                1 => stand_back(),
+                1 => back_off(),
                 2 => std::thread::yield_now(),
-                _ if log.ring_when(self.walk.next_seq, &sleeper.bell) => sleeper.sleep(deadline),
+                _ if log.wake_when(self.walk.next_seq, &sleeper.waker) => sleeper.sleep(deadline),
                 _ => {}
             }
         }
     }
 
     fn closer(&self) -> Closer {
-        self.seat.closer()
+        self.registration.closer()
     }
 }
 
 /// Lets the publisher get ahead. A reader at its heels takes each cache line from it as it writes.
-fn stand_back() {
+fn back_off() {
     let start = Instant::now();
-    while start.elapsed() < STAND_BACK {
+    while start.elapsed() < BACKOFF_SPIN {
         std::hint::spin_loop();
     }
 }
 
 /// A subscriber with a filter. It filters its own backlog; publishers send it the rest one by one.
-struct Picky<E> {
-    seat: Seat<E>,
+struct FilteredSource<E> {
+    registration: Registration<E>,
     walk: Walk<E>,
     replay_to: u64,
     filter: Filter<E>,
@@ -148,7 +151,7 @@ struct Picky<E> {
     picked: u64,
 }
 
-impl<E: Send + Sync + 'static> Source<E> for Picky<E> {
+impl<E: Send + Sync + 'static> Source<E> for FilteredSource<E> {
     fn next(&mut self, deadline: Option<Instant>) -> Result<Option<&Event<E>>> {
         while self.walk.next_seq <= self.replay_to {
             if self.walk.peek(|| None).is_some_and(|value| self.filter.wants(value)) {
@@ -168,10 +171,10 @@ impl<E: Send + Sync + 'static> Source<E> for Picky<E> {
         };
         let missed = std::mem::take(&mut self.walk.missed) + (ordinal - self.picked);
         self.picked = ordinal + 1;
-        Ok(Some(self.walk.event.insert(Event { seq, missed, home: Home::Apart(value) })))
+        Ok(Some(self.walk.event.insert(Event { seq, missed, storage: Storage::Own(value) })))
     }
 
     fn closer(&self) -> Closer {
-        self.seat.closer()
+        self.registration.closer()
     }
 }

@@ -8,8 +8,8 @@ use super::pages::Version;
 use super::permits::ReadPermits;
 use super::topic::Topic;
 use super::{Append, ChannelStore, Retention, Step};
-use crate::channel::bell::Bell;
 use crate::channel::ticker::{self, Signal, Ticker};
+use crate::channel::waker::Waker;
 use crate::channel::{ChannelInfo, Span};
 use crate::group_commit::GroupCommit;
 use crate::process::Opener;
@@ -27,7 +27,7 @@ const CHANNELS_PER_PAGE: usize = 512;
 /// How soon the watcher sees that the last reader has gone, and how long it rests after a failure.
 const WATCH: Duration = Duration::from_millis(100);
 /// The pause between two steps of pruning, in which other writers get the store.
-const BREATH: Duration = Duration::from_millis(1);
+const PRUNE_PAUSE: Duration = Duration::from_millis(1);
 
 /// What handles and readers hold. When the last of them goes, its threads end and the store closes.
 pub(super) struct Hub {
@@ -83,9 +83,9 @@ impl Hub {
         Ok((topic.clone(), topic.join()))
     }
 
-    pub fn leave(&self, channel: &str, topic: &Topic, bell: &Arc<Bell>) {
+    pub fn leave(&self, channel: &str, topic: &Topic, waker: &Arc<Waker>) {
         let mut readers = self.core.readers.lock();
-        let remaining = topic.leave(bell);
+        let remaining = topic.leave(waker);
         if remaining == 0 {
             readers.topics.remove(channel);
         }
@@ -139,7 +139,7 @@ impl Core {
     /// Stores a batch, in one commit with whatever other threads are publishing, and returns its last seq.
     pub fn append(&self, batch: Append) -> Result<u64> {
         self.opener.check()?;
-        self.mind(self.commits.run(batch, |batches| Ok(self.commit(&batches)?.into_iter().map(Ok).collect())))
+        self.note_doubt(self.commits.run(batch, |batches| Ok(self.commit(&batches)?.into_iter().map(Ok).collect())))
     }
 
     /// Stores batches, all or none, in a commit of their own.
@@ -147,7 +147,7 @@ impl Core {
         let stored = guard::catch(|| self.commit(batches)).unwrap_or_else(|panic| {
             Err(Error::store(StoreFault::InDoubt, format_args!("the channel store panicked: {panic:?}")))
         });
-        self.mind(stored)
+        self.note_doubt(stored)
     }
 
     fn commit(&self, batches: &[Append]) -> Result<Vec<u64>> {
@@ -161,11 +161,12 @@ impl Core {
         Ok(seqs)
     }
 
-    fn mind<T>(&self, verdict: Result<T>) -> Result<T> {
-        if verdict.as_ref().is_err_and(Error::is_in_doubt) {
+    /// After a commit that is in doubt, has the watcher look at the store.
+    fn note_doubt<T>(&self, outcome: Result<T>) -> Result<T> {
+        if outcome.as_ref().is_err_and(Error::is_in_doubt) {
             self.unsure.store(true, Ordering::SeqCst);
         }
-        verdict
+        outcome
     }
 
     pub fn span(&self, channel: &str) -> Result<Span> {
@@ -233,7 +234,7 @@ impl Core {
                 break;
             }
             if count >= STEP.events as u64 {
-                thread::sleep(BREATH);
+                thread::sleep(PRUNE_PAUSE);
             }
         }
         Ok(deleted)
@@ -254,7 +255,8 @@ impl Core {
         let mut failing = false;
         while self.keep_watching() {
             let looked = self.ask(|store| store.wait_for_others(WATCH)).and_then(|changed| {
-                if changed | self.unsure.swap(false, Ordering::SeqCst) { self.refresh() } else { Ok(()) }
+                let was_unsure = self.unsure.swap(false, Ordering::SeqCst);
+                if changed || was_unsure { self.refresh() } else { Ok(()) }
             });
             if let Err(error) = &looked {
                 if !failing {

@@ -15,7 +15,7 @@ use crate::{Error, Json, Limit, Result};
 use hub::{Hub, STEP};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use source::{Follower, Start};
+use source::{Start, StoreReader};
 use std::collections::VecDeque;
 use std::fmt;
 use std::marker::PhantomData;
@@ -203,7 +203,7 @@ impl<E: DeserializeOwned + Send + Sync + 'static> PersistentChannel<E> {
 
     fn read_from(&self, start: Start) -> Reader<E> {
         let (hub, name) = (self.hub.clone(), self.name.clone());
-        Reader::new(move |filter| Ok(Box::new(Follower::open(hub, name, start, filter)?)))
+        Reader::new(move |filter| Ok(Box::new(StoreReader::open(hub, name, start, filter)?)))
     }
 }
 

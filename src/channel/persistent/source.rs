@@ -4,9 +4,9 @@ use super::hub::{Hub, STEP};
 use super::pages::{Page, Version};
 use super::topic::{Ahead, Topic};
 use crate::channel::Event;
-use crate::channel::bell::{Sleeper, check_deadline};
-use crate::channel::event::Home;
+use crate::channel::event::Storage;
 use crate::channel::source::{Closer, Filter, Source};
+use crate::channel::waker::{Sleeper, check_deadline};
 use crate::error::without_value;
 use crate::guard::Guarded;
 use crate::{Error, Limit, Result, guard};
@@ -30,7 +30,7 @@ struct Consumer {
     next_save: Instant,
 }
 
-pub(super) struct Follower<E> {
+pub(super) struct StoreReader<E> {
     hub: Arc<Hub>,
     channel: Arc<str>,
     topic: Arc<Topic>,
@@ -48,7 +48,7 @@ pub(super) struct Follower<E> {
     event: Option<Event<E>>,
 }
 
-impl<E: DeserializeOwned> Follower<E> {
+impl<E: DeserializeOwned> StoreReader<E> {
     pub fn open(hub: Arc<Hub>, channel: Arc<str>, start: Start, filter: Option<Filter<E>>) -> Result<Self> {
         Limit::Name.check(channel.len())?;
         let (position, consumer) = match start {
@@ -60,7 +60,7 @@ impl<E: DeserializeOwned> Follower<E> {
             }
         };
         let (topic, joined) = hub.join(&channel)?;
-        let follower = Self {
+        let reader = Self {
             topic,
             joined,
             hub,
@@ -74,9 +74,9 @@ impl<E: DeserializeOwned> Follower<E> {
             handled: position,
             event: None,
         };
-        let span = follower.hub.core.admit(&follower.channel, position)?;
-        follower.topic.advance(span.last_seq, &[]);
-        Ok(follower)
+        let span = reader.hub.core.admit(&reader.channel, position)?;
+        reader.topic.advance(span.last_seq, &[]);
+        Ok(reader)
     }
 
     /// Moves past the next fetched event, and makes it the current one if it is wanted. Says whether it was.
@@ -103,7 +103,7 @@ impl<E: DeserializeOwned> Follower<E> {
         };
         if wanted {
             let missed = std::mem::take(&mut self.missed);
-            self.event = Some(Event { seq, missed, home: Home::Apart(Arc::new(value)) });
+            self.event = Some(Event { seq, missed, storage: Storage::Own(Arc::new(value)) });
         }
         Ok(wanted)
     }
@@ -111,7 +111,7 @@ impl<E: DeserializeOwned> Follower<E> {
     /// Fetches what lies ahead, or else sleeps until there may be something.
     fn fetch(&mut self, deadline: Option<Instant>) -> Result<()> {
         self.fetched = Page::default();
-        match self.topic.ahead_of(self.position, self.joined, &self.sleeper.bell) {
+        match self.topic.ahead_of(self.position, self.joined, &self.sleeper.waker) {
             Ahead::Nothing => {
                 check_deadline(deadline)?;
                 self.sleeper.sleep(deadline.into_iter().chain(self.save_due()).min());
@@ -137,7 +137,7 @@ impl<E: DeserializeOwned> Follower<E> {
     }
 }
 
-impl<E> Follower<E> {
+impl<E> StoreReader<E> {
     /// If this is a named consumer, goes back to before the event at `position`, and fails for `reason`.
     fn hold_back(&mut self, reason: &str) -> Result<()> {
         let Some(consumer) = &self.consumer else { return Ok(()) };
@@ -176,7 +176,7 @@ impl<E> Follower<E> {
     }
 }
 
-impl<E: DeserializeOwned + Send + Sync + 'static> Source<E> for Follower<E> {
+impl<E: DeserializeOwned + Send + Sync + 'static> Source<E> for StoreReader<E> {
     fn next(&mut self, deadline: Option<Instant>) -> Result<Option<&Event<E>>> {
         self.event = None;
         let mut unwanted = 0;
@@ -185,7 +185,7 @@ impl<E: DeserializeOwned + Send + Sync + 'static> Source<E> for Follower<E> {
             if self.save_due().is_some_and(|due| Instant::now() >= due) {
                 self.save()?;
             }
-            let end = self.sleeper.bell.end();
+            let end = self.sleeper.waker.end();
             if self.position >= end {
                 return Ok(None);
             }
@@ -211,13 +211,13 @@ impl<E: DeserializeOwned + Send + Sync + 'static> Source<E> for Follower<E> {
 
     fn closer(&self) -> Closer {
         let (hub, channel) = (self.hub.clone(), self.channel.clone());
-        let (topic, bell) = (self.topic.clone(), self.sleeper.bell.clone());
+        let (topic, waker) = (self.topic.clone(), self.sleeper.waker.clone());
         Box::new(move || {
             // Another process may have published since the watcher last looked.
             if let Ok(span) = hub.core.span(&channel) {
                 topic.advance(span.last_seq, &[]);
             }
-            bell.close_at(topic.head());
+            waker.close_at(topic.head());
         })
     }
 
@@ -233,12 +233,12 @@ impl<E: DeserializeOwned + Send + Sync + 'static> Source<E> for Follower<E> {
     }
 }
 
-impl<E> Drop for Follower<E> {
+impl<E> Drop for StoreReader<E> {
     fn drop(&mut self) {
         if let Err(error) = self.save() {
             guard::warn(format_args!("a consumer's cursor was not stored, so it will see some events again: {error}"));
         }
-        self.hub.leave(&self.channel, &self.topic, &self.sleeper.bell);
+        self.hub.leave(&self.channel, &self.topic, &self.sleeper.waker);
     }
 }
 

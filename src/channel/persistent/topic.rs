@@ -4,7 +4,7 @@
 
 use super::StoredEvent;
 use super::pages::{MOST_BYTES, MOST_EVENTS, Page, PageCache, Version};
-use crate::channel::bell::{Bell, Sleepers};
+use crate::channel::waker::{Sleepers, Waker};
 use crate::{Error, Json, Result, StoreFault};
 use parking_lot::Mutex;
 use std::sync::Arc;
@@ -51,9 +51,9 @@ impl Topic {
     }
 
     /// Returns how many readers are left.
-    pub fn leave(&self, bell: &Arc<Bell>) -> usize {
+    pub fn leave(&self, waker: &Arc<Waker>) -> usize {
         let mut state = self.state.lock();
-        state.sleepers.remove(bell);
+        state.sleepers.remove(waker);
         state.readers -= 1;
         state.readers
     }
@@ -80,13 +80,13 @@ impl Topic {
         state.head = head;
         let sleepers = std::mem::take(&mut state.sleepers);
         drop(state);
-        sleepers.ring();
+        sleepers.wake();
     }
 
-    pub fn ahead_of(&self, position: u64, joined: Version, bell: &Arc<Bell>) -> Ahead {
+    pub fn ahead_of(&self, position: u64, joined: Version, waker: &Arc<Waker>) -> Ahead {
         let mut state = self.state.lock();
         if position >= state.head {
-            state.sleepers.add(bell);
+            state.sleepers.add(waker);
             return Ahead::Nothing;
         }
         state.pages.find(position, joined).map_or(Ahead::Stored(state.head), Ahead::Cached)

@@ -3,7 +3,7 @@
 local reopen = changed_format()
 if reopen then return reopen end
 
-local session, number, channel, voice = take(), take_number(), take(), take()
+local session, number, channel, sender = take(), take_number(), take(), take()
 local receipt = redis.call('HGET', receipts, session)
 if receipt and cmsgpack.unpack(receipt) >= number then return {} end
 
@@ -23,5 +23,5 @@ local function committed(reply)
 end
 
 local function announce()
-  redis.call('PUBLISH', channel, voice)
+  redis.call('PUBLISH', channel, sender)
 end

@@ -1,8 +1,8 @@
 //! How a reader that has caught up sleeps, and how a publisher or a close wakes it.
 //!
 //! No wake-up is lost. Under its channel's lock a reader sees that nothing is new and joins the
-//! [`Sleepers`]; under the same lock a publisher adds an event and takes the sleepers, to ring them
-//! afterwards. A ring that comes before the sleep is remembered, and the sleep returns at once.
+//! [`Sleepers`]; under the same lock a publisher adds an event and takes the sleepers, to wake them
+//! afterwards. A wake-up that comes before the sleep is remembered, and the sleep returns at once.
 
 use crate::{Error, Result};
 use crossbeam_utils::sync::{Parker, Unparker};
@@ -15,14 +15,14 @@ use std::time::Instant;
 const OPEN: u64 = u64::MAX;
 
 /// The side of a reader that other threads hold.
-pub(super) struct Bell {
+pub(super) struct Waker {
     unparker: Unparker,
-    /// Set while it is among the sleepers or about to be rung, so that timeouts do not list it twice.
+    /// Set while it is among the sleepers or about to be woken, so that timeouts do not list it twice.
     listed: AtomicBool,
     end: AtomicU64,
 }
 
-impl Bell {
+impl Waker {
     /// Tells the reader to stop after seq `end`.
     pub fn close_at(&self, end: u64) {
         self.end.fetch_min(end, Ordering::SeqCst);
@@ -39,17 +39,17 @@ impl Bell {
 /// The reader's own side.
 pub(super) struct Sleeper {
     parker: Parker,
-    pub bell: Arc<Bell>,
+    pub waker: Arc<Waker>,
 }
 
 impl Sleeper {
     pub fn new() -> Self {
         let parker = Parker::new();
-        let bell = Bell { unparker: parker.unparker().clone(), listed: false.into(), end: OPEN.into() };
-        Self { parker, bell: Arc::new(bell) }
+        let waker = Waker { unparker: parker.unparker().clone(), listed: false.into(), end: OPEN.into() };
+        Self { parker, waker: Arc::new(waker) }
     }
 
-    /// Sleeps until a ring, which may be an old one, or until `deadline`.
+    /// Sleeps until a wake-up, which may be an old one, or until `deadline`.
     pub fn sleep(&self, deadline: Option<Instant>) {
         match deadline {
             Some(deadline) => self.parker.park_deadline(deadline),
@@ -68,17 +68,17 @@ pub(super) fn check_deadline(deadline: Option<Instant>) -> Result<()> {
 
 /// The readers that wait for a channel's next event.
 #[derive(Default)]
-pub(super) struct Sleepers(SmallVec<[Arc<Bell>; 2]>);
+pub(super) struct Sleepers(SmallVec<[Arc<Waker>; 2]>);
 
 impl Sleepers {
-    pub fn add(&mut self, bell: &Arc<Bell>) {
-        if !bell.listed.swap(true, Ordering::SeqCst) {
-            self.0.push(bell.clone());
+    pub fn add(&mut self, waker: &Arc<Waker>) {
+        if !waker.listed.swap(true, Ordering::SeqCst) {
+            self.0.push(waker.clone());
         }
     }
 
-    pub fn remove(&mut self, bell: &Arc<Bell>) {
-        self.0.retain(|other| !Arc::ptr_eq(other, bell));
+    pub fn remove(&mut self, waker: &Arc<Waker>) {
+        self.0.retain(|other| !Arc::ptr_eq(other, waker));
     }
 
     #[inline]
@@ -87,10 +87,10 @@ impl Sleepers {
     }
 
     /// Call this with no lock held, or the readers wake only to wait for it.
-    pub fn ring(self) {
-        for bell in self.0 {
-            bell.listed.store(false, Ordering::SeqCst);
-            bell.unparker.unpark();
+    pub fn wake(self) {
+        for waker in self.0 {
+            waker.listed.store(false, Ordering::SeqCst);
+            waker.unparker.unpark();
         }
     }
 }
