@@ -2,32 +2,35 @@
 
 use serde::{Deserialize, Serialize};
 use std::fmt;
-use std::str::FromStr;
 
 /// Names one task within its store. A store never gives an id out twice.
 ///
 /// ```
 /// let id: taskloom::TaskId = "42".parse()?;
 /// assert_eq!(id.to_string(), "42");
+/// assert_eq!(u64::from(id), 42);
+/// assert_eq!(taskloom::TaskId::from(42), id);
 /// # Ok::<(), taskloom::Error>(())
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct TaskId(pub(crate) u64);
 
-impl fmt::Display for TaskId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
+impl From<u64> for TaskId {
+    fn from(number: u64) -> Self {
+        Self(number)
     }
 }
 
-impl FromStr for TaskId {
-    type Err = crate::Error;
+impl From<TaskId> for u64 {
+    fn from(id: TaskId) -> Self {
+        id.0
+    }
+}
 
-    fn from_str(text: &str) -> crate::Result<Self> {
-        text.parse()
-            .map(Self)
-            .map_err(|_| crate::Error::invalid(format!("{text:?} is not a task id; ids are whole numbers")))
+impl fmt::Display for TaskId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
     }
 }
 

@@ -2,8 +2,8 @@
 //!
 //! So a page has the same work to do however fast tasks pass.
 
-use super::server::named_thread;
 use super::stream::Stream;
+use super::threads::named_thread;
 use super::views::millis;
 use crate::channel::{Channel, ChannelRegistry};
 use crate::{Change, Error, Queue, Result, Status, Transition, Watch};
@@ -100,7 +100,8 @@ impl Tick {
     }
 
     fn add(&mut self, change: Change) {
-        (self.seen, self.missed) = (self.seen + 1, self.missed + change.missed());
+        self.seen += 1;
+        self.missed += change.missed();
         if change.transition() == Transition::Terminal && change.status() != Status::Cancelled {
             match self.finished.get_mut(change.kind()) {
                 Some(count) => *count += 1,

@@ -8,13 +8,14 @@ use std::sync::Arc;
 pub(super) enum Slot<E> {
     Inline(Guarded<E>),
     /// A filter picked it. It lives apart, so that the filter's queue does not keep whole chunks alive.
-    Apart(Arc<Guarded<E>>),
+    Own(Arc<Guarded<E>>),
 }
 
 /// Room for the events of consecutive seqs. The publisher fills it in order while readers follow.
 pub(super) struct Chunk<E> {
     first_seq: u64,
-    /// Cheaper to fill than a `OnceLock`. They never spin: each has one writer, and readers only look.
+    /// With `OnceLock`, publishing is a quarter slower and benchmark C2 falls behind its peer. These never spin:
+    /// each has one writer, and readers only look.
     slots: Box<[Once<Slot<E>>]>,
 }
 
@@ -39,7 +40,7 @@ impl<E> Chunk<E> {
         let index = usize::try_from(seq.wrapping_sub(self.first_seq)).ok()?;
         Some(match self.slots.get(index)?.get()? {
             Slot::Inline(value) => value,
-            Slot::Apart(value) => value,
+            Slot::Own(value) => value,
         })
     }
 }

@@ -20,15 +20,16 @@
 //! # Ok::<(), taskloom::Error>(())
 //! ```
 
-mod bell;
 mod chunk;
 mod ephemeral;
 mod event;
 mod info;
 mod persistent;
 mod reader;
+mod source;
 mod subscription;
 mod ticker;
+mod waker;
 
 pub use ephemeral::{Channel, ChannelRegistry, RegistryBuilder, RegistryListener};
 pub use event::Event;

@@ -10,12 +10,14 @@ mod new_task;
 mod node_info;
 mod outcome;
 pub(crate) mod record;
+mod run_policy;
 mod schedule;
 mod listener;
 mod transition;
 mod stop;
 mod task_record;
 mod timing;
+mod try_submit;
 mod wire;
 
 pub use counts::{Counts, Submitted};
@@ -31,13 +33,14 @@ pub use outcome::{Outcome, Until, Wake};
 pub use schedule::{Missed, Schedule, ScheduleInfo};
 pub use stop::StopReason;
 pub use task_record::{Status, TaskRecord};
+pub use try_submit::TrySubmitError;
 
 pub(crate) use failure::Retry;
 pub(crate) use filter::Direction;
-pub(crate) use kind::RunPolicy;
 pub(crate) use limits::Rate;
 pub(crate) use new_task::Start;
 pub(crate) use outcome::{Awaited, Ending};
+pub(crate) use run_policy::RunPolicy;
 pub(crate) use timing::Calendar;
 
 use crate::{Error, Limit, Result};

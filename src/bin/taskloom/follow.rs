@@ -3,7 +3,8 @@
 use crate::args::Tail;
 use crate::fault::{Code, Result, for_all};
 use crate::inspect::get;
-use crate::output::{Output, note};
+use crate::note::note;
+use crate::output::Output;
 use crate::text::{json_line, time};
 use serde::Serialize;
 use std::time::{Duration, Instant, SystemTime};
@@ -14,7 +15,7 @@ pub fn wait(queue: &Queue, ids: &[TaskId], timeout: Option<Duration>, out: &mut 
     let began = Instant::now();
     // Every id is checked before any wait, and a handle keeps its result whatever is purged meanwhile.
     let handles = ids.iter().map(|&id| {
-        let kind = Kind::<Json, Json>::new(get(queue, id)?.kind().to_owned().leak());
+        let kind = Kind::<Json, Json>::named(get(queue, id)?.kind());
         Ok(queue.handle(kind, id)?)
     });
     for_all(&handles.collect::<Result<Vec<_>>>()?, |handle| {

@@ -1,15 +1,15 @@
 //! A persistent channel's reader: a position that follows the store, and perhaps a stored cursor.
 
-use super::StoredEvent;
 use super::hub::{Hub, STEP};
+use super::pages::{Page, Version};
 use super::topic::{Ahead, Topic};
 use crate::channel::Event;
-use crate::channel::bell::{Sleeper, check_deadline};
-use crate::channel::event::Home;
-use crate::channel::reader::{Closer, Filter, Source};
+use crate::channel::event::Storage;
+use crate::channel::source::{Closer, Filter, Source};
+use crate::channel::waker::{Sleeper, check_deadline};
 use crate::error::without_value;
 use crate::guard::Guarded;
-use crate::{Error, Json, Limit, Result, guard};
+use crate::{Error, Limit, Result, guard};
 use serde::de::DeserializeOwned;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -30,14 +30,15 @@ struct Consumer {
     next_save: Instant,
 }
 
-pub(super) struct Follower<E> {
+pub(super) struct StoreReader<E> {
     hub: Arc<Hub>,
     channel: Arc<str>,
     topic: Arc<Topic>,
+    joined: Version,
     sleeper: Sleeper,
     filter: Option<Filter<E>>,
     consumer: Option<Consumer>,
-    fetched: std::vec::IntoIter<StoredEvent>,
+    fetched: Page,
     /// The last seq that was delivered, filtered out or counted in `missed`.
     position: u64,
     /// Lost since the last delivery.
@@ -47,37 +48,40 @@ pub(super) struct Follower<E> {
     event: Option<Event<E>>,
 }
 
-impl<E: DeserializeOwned> Follower<E> {
+impl<E: DeserializeOwned> StoreReader<E> {
     pub fn open(hub: Arc<Hub>, channel: Arc<str>, start: Start, filter: Option<Filter<E>>) -> Result<Self> {
         Limit::Name.check(channel.len())?;
         let (position, consumer) = match start {
             Start::After(seq) => (seq, None),
             Start::Consumer(name) => {
                 Limit::Name.check(name.len())?;
-                let saved = hub.core.ask(|store| store.cursor(&channel, &name))?;
+                let saved = hub.core.query(|store| store.cursor(&channel, &name))?;
                 (saved, Some(Consumer { name, saved, next_save: Instant::now() }))
             }
         };
-        let follower = Self {
-            topic: hub.join(&channel)?,
+        let (topic, joined) = hub.join(&channel)?;
+        let reader = Self {
+            topic,
+            joined,
             hub,
             channel,
             sleeper: Sleeper::new(),
             filter,
             consumer,
-            fetched: Default::default(),
+            fetched: Page::default(),
             position,
             missed: 0,
             handled: position,
             event: None,
         };
-        let span = follower.hub.core.admit(&follower.channel, position)?;
-        follower.topic.advance(span.last_seq, &[]);
-        Ok(follower)
+        let span = reader.hub.core.admit(&reader.channel, position)?;
+        reader.topic.advance(span.last_seq, &[]);
+        Ok(reader)
     }
 
-    /// Moves past `stored`, and makes it the current event if it is wanted. Says whether it was.
-    fn examine(&mut self, stored: &StoredEvent) -> Result<bool> {
+    /// Moves past the next fetched event, and makes it the current one if it is wanted. Says whether it was.
+    fn examine(&mut self) -> Result<bool> {
+        let Some(stored) = self.fetched.pop() else { return Ok(false) };
         let seq = stored.seq;
         self.missed += seq.saturating_sub(self.position).saturating_sub(1);
         self.position = seq;
@@ -99,45 +103,48 @@ impl<E: DeserializeOwned> Follower<E> {
         };
         if wanted {
             let missed = std::mem::take(&mut self.missed);
-            self.event = Some(Event { seq, missed, home: Home::Apart(Arc::new(value)) });
+            self.event = Some(Event { seq, missed, storage: Storage::Own(Arc::new(value)) });
         }
         Ok(wanted)
     }
 
     /// Fetches what lies ahead, or else sleeps until there may be something.
     fn fetch(&mut self, deadline: Option<Instant>) -> Result<()> {
-        let events = match self.topic.ahead_of(self.position, &self.sleeper.bell) {
+        self.fetched = Page::default();
+        match self.topic.ahead_of(self.position, self.joined, &self.sleeper.waker) {
             Ahead::Nothing => {
                 check_deadline(deadline)?;
                 self.sleeper.sleep(deadline.into_iter().chain(self.save_due()).min());
-                return Ok(());
+                Ok(())
             }
-            Ahead::Recent(events) => {
-                let stored = |(json, seq): (&Json, u64)| StoredEvent { seq, json: json.as_str().into() };
-                events.iter().zip(self.position + 1..).map(stored).collect()
-            }
+            Ahead::Cached(page) => self.begin(page, self.position),
             Ahead::Stored(head) => {
-                let events = self.hub.core.ask(|store| store.read(&self.channel, self.position, STEP))?;
-                // All up to `head` were stored before this read began, so if it found none they are gone.
-                let gone = events.first().map_or(head, |first| first.seq.saturating_sub(1));
-                self.missed += self.hub.core.count(&self.channel, self.position, gone)?;
-                self.position = self.position.max(gone);
-                events
+                let read = || self.hub.core.query(|store| store.read(&self.channel, self.position, STEP));
+                let page = self.topic.read(self.position, self.joined, read)?;
+                self.begin(page, head)
             }
-        };
-        self.fetched = events.into_iter();
+        }
+    }
+
+    /// Moves to the start of `page`, and counts what is gone before it. All up to `head` were stored before the
+    /// page was read, so if it is empty they are gone.
+    fn begin(&mut self, page: Page, head: u64) -> Result<()> {
+        let gone = page.next_seq().map_or(head, |first| first.saturating_sub(1));
+        self.missed += self.hub.core.count(&self.channel, self.position, gone)?;
+        self.position = self.position.max(gone);
+        self.fetched = page;
         Ok(())
     }
 }
 
-impl<E> Follower<E> {
+impl<E> StoreReader<E> {
     /// If this is a named consumer, goes back to before the event at `position`, and fails for `reason`.
     fn hold_back(&mut self, reason: &str) -> Result<()> {
         let Some(consumer) = &self.consumer else { return Ok(()) };
         let seq = self.position;
         self.position = seq.saturating_sub(1);
         self.missed += self.event.take().map_or(0, |event| event.missed);
-        self.fetched = Default::default();
+        self.fetched = Page::default();
         Err(Error::Unhandled {
             channel: self.channel.clone(),
             consumer: consumer.name.as_str().into(),
@@ -169,7 +176,7 @@ impl<E> Follower<E> {
     }
 }
 
-impl<E: DeserializeOwned + Send + Sync + 'static> Source<E> for Follower<E> {
+impl<E: DeserializeOwned + Send + Sync + 'static> Source<E> for StoreReader<E> {
     fn next(&mut self, deadline: Option<Instant>) -> Result<Option<&Event<E>>> {
         self.event = None;
         let mut unwanted = 0;
@@ -178,14 +185,19 @@ impl<E: DeserializeOwned + Send + Sync + 'static> Source<E> for Follower<E> {
             if self.save_due().is_some_and(|due| Instant::now() >= due) {
                 self.save()?;
             }
-            let end = self.sleeper.bell.end();
+            let end = self.sleeper.waker.end();
             if self.position >= end {
                 return Ok(None);
             }
-            match self.fetched.next() {
-                Some(stored) if stored.seq > end => return Ok(None),
-                Some(stored) if self.examine(&stored)? => return Ok(self.event.as_ref()),
-                Some(_) => unwanted += 1,
+            match self.fetched.next_seq() {
+                Some(seq) if seq > end => return Ok(None),
+                Some(_) => {
+                    let is_wanted = self.examine()?;
+                    if is_wanted {
+                        return Ok(self.event.as_ref());
+                    }
+                    unwanted += 1;
+                }
                 None => {
                     // A long run of unwanted events must not outlast the timeout.
                     if unwanted >= STEP.events {
@@ -199,13 +211,13 @@ impl<E: DeserializeOwned + Send + Sync + 'static> Source<E> for Follower<E> {
 
     fn closer(&self) -> Closer {
         let (hub, channel) = (self.hub.clone(), self.channel.clone());
-        let (topic, bell) = (self.topic.clone(), self.sleeper.bell.clone());
+        let (topic, waker) = (self.topic.clone(), self.sleeper.waker.clone());
         Box::new(move || {
             // Another process may have published since the watcher last looked.
             if let Ok(span) = hub.core.span(&channel) {
                 topic.advance(span.last_seq, &[]);
             }
-            bell.close_at(topic.head());
+            waker.close_at(topic.head());
         })
     }
 
@@ -221,13 +233,12 @@ impl<E: DeserializeOwned + Send + Sync + 'static> Source<E> for Follower<E> {
     }
 }
 
-impl<E> Drop for Follower<E> {
+impl<E> Drop for StoreReader<E> {
     fn drop(&mut self) {
         if let Err(error) = self.save() {
             guard::warn(format_args!("a consumer's cursor was not stored, so it will see some events again: {error}"));
         }
-        self.topic.forget(&self.sleeper.bell);
-        self.hub.leave(&self.channel);
+        self.hub.leave(&self.channel, &self.topic, &self.sleeper.waker);
     }
 }
 
