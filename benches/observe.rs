@@ -1,7 +1,7 @@
 //! Row G4: the rate with an advisor, a listener and the bridge on, as a share of the bare rate.
 //!
-//! `G4.sqlite` drains a backlog as Q1 does, and `G4.memory` submits and drains as M1 does. Their bridge is
-//! ephemeral. `.viewer` adds a subscriber, and `.persistent` stores the events in the queue's own file.
+//! `G4.sqlite` drains a backlog as Q1 does, and `G4.memory` submits and drains as M1.batch does. Their bridge
+//! is ephemeral. `.viewer` adds a subscriber, and `.persistent` stores the events in the queue's own file.
 
 mod harness;
 

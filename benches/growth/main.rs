@@ -1,11 +1,11 @@
-//! How costs grow with what is stored (G1 to G3), what the queue costs around the work (G5 to G7), what
-//! keys and limits cost (F), and workloads that nothing was tuned for (U).
+//! How costs grow with what is stored (G1 to G3), what the queue costs around the work (G5 to G7), and
+//! workloads that nothing was tuned for (U).
 
 mod backlog;
 mod footprint;
 #[path = "../harness/mod.rs"]
 mod harness;
-mod limited;
+mod processes;
 mod trees;
 mod untuned;
 
@@ -26,14 +26,15 @@ fn main() {
         return match role.as_str() {
             "batch" => footprint::batch(Path::new(&file)),
             "trickle" => footprint::trickle(Path::new(&file)),
-            _ => untuned::drain_alongside(Path::new(&file)),
+            "sleep" => processes::sleep_alongside(Path::new(&file)),
+            _ => processes::drain_alongside(Path::new(&file)),
         };
     }
     backlog::run();
     trees::run();
     footprint::run();
-    limited::run();
     untuned::run();
+    processes::run();
 }
 
 fn builder() -> Builder {

@@ -1,12 +1,11 @@
 //! Workloads that nothing was tuned for, in tasks a second, on SQLite under `ProcessCrash` or in
 //! memory. Unless a row says otherwise, the clock runs from the first submit until all have finished.
 
-use crate::harness::{Job, Row, Scratch, job, time};
-use crate::{JOB, US, builder, drain, fill, on_sqlite, start};
-use std::path::Path;
+use crate::harness::{Job, Row, job, time};
+use crate::{JOB, US, builder, drain, fill, on_sqlite};
 use std::sync::mpsc;
 use std::time::Duration;
-use taskloom::{Filter, Kind, NewTask, Queue};
+use taskloom::{Filter, Kind, Limits, NewTask, Queue};
 
 const TEXT: Kind<String> = Kind::new("text");
 const COUNT: usize = 50_000;
@@ -20,11 +19,10 @@ pub fn run() {
             queue.register(TEXT, |_, _| Ok(()));
         });
     }
-    whole("U.kinds", COUNT, |queue| {
-        let kinds: Vec<Kind<Job>> = (0..200).map(|n| Kind::new(format!("kind-{n}").leak())).collect();
-        queue.submit_all((0..COUNT).map(|n| kinds[n % kinds.len()].task(job(n)))).unwrap();
-        kinds.iter().for_each(|&kind| queue.register(kind, |_, _| Ok(())));
-    });
+    interleaved_kinds("U.kinds", 200, COUNT);
+    interleaved_kinds("U.10k_kinds", 10_000, 10_000);
+    ten_groups("U.strict_groups", 1);
+    ten_groups("U.few_groups", 4);
     Row::new("U.workers", COUNT).rate(US, |count| {
         on_sqlite(builder().workers(64), |queue| {
             time(|| {
@@ -45,7 +43,6 @@ pub fn run() {
         (0..count).for_each(|n| queue.submit(JOB.task(job(n))).unwrap().wait().unwrap());
     });
     Row::new("U.mixed", COUNT).rate(US, mixed);
-    Row::new("U.processes", 4 * COUNT).rate(US, four_processes);
     Row::new("U.retry", COUNT).rate(US, |count| {
         on_sqlite(builder().backoff(|_| Duration::ZERO).rest_after(u32::MAX, Duration::ZERO), |queue| {
             fill(queue, count);
@@ -102,6 +99,23 @@ fn shaped(name: &'static str, shape: fn(NewTask<Job>, usize) -> NewTask<Job>) {
     });
 }
 
+fn interleaved_kinds(name: &'static str, kinds: usize, count: usize) {
+    let kinds: Vec<Kind<Job>> = (0..kinds).map(|n| Kind::new(format!("kind-{n}").leak())).collect();
+    whole(name, count, |queue| {
+        queue.submit_all((0..count).map(|n| kinds[n % kinds.len()].task(job(n)))).unwrap();
+        kinds.iter().for_each(|&kind| queue.register(kind, |_, _| Ok(())));
+    });
+}
+
+/// Few tasks may run at once, so few can share a commit.
+fn ten_groups(name: &'static str, limit: u32) {
+    whole(name, COUNT, |queue| {
+        queue.set_limits(JOB, Limits::new().concurrency_per_group(limit)).unwrap();
+        queue.submit_all((0..COUNT).map(|n| JOB.task(job(n)).group(format!("account-{}", n % 10)))).unwrap();
+        queue.register(JOB, |_, _| Ok(()));
+    });
+}
+
 /// The rate of no-ops while four tasks of the same kind each hold one of eight workers for a second.
 fn mixed(count: usize) -> Duration {
     on_sqlite(builder().workers(8), |queue| {
@@ -119,19 +133,4 @@ fn mixed(count: usize) -> Duration {
             all_done.recv().unwrap();
         })
     })
-}
-
-/// Four processes drain one stored backlog.
-fn four_processes(count: usize) -> Duration {
-    let scratch = Scratch::new();
-    fill(&builder().open(scratch.file("jobs.db")).unwrap(), count);
-    time(|| {
-        let processes = [(); 4].map(|()| start("drain", &scratch.file("jobs.db")));
-        processes.into_iter().for_each(|mut process| assert!(process.wait().unwrap().success()));
-    })
-}
-
-/// In a process of its own.
-pub fn drain_alongside(file: &Path) {
-    drain(&builder().open(file).unwrap(), 4 * COUNT);
 }

@@ -8,6 +8,20 @@ use super::Row;
 /// Worker threads, wherever a row runs tasks.
 pub const WORKERS: usize = 2;
 
+/// SQLite: submit one batch and drain it, `PowerLoss`. Each task has a random 128-bit key, and one of
+/// [`W1_KINDS`] kinds, [`W1_GROUPS`] groups and [`W1_PRIORITIES`] priorities, chosen at random.
+pub const W1: [Row; 2] = [W1_PLAIN, Row::new("W1.1M", 1_000_000)];
+/// The peer's side of both [`W1`] rows: plain tasks of one kind.
+pub const W1_PLAIN: Row = Row::new("W1.50k", 50_000);
+/// Kinds in [`W1`].
+pub const W1_KINDS: usize = 20;
+/// Group names in [`W1`], which every kind uses.
+pub const W1_GROUPS: usize = 1_000;
+/// How many tasks of one kind and group may run at once in [`W1`].
+pub const W1_GROUP_LIMIT: u32 = 4;
+/// Priorities in [`W1`].
+pub const W1_PRIORITIES: i32 = 3;
+
 /// SQLite: drain a stored backlog, `ProcessCrash`.
 pub const Q1: Row = Row::new("Q1", 50_000);
 /// The same with `PowerLoss`.
@@ -28,8 +42,10 @@ pub const L1: Row = Row::new("L1", 50_000);
 /// Tasks in one claim of [`L1`].
 pub const L1_BATCH: usize = 10_000;
 
-/// Memory: tasks with a `u64` input, from the first submit until all have finished.
+/// Memory: single submits of a `u64` input, from the first until all have finished.
 pub const M1: Row = Row::new("M1", 1_000_000);
+/// The same tasks, submitted as one batch.
+pub const M1_BATCH: Row = Row::new("M1.batch", M1.count);
 
 /// Channel: `u64` events that reach every subscriber. Publish [`C1_BURST`], wait for each
 /// subscriber, and repeat. Measured with [`Row::delivery_rate`].

@@ -15,6 +15,13 @@ const WORKER: &str = "worker";
 const CLAIM: usize = 10_000;
 
 pub fn run() {
+    rows::W1_PLAIN.rate(WHO, |count| {
+        let file = File::new(Setup::PowerLoss);
+        harness::time(|| {
+            submit_all(&file.db, count);
+            work(&file.db, count, CLAIM, no_op);
+        })
+    });
     rows::Q1.rate(WHO, |count| drain_backlog(count, CLAIM));
     rows::Q3.rate(WHO, |count| {
         let file = File::new(Setup::ProcessCrash);
