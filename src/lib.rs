@@ -25,8 +25,7 @@
 //! | test handlers | [`testing`] |
 
 mod backend;
-#[cfg(feature = "board")]
-pub mod board;
+
 pub mod channel;
 mod chunks;
 mod config;
@@ -40,13 +39,13 @@ mod id;
 mod json;
 mod limits;
 mod linger;
-pub mod observe;
-mod open;
+
 mod process;
 #[cfg(test)]
 mod proof;
-mod queue;
+
 mod rules;
+
 mod store;
 mod task;
 mod time;
@@ -58,14 +57,10 @@ pub use error::{BoxError, Error, Report, Result, StoreError, StoreFault};
 pub use id::{NodeId, TaskId};
 pub use json::Json;
 pub use limits::Limit;
-pub use queue::{
-    Advisor, Builder, Chain, Change, ChildOutputs, Context, Health, KindInfo, Leased, Listener, Lock, Map, Queue,
-    Records, SharedMap, Shutdown, TaskHandle, Watch, WeakQueue, listener_fn, testing,
-};
-pub use rules::Transition;
-pub use rules::nodes::NodeInfo;
+
 pub use rusqlite;
 pub use task::{
-    Counts, Cursor, FailedAttempt, Failure, Filter, IntoTask, Kind, Limits, Missed, NewTask, Outcome, Page, Schedule,
-    ScheduleInfo, Status, StopReason, Submission, Submitted, TaskRecord, TrySubmitError, Until, Wake,
+    Counts, Cursor, FailedAttempt, Failure, Filter, IntoTask, Kind, Limits, Listener, Missed, NewTask, NodeInfo,
+    Outcome, Page, Schedule, ScheduleInfo, Status, StopReason, Submission, Submitted, TaskRecord, Transition,
+    TrySubmitError, Until, Wake, listener_fn,
 };

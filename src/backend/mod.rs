@@ -1,7 +1,7 @@
 //! The stores that keep and find records and events.
 
-mod bundle;
 pub(crate) mod memory;
+pub(crate) mod ordered;
 #[cfg(feature = "redis")]
 pub(crate) mod redis;
 pub(crate) mod sqlite;

@@ -2,7 +2,7 @@
 
 use super::races::{NOTE, stage};
 use crate::Limits;
-use crate::rules::{STEP, jobs, control};
+use crate::rules::{STEP, control, jobs};
 use std::cell::Cell;
 
 #[test]

@@ -2,7 +2,7 @@
 
 use super::site::{Backend, Site};
 use crate::rules::round::{self, Changes, Finish, RoundEnd};
-use crate::rules::{STEP, Unit, cancel, jobs, control, firings, mail, nodes, purge, submit};
+use crate::rules::{STEP, Unit, cancel, control, firings, jobs, mail, nodes, purge, submit};
 use crate::task::record::Claim;
 use crate::testing::TestQueue;
 use crate::{Filter, Json, Kind, Leased, Limits, Queue, Result, Schedule, Status, TaskId, Until};

@@ -7,8 +7,6 @@ use crate::{Report, TaskId, TaskRecord, Transition};
 use rustc_hash::FxHashSet;
 use std::sync::Arc;
 
-
-
 #[derive(Default)]
 pub(crate) struct Effects {
     /// `None` if nobody listens, and then no snapshot is made.

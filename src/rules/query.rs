@@ -41,7 +41,10 @@ pub(crate) fn kinds(unit: &mut Unit) -> Result<BTreeMap<Name, (Counts, Control)>
     for (kind, control) in by_kind(unit, Family::Control)? {
         found.entry(kind).or_default().2 = control;
     }
-    Ok(found.into_iter().map(|(kind, (counters, forgotten, control))| (kind, (counters.counts(forgotten), control))).collect())
+    Ok(found
+        .into_iter()
+        .map(|(kind, (counters, forgotten, control))| (kind, (counters.counts(forgotten), control)))
+        .collect())
 }
 
 /// The counts of these kinds, if none of their tasks is due, running, retrying, sleeping or joining.
@@ -65,7 +68,8 @@ pub(crate) fn list_children(unit: &mut Unit, parent: TaskId, after: Option<&Curs
 /// A page of the tasks that `filter` selects: in submit order, or with a status, in the order of its states.
 pub(crate) fn list(unit: &mut Unit, filter: &Filter, after: Option<&Cursor>, limit: usize) -> Result<Page> {
     let kinds = filter.kind.as_ref().map(std::slice::from_ref);
-    let index = filter.status.map_or(Index::Submitted(kinds), |status| Index::States(kinds, State::with_status(status)));
+    let index =
+        filter.status.map_or(Index::Submitted(kinds), |status| Index::States(kinds, State::with_status(status)));
     let scan = Scan { direction: filter.direction, ..Scan::new(index, limit).after(after.map(position)) };
     let cutoff = filter.age.map_or(Time::NEVER, |age| unit.now.minus(age));
     let page = page(unit, scan, |record| dates_from(record) <= cutoff)?;
@@ -115,7 +119,9 @@ pub(crate) fn results(unit: &mut Unit, ids: &[TaskId]) -> Result<Vec<Option<Resu
     unit.fetch(ids.iter().copied())?;
     let result = |&id| match unit.named(id) {
         Ok(task) if unit[task].end().is_none() => Ok(None),
-        Ok(task) => Ok(Some(unit.snapshot(task)?.ending().map_or(Err(Error::Damaged(id)), |ending| ending.into_output(id)))),
+        Ok(task) => {
+            Ok(Some(unit.snapshot(task)?.ending().map_or(Err(Error::Damaged(id)), |ending| ending.into_output(id))))
+        }
         Err(error @ Error::Store(_)) => Err(error),
         Err(error) => Ok(Some(Err(error))),
     };

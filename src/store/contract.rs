@@ -88,6 +88,15 @@ pub(crate) enum Loaded {
     Damaged(TaskId),
 }
 
+impl Loaded {
+    pub fn id(&self) -> TaskId {
+        match self {
+            Self::Whole(record) => record.id,
+            Self::Damaged(id) => *id,
+        }
+    }
+}
+
 /// No task is named twice.
 #[derive(Default)]
 pub(crate) struct Writes {
@@ -101,7 +110,10 @@ pub(crate) enum FeedChange {
     #[default]
     None,
     /// The store gives each entry its place, and keeps the latest 4,096.
-    Append { transitions: u64, entry: Value },
+    Append {
+        transitions: u64,
+        entry: Value,
+    },
     Clear,
 }
 

@@ -2,20 +2,14 @@
 
 use smallvec::SmallVec;
 
-
-
 #[derive(Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Key(SmallVec<[u8; 48]>);
 
 impl Key {
-    
-
     #[inline]
     pub fn from_bytes(bytes: &[u8]) -> Self {
         Self(SmallVec::from_slice(bytes))
     }
-
-    
 
     #[inline]
     pub fn byte(mut self, byte: u8) -> Self {

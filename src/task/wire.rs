@@ -3,7 +3,7 @@
 //! Persistent channels keep it for years, so it is tied to the accessors and not to the storage layout.
 //! A field may be added, with a default; none may be renamed, removed or given a new meaning.
 
-use super::record::{End, Fields, Lineage, Mail, More, Origin, Phase, Rare, Record, Seq, Text, Timer};
+use super::record::{Children, End, Extra, Fields, Lineage, Mail, Phase, Record, Seq, StoreNote, Text, Timer};
 use super::{FailedAttempt, Name, Status, TaskRecord};
 use crate::time::Time;
 use crate::{Json, NodeId, Report, TaskId};
@@ -143,17 +143,19 @@ impl Wire {
         let phase = self.phase().map_err(E::missing_field)?;
         let failure = |WireFailure { attempt, report, at, node }| FailedAttempt { attempt, report, at: at.0, node };
         let failures: Vec<_> = self.failures.into_iter().map(failure).collect();
-        let rare = Rare {
+        let lineage = |parent| Lineage { parent, root: self.root, depth: 1, is_open: false, is_detached: false };
+        let extra = Extra {
+            key: self.key,
+            group: self.group,
+            lineage: self.parent.map(lineage),
             scheduled_for: self.scheduled_for.map(|Utc(time)| time),
             attempts: self.attempt.saturating_sub(u32::from(self.status != Status::Failed)),
-            has_children: self.has_children,
+            children: self.has_children.then(Children::default),
             mail: Mail { sent: self.unread_messages, ..Mail::default() },
             state: self.state.map(Text::Here),
             failures: Some(Text::Here(Json::new(&failures).map_err(E::custom)?)),
-            ..Rare::default()
+            ..Extra::default()
         };
-        let lineage = self.parent.map(|parent| Lineage { parent, root: self.root, depth: 1 });
-        let more = More { key: self.key, group: self.group, lineage, rare: Some(Box::new(rare)), ..More::default() };
         Ok(Record::from(Fields {
             id: self.id,
             seq: Seq::default(),
@@ -166,8 +168,8 @@ impl Wire {
             phase,
             input: Text::Here(self.input),
             output: self.output.map(Text::Here),
-            more: Some(Box::new(more)),
-            origin: Origin::New,
+            extra: Some(Box::new(extra)),
+            note: StoreNote::default(),
         }))
     }
 }

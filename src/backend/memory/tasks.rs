@@ -1,55 +1,67 @@
 //! Tasks in this process's memory.
 
-use crate::store::{self, InboxChange, Key, Shared, Source, Store, Tally, Value, Walk, Writes};
+use crate::backend::ordered::{self, Changes, Map, Staging, Walk};
+use crate::store::{Counters, Key, Loaded, Sharing, Store, Transaction, Value};
 use crate::task::record::Record;
 use crate::task::{Direction, Name};
 use crate::{Result, TaskId};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// Neighbouring ids are mostly used together, so they share an allocation and a lookup.
 const PAGE: u64 = 16;
-/// About how many records the inbox takes. Every read files them again until a write has.
-const INBOX: usize = 32;
+/// About how many records can be staged. Every read indexes them again until a write has.
+const MOST_STAGED: usize = 32;
 
 type Page = [Option<Record>; PAGE as usize];
 
-#[derive(Default)]
-pub(crate) struct MemoryTasks(Mutex<Tables>);
+pub(crate) struct MemoryTasks {
+    tables: Mutex<Tables>,
+    last_number: Arc<AtomicU64>,
+}
 
 #[derive(Default)]
 struct Tables {
     pages: FxHashMap<u64, Box<Page>>,
-    cells: BTreeMap<Key, Value>,
-    tallies: FxHashMap<Name, Tally>,
-    sequence: u64,
-    inbox: Vec<Record>,
+    values: BTreeMap<Key, Value>,
+    counters: FxHashMap<Name, Counters>,
+    last_number: Arc<AtomicU64>,
+    staged: Vec<Record>,
+}
+
+impl Default for MemoryTasks {
+    fn default() -> Self {
+        let tables = Tables::default();
+        Self { last_number: tables.last_number.clone(), tables: Mutex::new(tables) }
+    }
 }
 
 impl Store for MemoryTasks {
-    fn write(&self, work: &mut dyn FnMut(&mut dyn Source) -> Result<Writes>) -> Result<()> {
-        let mut tables = self.0.lock();
-        work(&mut *tables).map(|writes| tables.apply(writes))
+    fn write(&self, work: &mut dyn FnMut(&mut dyn Transaction) -> Result<()>) -> Result<()> {
+        let mut tables = self.tables.lock();
+        ordered::run(&mut *tables, work).map(|changes| tables.apply(changes))
     }
 
-    fn read(&self, work: &mut dyn FnMut(&mut dyn Source) -> Result<()>) -> Result<()> {
-        work(&mut *self.0.lock())
+    fn read(&self, work: &mut dyn FnMut(&mut dyn Transaction) -> Result<()>) -> Result<()> {
+        ordered::run(&mut *self.tables.lock(), work).map(drop)
     }
 
-    fn shared(&self) -> Option<&dyn Shared> {
-        None
+    fn sharing(&self) -> Sharing<'_> {
+        Sharing::Private(&self.last_number)
     }
 }
 
 impl Tables {
-    fn apply(&mut self, mut writes: Writes) {
-        match writes.inbox {
-            InboxChange::None => {}
-            InboxChange::Add => self.inbox.append(&mut writes.records),
-            InboxChange::Clear => self.inbox.clear(),
+    fn apply(&mut self, mut changes: Changes) {
+        match changes.staging {
+            Staging::Untouched => {}
+            Staging::Add => self.staged.append(&mut changes.records),
+            Staging::Clear => self.staged.clear(),
         }
-        let mut records = writes.records.into_iter();
+        let mut records = changes.records.into_iter();
         while let Some(number) = records.as_slice().first().map(|record| record.id.0 / PAGE) {
             let page = self.pages.entry(number).or_default();
             let count = records.as_slice().iter().take_while(|record| record.id.0 / PAGE == number).count();
@@ -58,7 +70,7 @@ impl Tables {
                 page[slot] = Some(record);
             }
         }
-        for ids in by_page(&writes.removed) {
+        for ids in by_page(&changes.removed) {
             let number = ids[0].0 / PAGE;
             let Some(page) = self.pages.get_mut(&number) else { continue };
             ids.iter().for_each(|&id| page[slot(id)] = None);
@@ -66,86 +78,71 @@ impl Tables {
                 self.pages.remove(&number);
             }
         }
-        for (key, value) in writes.cells {
+        for (key, value) in changes.values {
             match value {
-                Some(value) => self.cells.insert(key, value),
-                None => self.cells.remove(&key),
+                Some(value) => self.values.insert(key, value),
+                None => self.values.remove(&key),
             };
         }
-        for (kind, delta) in writes.tallies {
-            store::add_tally(self.tallies.entry(kind).or_default(), &delta);
+        for (kind, added) in changes.counters {
+            let counters = self.counters.entry(kind.clone()).or_default();
+            counters.add(&added);
+            if counters.is_empty() {
+                self.counters.remove(&kind);
+            }
         }
     }
 }
 
-impl Source for Tables {
-    fn foreign_version(&mut self) -> Result<u64> {
-        Ok(0)
+impl Map for Tables {
+    fn new_numbers(&mut self, count: u64) -> Result<u64> {
+        Ok(self.last_number.fetch_add(count, Relaxed) + 1)
     }
 
-    fn reserve(&mut self, count: u64) -> Result<u64> {
-        self.sequence += count;
-        Ok(self.sequence - count + 1)
-    }
-
-    fn records(&mut self, ids: &[TaskId], found: &mut dyn FnMut(Record)) -> Result<()> {
+    fn records(&mut self, ids: &[TaskId], found: &mut dyn FnMut(Loaded)) -> Result<()> {
         for ids in by_page(ids) {
             if let Some(page) = self.pages.get(&(ids[0].0 / PAGE)) {
-                ids.iter().filter_map(|&id| page[slot(id)].clone()).for_each(&mut *found);
+                ids.iter().filter_map(|&id| page[slot(id)].clone()).for_each(|record| found(Loaded::Whole(record)));
             }
         }
         Ok(())
     }
 
-    fn lend(&mut self, ids: &[TaskId], found: &mut dyn FnMut(Record)) -> Result<()> {
-        for ids in by_page(ids) {
-            let Some(page) = self.pages.get_mut(&(ids[0].0 / PAGE)) else { continue };
-            for &id in ids {
-                let kept = &mut page[slot(id)];
-                kept.take_if(|record| record.bare().is_some())
-                    .or_else(|| kept.clone())
-                    .into_iter()
-                    .for_each(&mut *found);
-            }
-        }
-        Ok(())
-    }
-
-    fn give_back(&mut self, record: Record) {
-        let (number, slot) = (record.id.0 / PAGE, slot(record.id));
-        self.pages.entry(number).or_default()[slot] = Some(record);
-    }
-
-    fn inbox(&mut self) -> Result<Vec<Record>> {
-        Ok(self.inbox.clone())
-    }
-
-    fn inbox_room(&mut self) -> Result<usize> {
-        Ok(INBOX.saturating_sub(self.inbox.len()) * 256)
-    }
-
-    fn cells(&mut self, keys: &[Key]) -> Result<Vec<Option<Value>>> {
-        Ok(keys.iter().map(|key| self.cells.get(key).cloned()).collect())
+    fn values(&mut self, keys: &[Key]) -> Result<Vec<Option<Value>>> {
+        Ok(keys.iter().map(|key| self.values.get(key).cloned()).collect())
     }
 
     fn walk(&mut self, walks: &[Walk]) -> Result<Vec<Vec<(Key, Value)>>> {
         let each = walks.iter().map(|walk| {
-            let cells =
-                self.cells.range::<Key, _>(&walk.from..&walk.to).map(|(key, value)| (key.clone(), value.clone()));
+            let found = self.values.range::<Key, _>(&walk.from..&walk.to);
+            let found = found.map(|(key, value)| (key.clone(), value.clone()));
             match walk.direction {
-                Direction::Forward => cells.take(walk.limit).collect(),
-                Direction::Backward => cells.rev().take(walk.limit).collect(),
+                Direction::Forward => found.take(walk.limit).collect(),
+                Direction::Backward => found.rev().take(walk.limit).collect(),
             }
         });
         Ok(each.collect())
     }
 
-    fn tallies(&mut self, kinds: Option<&[Name]>) -> Result<Vec<(Name, Tally)>> {
-        let owned = |(kind, tally): (&Name, &Tally)| (kind.clone(), *tally);
+    fn counters(&mut self, kinds: Option<&[Name]>) -> Result<Vec<(Name, Counters)>> {
+        let owned = |(kind, counters): (&Name, &Counters)| (kind.clone(), *counters);
         Ok(match kinds {
-            Some(kinds) => kinds.iter().filter_map(|kind| self.tallies.get_key_value(kind)).map(owned).collect(),
-            None => self.tallies.iter().map(owned).collect(),
+            Some(kinds) => kinds.iter().filter_map(|kind| self.counters.get_key_value(kind)).map(owned).collect(),
+            None => self.counters.iter().map(owned).collect(),
         })
+    }
+
+    /// Records share their text, so it costs nothing to keep it with them.
+    fn longest_inline_text(&self) -> usize {
+        usize::MAX
+    }
+
+    fn staged(&mut self) -> Result<Vec<Record>> {
+        Ok(self.staged.clone())
+    }
+
+    fn staging_room(&mut self) -> Result<usize> {
+        Ok(MOST_STAGED.saturating_sub(self.staged.len()) * 256)
     }
 }
 

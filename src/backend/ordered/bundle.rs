@@ -1,109 +1,195 @@
 //! Records with neighbouring ids are stored together, so that a batch costs a row for every few tasks.
 //!
-//! A bundle is a series of frames in id order: the id's remainder in one byte, a 32-bit little-endian
-//! length, and the record.
+//! A bundle is a series of frames: the id's remainder in one byte, a 32-bit little-endian length, and then the
+//! record with its checksum. A frame of length 0 stands for a record that was lost. Damage to one frame spares
+//! the others.
 
-use crate::store;
+use super::{checksum, codec};
+use crate::store::Loaded;
 use crate::task::record::{Record, Text};
 use crate::{Result, TaskId};
 
-const SIZE: u64 = 8;
+const SIZE: usize = 8;
 const HEADER: usize = 5;
 
 #[derive(Clone, Copy)]
-pub(super) struct Bundle<'a>(pub &'a [u8]);
+pub(crate) struct Bundle<'a>(pub &'a [u8]);
+
+#[derive(Clone, Copy, PartialEq)]
+enum Slot<'a> {
+    Empty,
+    Lost,
+    /// A record with its checksum.
+    Whole(&'a [u8]),
+}
 
 impl<'a> Bundle<'a> {
     pub const EMPTY: Bundle<'static> = Bundle(&[]);
 
-    /// Calls `found` with those of `ids` that are here.
-    pub fn read(self, ids: &[TaskId], found: &mut dyn FnMut(Record)) -> Result<()> {
-        let frames = self.frames()?;
-        for frame in ids.iter().filter_map(|&id| frames[slot(id)]) {
-            found(store::decode(&frame[HEADER..])?);
+    /// Calls `found` with those of `ids` that are here, in their order.
+    pub fn read(self, ids: &[TaskId], found: &mut dyn FnMut(Loaded)) {
+        let slots = self.slots();
+        for &id in ids {
+            match slots[slot_of(id)] {
+                Slot::Empty => {}
+                Slot::Lost => found(Loaded::Damaged(id)),
+                Slot::Whole(stored) => {
+                    let record = decode(stored).filter(|record| record.id == id);
+                    found(record.map_or(Loaded::Damaged(id), Loaded::Whole));
+                }
+            }
         }
-        Ok(())
     }
 
-    fn frames(self) -> Result<[Option<&'a [u8]>; SIZE as usize]> {
-        let (mut frames, mut rest) = ([None; SIZE as usize], self.0);
-        while !rest.is_empty() {
-            let split = rest.first_chunk::<HEADER>().and_then(|&[slot, len @ ..]| {
-                let end = HEADER.checked_add(u32::from_le_bytes(len) as usize)?;
-                Some((frames.get_mut(usize::from(slot))?, rest.split_at_checked(end)?))
-            });
-            let (place, (frame, after)) = split.ok_or_else(|| store::damaged("a bundle of records is cut short"))?;
-            (*place, rest) = (Some(frame), after);
+    fn slots(self) -> [Slot<'a>; SIZE] {
+        let mut slots = [Slot::Empty; SIZE];
+        let mut fill = |index: usize, new: Slot<'a>| match slots.get_mut(index) {
+            // Redis puts a new frame first, and may leave the old one among damaged bytes.
+            Some(Slot::Whole(_)) | None => {}
+            Some(slot) => *slot = new,
+        };
+        for piece in pieces(self.0) {
+            match piece {
+                Piece::Whole(id, stored) => fill(slot_of(id), Slot::Whole(stored)),
+                Piece::Damaged(bytes) => match split_frame(bytes) {
+                    Some((index, _, [])) if index < SIZE => fill(index, Slot::Lost),
+                    // There is no telling which records these bytes held.
+                    _ => (0..SIZE).for_each(|index| fill(index, Slot::Lost)),
+                },
+            }
         }
-        Ok(frames)
+        slots
     }
+}
+
+/// The whole records in a series of frames of any ids.
+pub(crate) fn read_all(bytes: &[u8]) -> impl Iterator<Item = Option<Record>> {
+    pieces(bytes).map(|piece| match piece {
+        Piece::Whole(_, stored) => decode(stored),
+        Piece::Damaged(_) => None,
+    })
+}
+
+/// Appends the record's frame, with this in the place of its input.
+pub(crate) fn put_record(record: &Record, input: &Text, bytes: &mut Vec<u8>) -> Result<()> {
+    put_frame(slot_of(record.id), &[], bytes);
+    let start = bytes.len();
+    codec::encode(record, input, bytes)?;
+    let checksum = checksum::of(&bytes[start..]);
+    bytes.extend_from_slice(&checksum);
+    let len = (bytes.len() - start) as u32;
+    bytes[start - size_of::<u32>()..start].copy_from_slice(&len.to_le_bytes());
+    Ok(())
+}
+
+fn put_frame(index: usize, stored: &[u8], bytes: &mut Vec<u8>) {
+    bytes.push(index as u8);
+    bytes.extend_from_slice(&(stored.len() as u32).to_le_bytes());
+    bytes.extend_from_slice(stored);
+}
+
+fn decode(stored: &[u8]) -> Option<Record> {
+    codec::decode(&stored[..stored.len() - checksum::LEN]).ok()
+}
+
+enum Piece<'a> {
+    Whole(TaskId, &'a [u8]),
+    /// A frame of length 0, or all the bytes up to the next whole frame.
+    Damaged(&'a [u8]),
+}
+
+fn pieces(mut bytes: &[u8]) -> impl Iterator<Item = Piece<'_>> {
+    std::iter::from_fn(move || {
+        if let Some((id, stored, rest)) = split_whole_frame(bytes) {
+            bytes = rest;
+            return Some(Piece::Whole(id, stored));
+        }
+        let len = match split_frame(bytes) {
+            Some((_, [], _)) if bytes.get(HEADER..2 * HEADER) != Some(&[0; HEADER]) => HEADER,
+            _ => (1..bytes.len()).find(|&at| split_whole_frame(&bytes[at..]).is_some()).unwrap_or(bytes.len()),
+        };
+        bytes.split_off(..len).filter(|piece| !piece.is_empty()).map(Piece::Damaged)
+    })
+}
+
+#[inline]
+fn split_whole_frame(bytes: &[u8]) -> Option<(TaskId, &[u8], &[u8])> {
+    let (_, stored, rest) = split_frame(bytes)?;
+    Some((codec::id_of(checksum::verify(stored)?)?, stored, rest))
+}
+
+/// The first frame's slot and contents, and what follows it.
+#[inline]
+fn split_frame(bytes: &[u8]) -> Option<(usize, &[u8], &[u8])> {
+    let (&[index, len @ ..], rest) = bytes.split_first_chunk::<HEADER>()?;
+    let (stored, rest) = rest.split_at_checked(u32::from_le_bytes(len) as usize)?;
+    Some((index.into(), stored, rest))
 }
 
 /// Splits sorted ids by the number of their bundle.
-pub(super) fn group(ids: &[TaskId]) -> impl Iterator<Item = (u64, &[TaskId])> {
-    ids.chunk_by(|a, b| a.0 / SIZE == b.0 / SIZE).map(|ids| (ids[0].0 / SIZE, ids))
+pub(crate) fn group(ids: &[TaskId]) -> impl Iterator<Item = (u64, &[TaskId])> {
+    ids.chunk_by(|&a, &b| number_of(a) == number_of(b)).map(|ids| (number_of(ids[0]), ids))
 }
 
 /// A unit's records and removals, in id order.
-pub(super) struct Changes<'a>(Vec<(TaskId, Option<&'a Record>)>);
+pub(crate) struct Edits<'a>(Vec<(TaskId, Option<&'a Record>)>);
 
-pub(super) fn changes<'a>(records: impl Iterator<Item = &'a Record>, removed: &[TaskId]) -> Changes<'a> {
-    let removed = removed.iter().map(|&id| (id, None));
-    let mut all: Vec<_> = records.map(|record| (record.id, Some(record))).chain(removed).collect();
-    all.sort_by_key(|(id, _)| *id);
-    Changes(all)
-}
+impl<'a> Edits<'a> {
+    pub fn new(records: impl Iterator<Item = &'a Record>, removed: &[TaskId]) -> Self {
+        let removed = removed.iter().map(|&id| (id, None));
+        let mut all: Vec<_> = records.map(|record| (record.id, Some(record))).chain(removed).collect();
+        all.sort_by_key(|(id, _)| *id);
+        Self(all)
+    }
 
-impl Changes<'_> {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    pub fn by_bundle(&self) -> impl Iterator<Item = Change<'_>> {
-        self.0.chunk_by(|(a, _), (b, _)| a.0 / SIZE == b.0 / SIZE).map(Change)
+    pub fn by_bundle(&self) -> impl Iterator<Item = Edit<'_>> {
+        self.0.chunk_by(|a, b| number_of(a.0) == number_of(b.0)).map(Edit)
     }
 }
 
 /// What a unit changes in one bundle.
-pub(super) struct Change<'a>(&'a [(TaskId, Option<&'a Record>)]);
+pub(crate) struct Edit<'a>(&'a [(TaskId, Option<&'a Record>)]);
 
-impl Change<'_> {
+impl Edit<'_> {
     pub fn number(&self) -> u64 {
-        self.0[0].0.0 / SIZE
+        number_of(self.0[0].0)
     }
 
     /// Whether nothing of the old bundle is kept, so that it need not be read.
     pub fn is_whole(&self) -> bool {
-        self.0.len() == SIZE as usize
+        self.0.len() == SIZE
     }
 
     /// The first byte of each frame that it replaces or removes, for a store that merges bundles itself.
     #[cfg(feature = "redis")]
     pub fn slots(&self) -> impl Iterator<Item = u8> {
-        self.0.iter().map(|(id, _)| slot(*id) as u8)
+        self.0.iter().map(|(id, _)| slot_of(*id) as u8)
     }
 
     /// Appends the new bundle to `bytes`, each record with the `input` given for it. If that is nothing, the
     /// bundle is to be deleted.
     pub fn apply(&self, old: Bundle<'_>, input: impl Fn(&Record) -> &Text, bytes: &mut Vec<u8>) -> Result<()> {
-        let mut changes = self.0.iter().peekable();
-        for (at, kept) in old.frames()?.into_iter().enumerate() {
-            match changes.next_if(|(id, _)| slot(*id) == at) {
-                None => bytes.extend_from_slice(kept.unwrap_or_default()),
-                Some((_, None)) => {}
-                Some((_, Some(record))) => {
-                    let start = bytes.len();
-                    bytes.extend_from_slice(&[at as u8, 0, 0, 0, 0]);
-                    store::encode_into(&record.with_input(input(record)), bytes)?;
-                    let len = (bytes.len() - start - HEADER) as u32;
-                    bytes[start + 1..start + HEADER].copy_from_slice(&len.to_le_bytes());
-                }
+        let mut edits = self.0.iter().peekable();
+        for (index, kept) in old.slots().into_iter().enumerate() {
+            match (edits.next_if(|(id, _)| slot_of(*id) == index), kept) {
+                (Some((_, Some(record))), _) => put_record(record, input(record), bytes)?,
+                (None, Slot::Whole(stored)) => put_frame(index, stored, bytes),
+                (None, Slot::Lost) => put_frame(index, &[], bytes),
+                (Some((_, None)), _) | (None, Slot::Empty) => {}
             }
         }
         Ok(())
     }
 }
 
-fn slot(id: TaskId) -> usize {
-    (id.0 % SIZE) as usize
+fn number_of(id: TaskId) -> u64 {
+    id.0 / SIZE as u64
+}
+
+fn slot_of(id: TaskId) -> usize {
+    (id.0 % SIZE as u64) as usize
 }

@@ -1,56 +1,28 @@
-//! Cells as a unit of work sees them: the store's, under the unit's own writes.
+//! The map as a unit of work sees it: the store's values, under the unit's own writes.
 
+use super::map::{Map, Walk};
 use crate::Result;
-use crate::store::{self, Key, Source, Value, Walk};
+use crate::store::{Key, Value};
 use crate::task::Direction;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 use std::collections::BTreeMap;
 
 pub(super) struct Overlay<'a> {
-    pub source: &'a mut dyn Source,
+    pub map: &'a mut dyn Map,
     pub written: BTreeMap<Key, Option<Value>>,
-    buffer: Vec<u8>,
 }
 
-impl<'a> Overlay<'a> {
-    pub fn new(source: &'a mut dyn Source) -> Self {
-        Self { source, written: BTreeMap::new(), buffer: Vec::new() }
-    }
-
-    pub fn get<T: DeserializeOwned>(&mut self, key: Key) -> Result<Option<T>> {
-        Ok(self.get_all(&[key])?.pop().flatten())
-    }
-
-    pub fn get_all<T: DeserializeOwned>(&mut self, keys: &[Key]) -> Result<Vec<Option<T>>> {
-        if keys.is_empty() {
-            return Ok(Vec::new());
+impl Overlay<'_> {
+    pub fn values(&mut self, keys: &[Key]) -> Result<Vec<Option<Value>>> {
+        let mut values = self.map.values(keys)?;
+        for (key, value) in keys.iter().zip(&mut values) {
+            if let Some(own) = self.written.get(key) {
+                value.clone_from(own);
+            }
         }
-        let stored = self.source.cells(keys)?;
-        let current = keys.iter().zip(&stored).map(|(key, stored)| self.written.get(key).unwrap_or(stored));
-        current.map(|value| value.as_deref().map(store::decode).transpose()).collect()
+        Ok(values)
     }
 
-    pub fn put<T: Serialize + ?Sized>(&mut self, key: Key, value: &T) -> Result<()> {
-        self.buffer.clear();
-        store::encode_into(value, &mut self.buffer)?;
-        // A large value is not worth copying.
-        let large = self.buffer.len() > 1024;
-        let bytes =
-            if large { Value::from_vec(std::mem::take(&mut self.buffer)) } else { Value::from_slice(&self.buffer) };
-        self.written.insert(key, Some(bytes));
-        Ok(())
-    }
-
-    pub fn delete(&mut self, key: Key) {
-        self.written.insert(key, None);
-    }
-
-    pub fn walk<T: DeserializeOwned>(&mut self, walk: Walk) -> Result<Vec<(Key, T)>> {
-        Ok(self.walk_all(vec![walk])?.pop().unwrap_or_default())
-    }
-
-    pub fn walk_all<T: DeserializeOwned>(&mut self, mut walks: Vec<Walk>) -> Result<Vec<Vec<(Key, T)>>> {
+    pub fn walk(&mut self, mut walks: Vec<Walk>) -> Result<Vec<Vec<(Key, Value)>>> {
         if walks.is_empty() {
             return Ok(Vec::new());
         }
@@ -65,16 +37,17 @@ impl<'a> Overlay<'a> {
                 Direction::Backward => first_writes(range.rev(), walk.limit),
             };
             let limit = walk.limit;
-            // Each deletion may hide one of the store's cells.
+            // Each deletion may hide one of the store's values.
             walk.limit = limit.saturating_add(writes.iter().filter(|(_, value)| value.is_none()).count());
             own.push((writes, limit));
         }
-        let stored = self.source.walk(&walks)?;
+        let stored = self.map.walk(&walks)?;
         let merged = walks.iter().zip(stored).zip(own).map(|((walk, stored), (writes, limit))| {
-            let cells = lay_over(stored, writes, walk.direction).into_iter().take(limit);
-            cells.map(|(key, value)| Ok((key, store::decode(&value)?))).collect()
+            let mut found = lay_over(stored, writes, walk.direction);
+            found.truncate(limit);
+            found
         });
-        merged.collect()
+        Ok(merged.collect())
     }
 }
 

@@ -1,133 +1,142 @@
-//! Indexes of tasks, stored as runs.
+//! Indexes of tasks, stored as ranges.
 //!
-//! An index maps a prefix and a seq to a task. Tasks that share a prefix and have consecutive seqs and
-//! ids share one cell, so a batch costs one index write and not one per task. A run's key ends with its
-//! *last* seq: the run that holds a seq is then the first cell at or after that seq's key.
+//! Tasks whose positions differ only in consecutive seqs, and whose ids are consecutive too, share one value. So a
+//! batch costs one write and not one for each task. A range's key ends with its *last* seq: the range that holds a
+//! seq is then the first at or after that seq's key.
 
+use super::map::Walk;
 use super::overlay::Overlay;
-use crate::store::{Key, Walk};
-use crate::task::Direction;
-use crate::task::record::{Record, Seq};
+use crate::store::{self, Key, Value};
+use crate::task::{Direction, Name};
 use crate::{Result, TaskId};
+use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug)]
-pub(super) struct Run {
-    pub prefix: Key,
-    pub seq: Seq,
-    pub id: TaskId,
-    pub len: u64,
+pub(super) struct Range {
+    /// Its key without the seq.
+    pub stem: Key,
+    /// The seq of its first position.
+    pub seq: u64,
+    pub members: Members,
 }
 
-/// The first id and the length.
-pub(super) type RunCell = (TaskId, u64);
+/// The value of a range.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Members {
+    pub first: TaskId,
+    pub len: u64,
+    /// How far each position's seq is past its record's.
+    pub lag: u64,
+    pub parent: Option<TaskId>,
+    pub slot_in: Option<Name>,
+}
 
-impl Run {
-    pub fn of(prefix: Key, first: &Record, len: u64) -> Self {
-        Self { prefix, seq: first.seq, id: first.id, len }
+impl Members {
+    #[inline]
+    pub fn is_followed_by(&self, next: &Self) -> bool {
+        let is_alike = self.lag == next.lag && self.parent == next.parent && self.slot_in == next.slot_in;
+        is_alike && self.first.0.wrapping_add(self.len) == next.first.0
     }
 
-    pub fn from_cell((key, (id, len)): (Key, RunCell)) -> Self {
-        let prefix = Key::from_bytes(&key[..key.len().saturating_sub(size_of::<u64>())]);
-        Self { prefix, seq: Seq((key.last_number() + 1).saturating_sub(len)), id, len }
+    /// Decodes a range whose key ends with `last`, and gives the seq of its first position.
+    #[inline]
+    pub fn decode(last: u64, value: &[u8]) -> Result<(u64, Self)> {
+        let members: Self = store::decode(value)?;
+        let fits = members.len > 0 && members.first.0.checked_add(members.len).is_some();
+        let seq = last.checked_add(1).and_then(|end| end.checked_sub(members.len)).filter(|_| fits);
+        Ok((seq.ok_or_else(|| store::damaged("a range of the index is out of bounds"))?, members))
+    }
+}
+
+impl Range {
+    fn decode((key, value): (Key, Value)) -> Result<Self> {
+        let (seq, members) = Members::decode(key.last_number(), &value)?;
+        Ok(Self { stem: Key::from_bytes(&key[..key.len().saturating_sub(size_of::<u64>())]), seq, members })
     }
 
     /// The seq after its last.
-    pub fn end(&self) -> u64 {
-        self.seq.0 + self.len
+    fn end(&self) -> u64 {
+        self.seq + self.members.len
     }
 
-    pub fn key(&self) -> Key {
-        self.key_at(self.end() - 1)
-    }
-
-    /// The number that the prefix ends with: for a shelf, the place's order.
-    pub fn order(&self) -> u64 {
-        self.prefix.last_number()
+    fn key(&self) -> Key {
+        self.stem.clone().number(self.end() - 1)
     }
 
     /// The part of it with seqs in `from..to`, if there is any.
-    pub fn within(&self, from: u64, to: u64) -> Option<Self> {
-        let (from, to) = (from.max(self.seq.0), to.min(self.end()));
-        let id = || TaskId(self.id.0 + (from - self.seq.0));
-        (from < to).then(|| Self { prefix: self.prefix.clone(), seq: Seq(from), id: id(), len: to - from })
-    }
-
-    pub fn ids(&self) -> impl DoubleEndedIterator<Item = TaskId> + use<> {
-        (self.id.0..self.id.0 + self.len).map(TaskId)
+    fn within(&self, from: u64, to: u64) -> Option<Self> {
+        let from = from.max(self.seq);
+        let len = to.min(self.end()).checked_sub(from).filter(|&len| len > 0)?;
+        let first = TaskId(self.members.first.0 + (from - self.seq));
+        Some(Self { stem: self.stem.clone(), seq: from, members: Members { first, len, ..self.members.clone() } })
     }
 
     fn compare(&self, other: &Self) -> std::cmp::Ordering {
-        (&self.prefix, self.seq).cmp(&(&other.prefix, other.seq))
-    }
-
-    fn key_at(&self, seq: u64) -> Key {
-        self.prefix.clone().number(seq)
+        (&self.stem, self.seq).cmp(&(&other.stem, other.seq))
     }
 }
 
-pub(super) fn add(cells: &mut Overlay, runs: Vec<Run>) -> Result<()> {
-    in_order(runs).iter().try_for_each(|run| put(cells, run))
+pub(super) fn add(overlay: &mut Overlay, ranges: Vec<Range>) -> Result<()> {
+    in_order(ranges).iter().try_for_each(|range| put(overlay, range))
 }
 
-/// Takes `gone` out of the stored runs, which are split where they must be.
-pub(super) fn remove(cells: &mut Overlay, gone: Vec<Run>) -> Result<()> {
+/// Takes `gone` out of the stored ranges, which are split where they must be.
+pub(super) fn remove(overlay: &mut Overlay, gone: Vec<Range>) -> Result<()> {
     let mut gone = in_order(gone);
-    for reach in [Reach::Index, Reach::Run] {
-        let parts = gone.chunk_by(|a, b| reach == Reach::Index && a.prefix == b.prefix);
-        let walks = parts.flat_map(|part| reach.walks(part)).collect();
-        let found = cells.walk_all::<RunCell>(walks)?.into_iter().flatten().map(Run::from_cell);
-        let mut stored: Vec<_> = found.collect();
-        if reach == Reach::Run {
-            stored.sort_by(Run::compare);
+    for search in [Search::ByStem, Search::ByRange] {
+        let parts = gone.chunk_by(|a, b| search == Search::ByStem && a.stem == b.stem);
+        let found = overlay.walk(parts.flat_map(walks_for).collect())?;
+        let mut stored = found.into_iter().flatten().map(Range::decode).collect::<Result<Vec<_>>>()?;
+        if search == Search::ByRange {
+            stored.sort_by(Range::compare);
             stored.dedup_by(|a, b| a.compare(b).is_eq());
         }
-        gone = cut_out(cells, stored, gone)?;
+        gone = cut_out(overlay, stored, gone)?;
     }
     Ok(())
 }
 
-/// How the stored runs that hold some tasks are looked for.
+/// How the stored ranges that hold some tasks are looked for.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Reach {
-    /// One walk for each index. Tasks mostly leave from the front, and then this finds them all.
-    Index,
-    /// For each run of them, which is sure to.
-    Run,
+enum Search {
+    /// One walk for each stem. Tasks mostly leave from the front, and then this finds them all.
+    ByStem,
+    /// One for each range of them, which is sure to.
+    ByRange,
 }
 
-impl Reach {
-    fn walks(self, runs: &[Run]) -> impl Iterator<Item = Walk> {
-        let (first, direction) = (&runs[0], Direction::Forward);
-        let (start, limit) = (first.key_at(first.seq.0), runs.len());
-        // The runs that end inside the first, and then those from its last seq on.
-        let inside =
-            (first.len > 1).then(|| Walk { from: start, to: first.key(), direction, limit: first.len as usize });
-        inside.into_iter().chain([Walk { from: first.key(), to: first.prefix.end_of_prefix(), direction, limit }])
-    }
+/// The stored ranges that end inside the first of these, and then as many as there are of these.
+fn walks_for(ranges: &[Range]) -> impl Iterator<Item = Walk> {
+    let first = &ranges[0];
+    let walk = |from, to, limit| Walk { from, to, direction: Direction::Forward, limit };
+    let len = first.members.len as usize;
+    let inside = (len > 1).then(|| walk(first.stem.clone().number(first.seq), first.key(), len));
+    inside.into_iter().chain([walk(first.key(), first.stem.end_of_prefix(), ranges.len())])
 }
 
 /// Both are in order. Returns what was not found.
-fn cut_out(cells: &mut Overlay, stored: Vec<Run>, gone: Vec<Run>) -> Result<Vec<Run>> {
-    let (mut gone, mut missed) = (gone.into_iter(), Vec::new());
+fn cut_out(overlay: &mut Overlay, stored: Vec<Range>, gone: Vec<Range>) -> Result<Vec<Range>> {
+    let mut gone = gone.into_iter();
+    let mut missed = Vec::new();
     let mut next = gone.next();
-    for run in stored {
+    for range in stored {
         // What is kept of it begins here.
-        let mut kept = run.seq.0;
-        while let Some(hole) = next.take_if(|hole| (&hole.prefix, hole.seq.0) < (&run.prefix, run.end())) {
-            if hole.prefix != run.prefix || hole.end() <= run.seq.0 {
+        let mut kept = range.seq;
+        while let Some(hole) = next.take_if(|hole| (&hole.stem, hole.seq) < (&range.stem, range.end())) {
+            if hole.stem != range.stem || hole.end() <= range.seq {
                 missed.push(hole);
                 next = gone.next();
                 continue;
             }
-            missed.extend(hole.within(0, run.seq.0));
-            run.within(kept, hole.seq.0).map_or(Ok(()), |piece| put(cells, &piece))?;
+            missed.extend(hole.within(0, range.seq));
+            range.within(kept, hole.seq).map_or(Ok(()), |piece| put(overlay, &piece))?;
             kept = hole.end();
-            next = hole.within(run.end(), u64::MAX).or_else(|| gone.next());
+            next = hole.within(range.end(), u64::MAX).or_else(|| gone.next());
         }
-        if kept > run.seq.0 {
-            match run.within(kept, u64::MAX) {
-                Some(rest) => put(cells, &rest)?,
-                None => cells.delete(run.key()),
+        if kept > range.seq {
+            match range.within(kept, u64::MAX) {
+                Some(rest) => put(overlay, &rest)?,
+                None => _ = overlay.written.insert(range.key(), None),
             }
         }
     }
@@ -135,17 +144,20 @@ fn cut_out(cells: &mut Overlay, stored: Vec<Run>, gone: Vec<Run>) -> Result<Vec<
     Ok(missed)
 }
 
-/// Sorts runs, and joins those that touch.
-fn in_order(mut runs: Vec<Run>) -> Vec<Run> {
-    runs.sort_by(Run::compare);
-    runs.dedup_by(|next, run| {
-        let touches = (run.end(), run.id.0 + run.len) == (next.seq.0, next.id.0) && run.prefix == next.prefix;
-        run.len += if touches { next.len } else { 0 };
+/// Sorts ranges, and joins those that touch.
+fn in_order(mut ranges: Vec<Range>) -> Vec<Range> {
+    ranges.sort_by(Range::compare);
+    ranges.dedup_by(|next, range| {
+        let touches = range.end() == next.seq && range.members.is_followed_by(&next.members) && range.stem == next.stem;
+        if touches {
+            range.members.len += next.members.len;
+        }
         touches
     });
-    runs
+    ranges
 }
 
-fn put(cells: &mut Overlay, run: &Run) -> Result<()> {
-    cells.put::<RunCell>(run.key(), &(run.id, run.len))
+fn put(overlay: &mut Overlay, range: &Range) -> Result<()> {
+    overlay.written.insert(range.key(), Some(store::encode(&range.members)?));
+    Ok(())
 }

@@ -166,7 +166,7 @@ impl ChannelStore for RedisEvents {
     }
 
     fn wait_for_others(&self, timeout: Duration) -> Result<bool> {
-        self.wake.wait(timeout.min(LONGEST_WAIT))
+        Ok(self.wake.wait(timeout.min(LONGEST_WAIT))?.is_some())
     }
 }
 

@@ -9,6 +9,7 @@ use super::script::{Call, Script, script};
 use super::server::Server;
 use super::token;
 use super::wake::Wake;
+use crate::store::Topics;
 use crate::{Error, Result, StoreFault};
 use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
@@ -110,7 +111,7 @@ impl Session {
         match outcome {
             Err(Error::Store(error)) if state.unsettled.is_some() && state.number > earlier => {
                 // If the commit lands after all, this process must hear of it as it would of another's.
-                wake.change_voice();
+                wake.disown_commits();
                 Err(error.into_unconfirmed().into())
             }
             outcome => outcome,
@@ -121,9 +122,14 @@ impl Session {
 impl Writer<'_> {
     /// Begins the call of a script that starts with `commit.lua`.
     pub fn begin(&mut self, script: &'static Script) -> Call {
+        self.begin_about(script, Topics::ALL)
+    }
+
+    /// The same, for a commit that concerns only some nodes.
+    pub fn begin_about(&mut self, script: &'static Script, topics: Topics) -> Call {
         self.state.number += 1;
         let mut call = self.server.keys.call(self.link, script);
-        call.arg(self.state.id).arg(self.state.number).arg(&self.server.keys.channel).arg(self.wake.voice());
+        call.arg(self.state.id).arg(self.state.number).arg(&self.server.keys.channel).arg(self.wake.message(topics));
         call
     }
 
@@ -145,7 +151,7 @@ impl Writer<'_> {
         if reply.is_empty() { Ok(reply) } else { self.confirm().map(|()| reply) }
     }
 
-    /// See [`Source::rollbacks`](crate::store::Source::rollbacks).
+    /// See [`Situation::rollbacks`](crate::store::Situation::rollbacks).
     pub fn rollbacks(&self) -> u64 {
         self.state.rollbacks
     }

@@ -5,6 +5,7 @@
 
 use super::server::Server;
 use super::token;
+use crate::store::Topics;
 use crate::{Error, Result, time};
 use parking_lot::{Condvar, Mutex};
 use redis::RedisResult;
@@ -23,36 +24,37 @@ pub(super) struct Wake(Arc<Shared>);
 
 struct Shared {
     server: Arc<Server>,
-    /// What this process's own commits publish.
-    voice: AtomicU64,
+    /// Tells this process's own commits from others'.
+    sender: AtomicU64,
     state: Mutex<State>,
     raised: Condvar,
 }
 
 struct State {
-    news: bool,
+    news: Option<Topics>,
     listening: bool,
     wanted_until: Instant,
 }
 
 impl Wake {
     pub fn new(server: Arc<Server>) -> Self {
-        let state = Mutex::new(State { news: false, listening: false, wanted_until: Instant::now() });
-        Self(Arc::new(Shared { server, voice: AtomicU64::new(token()), state, raised: Condvar::new() }))
+        let state = Mutex::new(State { news: None, listening: false, wanted_until: Instant::now() });
+        Self(Arc::new(Shared { server, sender: AtomicU64::new(token()), state, raised: Condvar::new() }))
     }
 
-    pub fn voice(&self) -> u64 {
-        self.0.voice.load(Relaxed)
+    /// What a commit of this process publishes.
+    pub fn message(&self, topics: Topics) -> String {
+        format!("{} {}", self.0.sender.load(Relaxed), topics.0)
     }
 
     /// Makes this process's commits so far count as another's.
-    pub fn change_voice(&self) {
-        self.0.voice.store(token(), Relaxed);
-        self.0.raise();
+    pub fn disown_commits(&self) {
+        self.0.sender.store(token(), Relaxed);
+        self.0.raise(Topics::ALL);
     }
 
     /// Blocks until another process may have committed since the last call that said so, or for `timeout`.
-    pub fn wait(&self, timeout: Duration) -> Result<bool> {
+    pub fn wait(&self, timeout: Duration) -> Result<Option<Topics>> {
         let deadline = time::deadline(timeout);
         let mut state = self.0.state.lock();
         state.wanted_until = deadline + LINGER;
@@ -62,8 +64,8 @@ impl Wake {
             thread.spawn(move || shared.listen()).map_err(Error::thread)?;
             state.listening = true;
         }
-        self.0.raised.wait_while_until(&mut state, |state| !state.news, deadline);
-        Ok(std::mem::take(&mut state.news))
+        self.0.raised.wait_while_until(&mut state, |state| state.news.is_none(), deadline);
+        Ok(state.news.take())
     }
 }
 
@@ -79,7 +81,7 @@ impl Shared {
             let ended = self.server.connect().is_ok_and(|mut link| self.follow(&mut link.connection).is_ok());
             if !ended {
                 // Whoever looks finds the trouble, and reports it.
-                self.raise();
+                self.raise(Topics::ALL);
                 std::thread::sleep(TICK);
             }
             let mut state = self.state.lock();
@@ -95,14 +97,15 @@ impl Shared {
         let mut subscription = connection.as_pubsub();
         subscription.subscribe(&self.server.keys.channel)?;
         subscription.set_read_timeout(Some(TICK))?;
-        self.raise();
+        self.raise(Topics::ALL);
         let mut heard = Instant::now();
         while self.state.lock().wanted_until > Instant::now() {
             match subscription.get_message() {
-                Ok(message) if message.get_payload().ok() == Some(self.voice.load(Relaxed)) => {}
-                Ok(_) => {
-                    heard = Instant::now();
-                    self.raise();
+                Ok(message) => {
+                    if let Some(topics) = self.topics_of(&message) {
+                        heard = Instant::now();
+                        self.raise(topics);
+                    }
                 }
                 Err(error) if !error.is_timeout() => return Err(error),
                 Err(_) => {}
@@ -110,14 +113,22 @@ impl Shared {
             if heard.elapsed() >= SAFETY_POLL {
                 subscription.ping::<redis::Value>()?;
                 heard = Instant::now();
-                self.raise();
+                self.raise(Topics::ALL);
             }
         }
         Ok(())
     }
 
-    fn raise(&self) {
-        self.state.lock().news = true;
+    /// `None` for a commit of this process.
+    fn topics_of(&self, message: &redis::Msg) -> Option<Topics> {
+        let payload = String::from_utf8_lossy(message.get_payload_bytes());
+        let mut numbers = payload.split(' ').map(|word| word.parse().ok());
+        let is_own = numbers.next().flatten() == Some(self.sender.load(Relaxed));
+        (!is_own).then(|| numbers.next().flatten().map_or(Topics::ALL, Topics))
+    }
+
+    fn raise(&self, topics: Topics) {
+        self.state.lock().news.get_or_insert_default().add(topics);
         self.raised.notify_all();
     }
 }

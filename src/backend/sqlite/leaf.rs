@@ -2,9 +2,10 @@
 //!
 //! A leaf holds all the cells from its first key up to its end, which is the next leaf's first key. It is
 //! a series of frames: a key's and a value's lengths in 16 bits each, little-endian, and then the two.
-//! After the cells comes a frame with the end as its key, and then zeros.
+//! After the cells comes a frame with the end as its key and a checksum of all before that as its value, and then zeros.
 
 use crate::Result;
+use crate::backend::ordered::checksum;
 use crate::store::{self, Key};
 
 /// A row is padded to this size. SQLite then overwrites it in place, and two fill a page.
@@ -41,6 +42,7 @@ impl Cells {
             at = end;
         }
         let Frame(end, value, _) = frames.pop().ok_or_else(cut_short)?;
+        checksum::verify(&stored[..at]).ok_or_else(|| store::damaged("a leaf does not match its checksum"))?;
         let (end, value) = (end as usize, value as usize);
         Ok((Self { bytes: stored[..end - HEADER].to_vec(), frames }, Key::from_bytes(&stored[end..value])))
     }
@@ -108,7 +110,7 @@ impl Cells {
         let (mut first, mut from, mut stored) = (first, 0, Vec::with_capacity(ROW));
         loop {
             // The key that ends it is not known yet. If that is long, the row is a little larger than it should be.
-            let room = ROW.saturating_sub(first.len() + HEADER + end.len().max(32)).max(ROW / 2);
+            let room = ROW.saturating_sub(first.len() + HEADER + checksum::LEN + end.len().max(32)).max(ROW / 2);
             let (start, left) = (self.offset(from), self.bytes.len() - self.offset(from));
             let share = left.div_ceil(left.div_ceil(room).max(1));
             let fits = |frame: &Frame| frame.0 as usize - HEADER < start + share && frame.2 as usize <= start + room;
@@ -116,7 +118,9 @@ impl Cells {
             let next = if to < self.len() { separator(self.at(to - 1).0, self.at(to).0) } else { end };
             stored.clear();
             stored.extend_from_slice(&self.bytes[start..self.offset(to)]);
-            put_frame(&mut stored, next, &[])?;
+            put_frame(&mut stored, next, &[0; checksum::LEN])?;
+            stored.truncate(stored.len() - checksum::LEN);
+            stored.extend_from_slice(&checksum::of(&stored));
             stored.resize(stored.len().max(ROW.saturating_sub(first.len())), 0);
             each(first, &stored)?;
             if to == self.len() {

@@ -1,9 +1,9 @@
 //! Tasks and events in one SQLite file, in WAL mode.
 
 mod aliases;
-mod cells;
+
 mod changes;
-mod claimed;
+
 mod database;
 mod doorbell;
 mod event_rows;
@@ -11,7 +11,9 @@ pub(crate) mod events;
 mod leaf;
 mod presence;
 mod records;
+mod sql;
 mod tables;
 pub(crate) mod tasks;
+mod values;
 
 pub(crate) use database::require_store;

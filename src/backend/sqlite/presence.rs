@@ -3,7 +3,7 @@
 //! Each node locks a file of its own beside the database. It cannot be the database itself: closing
 //! any descriptor of that would drop SQLite's locks.
 
-use crate::{Error, NodeId, Result, StoreFault};
+use crate::{NodeId, Result, StoreError, StoreFault};
 use std::fs::{self, File};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -28,7 +28,8 @@ impl Presence {
             Ok(lock) => Ok(Held { presence: self, _lock: lock }),
             Err(error) => {
                 self.remove();
-                Err(Error::store(StoreFault::Unavailable, format_args!("{}: {error}", self.0.display())))
+                let message = format!("{}: {error}", self.0.display());
+                Err(StoreError::new(StoreFault::Unavailable, message).with_source(error).into())
             }
         }
     }

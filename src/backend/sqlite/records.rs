@@ -2,10 +2,10 @@
 //!
 //! A claim or an outcome then writes a few dozen bytes, not the payload again.
 
-use super::tables::{Tables, blob};
-use crate::backend::bundle::{self, Bundle, Changes};
-use crate::store;
-use crate::task::record::{Origin, Record, Text};
+use super::sql::{Sql, blob};
+use crate::backend::ordered::bundle::{self, Bundle, Edits};
+use crate::store::Loaded;
+use crate::task::record::{Field, Origin, Record, Text};
 use crate::{Result, TaskId};
 
 /// Stands in an update for the input that was first stored. No text that is apart is empty.
@@ -29,92 +29,105 @@ macro_rules! table {
     };
 }
 
-const FIRSTS: Table = table!("taskloom_records");
-const UPDATES: Table = table!("taskloom_updates");
+const FIRSTS: Table = table!("taskloom_tasks");
+const UPDATES: Table = table!("taskloom_task_updates");
+
+pub(super) fn read(sql: Sql, ids: &[TaskId], found: &mut dyn FnMut(Loaded)) -> Result<()> {
+    let mut get_first = sql.prepare(FIRSTS.get)?;
+    let mut get_update = sql.prepare(UPDATES.get)?;
+    let mut inputless = Vec::new();
+    let mut wanted = Vec::new();
+    for (number, ids) in bundle::group(ids) {
+        wanted.clear();
+        wanted.extend_from_slice(ids);
+        with_bundle(sql, &mut get_update, number, |updates| {
+            updates.read(ids, &mut |update| match update {
+                Loaded::Whole(update) if update.input == AS_AT_FIRST => inputless.push(update),
+                Loaded::Whole(mut update) => {
+                    wanted.retain(|&id| id != update.id);
+                    update.note.origin = Origin::OwnInput;
+                    found(Loaded::Whole(update));
+                }
+                Loaded::Damaged(damaged) => {
+                    wanted.retain(|&id| id != damaged);
+                    found(update);
+                }
+            });
+        })?;
+        if wanted.is_empty() {
+            continue;
+        }
+        with_bundle(sql, &mut get_first, number, |firsts| {
+            firsts.read(&wanted, &mut |first| {
+                let id = first.id();
+                let update = inputless.iter().position(|update| update.id == id).map(|at| inputless.swap_remove(at));
+                found(match first {
+                    Loaded::Whole(first) => Loaded::Whole(latest(first, update)),
+                    damaged => damaged,
+                });
+            });
+        })?;
+        inputless.drain(..).for_each(|update| found(Loaded::Damaged(update.id)));
+    }
+    Ok(())
+}
+
+fn latest(mut first: Record, update: Option<Record>) -> Record {
+    if let Some(mut update) = update {
+        std::mem::swap(&mut update.input, &mut first.input);
+        // Only an input that is here is left out of an update.
+        update.note.apart &= !(1 << Field::Input as u8);
+        first = update;
+    }
+    first.note.origin = Origin::FirstInput;
+    first
+}
+
+pub(super) fn write(sql: Sql, records: &[Record], removed: &[TaskId]) -> Result<()> {
+    let is_new = |record: &&Record| record.note.origin == Origin::New;
+    edit(sql, &FIRSTS, Edits::new(records.iter().filter(is_new), removed))?;
+    edit(sql, &UPDATES, Edits::new(records.iter().filter(|record| !is_new(record)), removed))
+}
+
+fn edit(sql: Sql, table: &Table, edits: Edits) -> Result<()> {
+    if edits.is_empty() {
+        return Ok(());
+    }
+    let mut get = sql.prepare(table.get)?;
+    let mut put = sql.prepare(table.put)?;
+    let mut bytes = Vec::new();
+    for edit in edits.by_bundle() {
+        bytes.clear();
+        if edit.is_whole() {
+            edit.apply(Bundle::EMPTY, input_to_store, &mut bytes)?;
+        } else {
+            with_bundle(sql, &mut get, edit.number(), |old| edit.apply(old, input_to_store, &mut bytes))??;
+        }
+        let number = edit.number() as i64;
+        if bytes.is_empty() {
+            sql.execute(table.delete, [number])?;
+        } else {
+            sql.checked(put.execute((number, &bytes)))?;
+        }
+    }
+    Ok(())
+}
 
 fn input_to_store(record: &Record) -> &Text {
     let is_long = record.input.here().is_some_and(|input| input.len() > SHORT);
-    if record.origin == Origin::FirstInput && is_long { &AS_AT_FIRST } else { &record.input }
+    if record.note.origin == Origin::FirstInput && is_long { &AS_AT_FIRST } else { &record.input }
 }
 
-impl Tables<'_> {
-    pub(super) fn read_records(&self, ids: &[TaskId], found: &mut dyn FnMut(Record)) -> Result<()> {
-        let (mut get_first, mut get_update) = (self.prepare(FIRSTS.get)?, self.prepare(UPDATES.get)?);
-        let (mut inputless, mut wanted) = (Vec::new(), Vec::new());
-        for (number, ids) in bundle::group(ids) {
-            wanted.clear();
-            wanted.extend_from_slice(ids);
-            self.with_bundle(&mut get_update, number, |updates| {
-                updates.read(ids, &mut |mut update| {
-                    if matches!(update.input, Text::Apart { len: 0 }) {
-                        inputless.push(update);
-                    } else {
-                        wanted.retain(|&id| id != update.id);
-                        update.origin = Origin::OwnInput;
-                        found(update);
-                    }
-                })
-            })?;
-            if wanted.is_empty() {
-                continue;
-            }
-            // Both come in id order.
-            let mut updates = inputless.drain(..).peekable();
-            self.with_bundle(&mut get_first, number, |firsts| {
-                firsts.read(&wanted, &mut |mut record| {
-                    if let Some(mut update) = updates.next_if(|update| update.id == record.id) {
-                        std::mem::swap(&mut update.input, &mut record.input);
-                        record = update;
-                    }
-                    record.origin = Origin::FirstInput;
-                    found(record);
-                })
-            })?;
-            if let Some(update) = updates.next() {
-                return Err(store::damaged(format_args!("task {} has lost its input", update.id)));
-            }
-        }
-        Ok(())
-    }
-
-    pub(super) fn put_records(&self, records: &[Record], removed: &[TaskId]) -> Result<()> {
-        let is_new = |record: &&Record| record.origin == Origin::New;
-        self.change(&FIRSTS, bundle::changes(records.iter().filter(is_new), removed))?;
-        self.change(&UPDATES, bundle::changes(records.iter().filter(|record| !is_new(record)), removed))
-    }
-
-    fn change(&self, table: &Table, changes: Changes) -> Result<()> {
-        if changes.is_empty() {
-            return Ok(());
-        }
-        let (mut get, mut put, mut bytes) = (self.prepare(table.get)?, self.prepare(table.put)?, Vec::new());
-        for change in changes.by_bundle() {
-            bytes.clear();
-            if change.is_whole() {
-                change.apply(Bundle::EMPTY, input_to_store, &mut bytes)?;
-            } else {
-                self.with_bundle(&mut get, change.number(), |old| change.apply(old, input_to_store, &mut bytes))?;
-            }
-            let number = change.number() as i64;
-            if bytes.is_empty() {
-                self.execute(table.delete, [number])?;
-            } else {
-                self.checked(put.execute((number, &bytes)))?;
-            }
-        }
-        Ok(())
-    }
-
-    fn with_bundle(
-        &self,
-        get: &mut rusqlite::Statement<'_>,
-        number: u64,
-        read: impl FnOnce(Bundle<'_>) -> Result<()>,
-    ) -> Result<()> {
-        let mut rows = self.checked(get.query([number as i64]))?;
-        match self.checked(rows.next())? {
-            Some(row) => read(Bundle(self.checked(blob(row, 0))?)),
-            None => read(Bundle::EMPTY),
-        }
-    }
+fn with_bundle<T>(
+    sql: Sql,
+    get: &mut rusqlite::Statement<'_>,
+    number: u64,
+    read: impl FnOnce(Bundle<'_>) -> T,
+) -> Result<T> {
+    let mut rows = sql.checked(get.query([number as i64]))?;
+    Ok(read(match sql.checked(rows.next())? {
+        // A value of another type is as damaged as any.
+        Some(row) => Bundle(blob(row, 0).unwrap_or(b"?")),
+        None => Bundle::EMPTY,
+    }))
 }

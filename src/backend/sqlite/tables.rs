@@ -1,159 +1,136 @@
 //! The task tables within one transaction.
 
-use super::cells::Leaves;
-use super::claimed::Claimed;
-use super::database::{self, Database};
 use super::leaf::LAST;
-use crate::store::{self, InboxChange, Key, Source, Tally, Value, Walk, Writes};
+use super::records;
+use super::sql::Sql;
+use super::values::Values;
+use crate::backend::ordered::{Changes, Map, Staging, Walk, bundle};
+use crate::store::{self, Counters, Key, Loaded, Value};
 use crate::task::record::Record;
 use crate::task::{Direction, Name};
-use crate::{Result, TaskId};
-use rusqlite::{CachedStatement, Connection, Params};
+use crate::{Result, TaskId, guard};
 
-/// The inbox fits on one page.
-const INBOX_BYTES: usize = 4096 - 128;
-/// The tallies are cells above every space, where they share a leaf with the newest entries of the last index.
-const TALLIES: &[u8] = &[0xFF];
+/// The staging row fits on one page.
+const STAGING_BYTES: usize = 4096 - 128;
+/// The counters are values above every other key, where they share a leaf with the newest of those.
+const COUNTERS: &[u8] = &[0xFF];
 
-pub(super) struct Tables<'a> {
-    database: &'a Database,
-    connection: &'a Connection,
-    inbox: Option<Inbox>,
-    pub leaves: Leaves,
-    version: Option<u64>,
-    /// Only the writing connection has any.
-    claimed: Option<&'a mut Claimed>,
+pub(crate) struct Tables<'a> {
+    sql: Sql<'a>,
+    values: Values<'a>,
+    staging: Option<StagingRow>,
 }
 
 /// The one row that a single submit writes.
-struct Inbox {
-    /// The last number given out.
-    sequence: u64,
-    reserved: bool,
+struct StagingRow {
+    last_number: u64,
     records: Vec<u8>,
+    is_changed: bool,
 }
 
 impl<'a> Tables<'a> {
-    pub fn new(database: &'a Database, connection: &'a Connection, claimed: Option<&'a mut Claimed>) -> Self {
-        Self { database, connection, inbox: None, leaves: Leaves::default(), version: None, claimed }
+    pub fn new(sql: Sql<'a>) -> Self {
+        Self { sql, values: Values::new(sql), staging: None }
     }
 
-    pub fn apply(mut self, mut writes: Writes) -> Result<()> {
-        if writes.inbox == InboxChange::Add {
-            let inbox = self.inbox_row()?;
-            writes.records.iter().try_for_each(|record| store::encode_into(record, &mut inbox.records))?;
+    pub fn apply(mut self, mut changes: Changes) -> Result<()> {
+        if changes.staging == Staging::Add {
+            let row = self.staging_row()?;
+            row.is_changed = true;
+            changes
+                .records
+                .iter()
+                .try_for_each(|record| bundle::put_record(record, &record.input, &mut row.records))?;
         } else {
-            self.put_records(&writes.records, &writes.removed)?;
-            if let Some(claimed) = self.claimed()? {
-                claimed.keep(writes.records.into_iter());
-            }
+            records::write(self.sql, &changes.records, &changes.removed)?;
         }
-        if writes.inbox == InboxChange::Clear {
-            self.inbox_row()?.records.clear();
+        if changes.staging == Staging::Clear {
+            let row = self.staging_row()?;
+            row.is_changed = true;
+            row.records.clear();
         }
-        if let Some(inbox) = self.inbox.as_ref().filter(|inbox| inbox.reserved || writes.inbox != InboxChange::None) {
-            self.execute(
-                "UPDATE taskloom_inbox SET sequence = ?1, records = ?2",
-                (inbox.sequence as i64, &inbox.records),
-            )?;
+        if let Some(row) = self.staging.as_ref().filter(|row| row.is_changed) {
+            let update = "UPDATE taskloom_staging SET last_number = ?1, records = ?2";
+            self.sql.execute(update, (row.last_number as i64, &row.records))?;
         }
-        for (kind, delta) in &writes.tallies {
-            let (mut tally, mut value) = (self.tally(kind)?.unwrap_or_default(), Vec::with_capacity(64));
-            store::add_tally(&mut tally, delta);
-            store::encode_into(&tally, &mut value)?;
-            writes.cells.insert(tally_key(kind), Some(value.into()));
+        for (kind, added) in &changes.counters {
+            let mut counters = self.counters_of(kind)?.unwrap_or_default();
+            counters.add(added);
+            let value = (!counters.is_empty()).then(|| store::encode(&counters)).transpose()?;
+            changes.values.insert(counters_key(kind), value);
         }
-        self.write_cells(&writes.cells)
+        self.values.write(&changes.values)
     }
 
-    fn claimed(&mut self) -> Result<Option<&mut Claimed>> {
-        if self.claimed.is_none() {
-            return Ok(None);
-        }
-        let version = self.foreign_version()?;
-        Ok(self.claimed.as_deref_mut().map(|claimed| claimed.as_of(version)))
+    fn counters_of(&mut self, kind: &str) -> Result<Option<Counters>> {
+        self.values.get(&counters_key(kind))?.as_deref().map(store::decode).transpose()
     }
 
-    fn tally(&mut self, kind: &str) -> Result<Option<Tally>> {
-        self.read_cell(&tally_key(kind))?.as_deref().map(store::decode).transpose()
-    }
-
-    fn inbox_row(&mut self) -> Result<&mut Inbox> {
-        let inbox = match self.inbox.take() {
-            Some(inbox) => inbox,
+    fn staging_row(&mut self) -> Result<&mut StagingRow> {
+        let row = match self.staging.take() {
+            Some(row) => row,
             None => {
-                self.checked(self.prepare("SELECT sequence, records FROM taskloom_inbox")?.query_row([], |row| {
-                    Ok(Inbox { sequence: row.get::<_, i64>(0)? as u64, records: row.get(1)?, reserved: false })
+                let mut select = self.sql.prepare("SELECT last_number, records FROM taskloom_staging")?;
+                self.sql.checked(select.query_row([], |row| {
+                    Ok(StagingRow {
+                        last_number: row.get::<_, i64>(0)? as u64,
+                        records: row.get(1)?,
+                        is_changed: false,
+                    })
                 }))?
             }
         };
-        Ok(self.inbox.insert(inbox))
-    }
-
-    pub fn execute(&self, statement: &str, params: impl Params) -> Result<()> {
-        self.checked(self.prepare(statement)?.execute(params)).map(drop)
-    }
-
-    pub fn prepare(&self, statement: &str) -> Result<CachedStatement<'a>> {
-        self.checked(self.connection.prepare_cached(statement))
-    }
-
-    pub fn checked<T>(&self, result: rusqlite::Result<T>) -> Result<T> {
-        result.map_err(|error| self.database.error(error))
+        Ok(self.staging.insert(row))
     }
 }
 
-impl Source for Tables<'_> {
-    fn foreign_version(&mut self) -> Result<u64> {
-        let read = || self.checked(database::data_version(self.connection)).map(|version| version as u64);
-        let version = self.version.map_or_else(read, Ok)?;
-        Ok(*self.version.insert(version))
+impl Map for Tables<'_> {
+    fn new_numbers(&mut self, count: u64) -> Result<u64> {
+        let row = self.staging_row()?;
+        let last = row.last_number.checked_add(count).filter(|&last| i64::try_from(last).is_ok());
+        row.last_number = last.ok_or_else(|| store::damaged("the last id is out of range"))?;
+        row.is_changed = true;
+        Ok(row.last_number - count + 1)
     }
 
-    fn reserve(&mut self, count: u64) -> Result<u64> {
-        let inbox = self.inbox_row()?;
-        (inbox.sequence, inbox.reserved) = (inbox.sequence + count, true);
-        Ok(inbox.sequence - count + 1)
+    fn records(&mut self, ids: &[TaskId], found: &mut dyn FnMut(Loaded)) -> Result<()> {
+        records::read(self.sql, ids, found)
     }
 
-    fn inbox(&mut self) -> Result<Vec<Record>> {
-        store::decode_all(&self.inbox_row()?.records)
-    }
-
-    fn inbox_room(&mut self) -> Result<usize> {
-        Ok(INBOX_BYTES.saturating_sub(self.inbox_row()?.records.len()))
-    }
-
-    fn records(&mut self, ids: &[TaskId], found: &mut dyn FnMut(Record)) -> Result<()> {
-        let Some(claimed) = self.claimed()? else { return self.read_records(ids, found) };
-        let others: Vec<_> = ids.iter().copied().filter(|&id| claimed.take(id).map(&mut *found).is_none()).collect();
-        if others.is_empty() { Ok(()) } else { self.read_records(&others, found) }
-    }
-
-    fn cells(&mut self, keys: &[Key]) -> Result<Vec<Option<Value>>> {
-        keys.iter().map(|key| self.read_cell(key)).collect()
+    fn values(&mut self, keys: &[Key]) -> Result<Vec<Option<Value>>> {
+        keys.iter().map(|key| self.values.get(key)).collect()
     }
 
     fn walk(&mut self, walks: &[Walk]) -> Result<Vec<Vec<(Key, Value)>>> {
-        walks.iter().map(|walk| self.walk_cells(walk)).collect()
+        walks.iter().map(|walk| self.values.walk(walk)).collect()
     }
 
-    fn tallies(&mut self, kinds: Option<&[Name]>) -> Result<Vec<(Name, Tally)>> {
+    fn counters(&mut self, kinds: Option<&[Name]>) -> Result<Vec<(Name, Counters)>> {
         if let Some(kinds) = kinds {
-            let each = kinds.iter().map(|kind| Ok(self.tally(kind)?.map(|tally| (kind.clone(), tally))));
+            let each = kinds.iter().map(|kind| Ok(self.counters_of(kind)?.map(|counters| (kind.clone(), counters))));
             return each.filter_map(Result::transpose).collect();
         }
         // No UTF-8 text begins with the byte 0xFF.
-        let (from, to) = (Key::from_bytes(TALLIES), Key::from_bytes(LAST));
-        let cells = self.walk_cells(&Walk { from, to, direction: Direction::Forward, limit: usize::MAX })?.into_iter();
-        cells.map(|(key, value)| Ok((String::from_utf8_lossy(&key[1..]).into(), store::decode(&value)?))).collect()
+        let from = Key::from_bytes(COUNTERS);
+        let all = Walk { from, to: Key::from_bytes(LAST), direction: Direction::Forward, limit: usize::MAX };
+        let found = self.values.walk(&all)?.into_iter();
+        found.map(|(key, value)| Ok((String::from_utf8_lossy(&key[1..]).into(), store::decode(&value)?))).collect()
+    }
+
+    fn staged(&mut self) -> Result<Vec<Record>> {
+        let all: Vec<_> = bundle::read_all(&self.staging_row()?.records).collect();
+        if all.contains(&None) {
+            // No index has it, so nothing else is known of it.
+            guard::warn(format_args!("the stored record of a task that had just been submitted is damaged"));
+        }
+        Ok(all.into_iter().flatten().collect())
+    }
+
+    fn staging_room(&mut self) -> Result<usize> {
+        Ok(STAGING_BYTES.saturating_sub(self.staging_row()?.records.len()))
     }
 }
 
-fn tally_key(kind: &str) -> Key {
-    Key::from_bytes(TALLIES).bytes(kind.as_bytes())
-}
-
-pub(super) fn blob<'r>(row: &'r rusqlite::Row<'_>, column: usize) -> rusqlite::Result<&'r [u8]> {
-    Ok(row.get_ref(column)?.as_blob()?)
+fn counters_key(kind: &str) -> Key {
+    Key::from_bytes(COUNTERS).bytes(kind.as_bytes())
 }

@@ -1,14 +1,14 @@
 //! Tasks in a SQLite file.
 
 use super::changes::{self, Changes};
-use super::claimed::Claimed;
 use super::database::{Database, Schema};
 use super::presence::Presence;
+use super::sql::Sql;
 use super::tables::Tables;
-use crate::store::{Shared, Source, Store, Writes};
+use crate::backend::ordered;
+use crate::store::{Peers, Sharing, Store, Topics, Transaction};
 use crate::{Durability, NodeId, Result};
-use parking_lot::Mutex;
-use rusqlite::{Connection, Transaction};
+use rusqlite::Connection;
 use std::path::Path;
 use std::time::Duration;
 
@@ -17,45 +17,44 @@ use std::time::Duration;
 const SCHEMA: Schema = Schema {
     name: "tasks",
     page_size: 4096,
-    steps: &["CREATE TABLE taskloom_records (bundle INTEGER PRIMARY KEY, records BLOB NOT NULL);
-              CREATE TABLE taskloom_updates (bundle INTEGER PRIMARY KEY, records BLOB NOT NULL);
-              CREATE TABLE taskloom_inbox (sequence INTEGER NOT NULL, records BLOB NOT NULL);
-              INSERT INTO taskloom_inbox VALUES (0, x'');
-              CREATE TABLE taskloom_cells (id INTEGER PRIMARY KEY, first BLOB NOT NULL UNIQUE, cells BLOB NOT NULL);
-              INSERT INTO taskloom_cells VALUES (1, x'', x'02000000ffff');
-              CREATE TABLE taskloom_bulk (key BLOB NOT NULL UNIQUE, value BLOB NOT NULL);"],
+    steps: &[
+        "",
+        "CREATE TABLE taskloom_tasks (bundle INTEGER PRIMARY KEY, records BLOB NOT NULL);
+        CREATE TABLE taskloom_task_updates (bundle INTEGER PRIMARY KEY, records BLOB NOT NULL);
+        CREATE TABLE taskloom_staging (last_number INTEGER NOT NULL, records BLOB NOT NULL);
+        INSERT INTO taskloom_staging VALUES (0, x'');
+        CREATE TABLE taskloom_leaves (id INTEGER PRIMARY KEY, first BLOB NOT NULL UNIQUE, cells BLOB NOT NULL);
+        INSERT INTO taskloom_leaves VALUES (1, x'', x'02000400ffff00854ecd');
+        CREATE TABLE taskloom_blobs (key BLOB NOT NULL UNIQUE, value BLOB NOT NULL);",
+    ],
 };
 
 pub(crate) struct SqliteTasks {
     pub(super) database: Database,
     changes: Changes,
-    claimed: Mutex<Claimed>,
 }
+
+type Work<'a> = &'a mut dyn FnMut(&mut dyn Transaction) -> Result<()>;
 
 impl SqliteTasks {
     pub fn open(path: &Path, durability: Durability) -> Result<Self> {
         let database = Database::open(path, durability, &SCHEMA)?;
-        Ok(Self { changes: Changes::default(), claimed: Mutex::default(), database })
+        Ok(Self { changes: Changes::default(), database })
     }
 
     /// Like [`Store::write`], inside the user's transaction.
-    pub fn write_in(
-        &self,
-        transaction: &Transaction<'_>,
-        work: &mut dyn FnMut(&mut dyn Source) -> Result<Writes>,
-    ) -> Result<()> {
-        self.database.write_in(transaction, |connection| self.apply(connection, None, work))
+    pub fn write_in(&self, transaction: &rusqlite::Transaction<'_>, work: Work) -> Result<()> {
+        self.database.write_in(transaction, |connection| self.apply(connection, work))
     }
 
-    fn apply(
-        &self,
-        connection: &Connection,
-        claimed: Option<&mut Claimed>,
-        work: &mut dyn FnMut(&mut dyn Source) -> Result<Writes>,
-    ) -> Result<()> {
-        let mut tables = Tables::new(&self.database, connection, claimed);
-        let writes = work(&mut tables)?;
-        tables.apply(writes)
+    fn apply(&self, connection: &Connection, work: Work) -> Result<()> {
+        let mut tables = self.tables(connection);
+        let changes = ordered::run(&mut tables, work)?;
+        tables.apply(changes)
+    }
+
+    fn tables<'a>(&'a self, connection: &'a Connection) -> Tables<'a> {
+        Tables::new(Sql { database: &self.database, connection })
     }
 
     fn presence(&self, node: NodeId) -> Presence {
@@ -64,25 +63,23 @@ impl SqliteTasks {
 }
 
 impl Store for SqliteTasks {
-    fn write(&self, work: &mut dyn FnMut(&mut dyn Source) -> Result<Writes>) -> Result<()> {
-        let mut kept = self.claimed.lock();
-        // A failure drops them, since it may or may not have changed what is stored.
-        let mut claimed = std::mem::take(&mut *kept);
-        self.database.write(|connection| self.apply(connection, Some(&mut claimed), work)).map(|()| *kept = claimed)
+    fn write(&self, work: Work) -> Result<()> {
+        self.database.write(|connection| self.apply(connection, work))
     }
 
-    fn read(&self, work: &mut dyn FnMut(&mut dyn Source) -> Result<()>) -> Result<()> {
-        self.database.read(|connection| work(&mut Tables::new(&self.database, connection, None)))
+    fn read(&self, work: Work) -> Result<()> {
+        self.database.read(|connection| ordered::run(&mut self.tables(connection), work).map(drop))
     }
 
-    fn shared(&self) -> Option<&dyn Shared> {
-        Some(self)
+    fn sharing(&self) -> Sharing<'_> {
+        Sharing::Shared(self)
     }
 }
 
-impl Shared for SqliteTasks {
-    fn wait_for_change(&self, timeout: Duration) -> Result<bool> {
-        self.changes.wait(&self.database, timeout)
+impl Peers for SqliteTasks {
+    /// SQLite does not tell what has changed.
+    fn wait_for_change(&self, timeout: Duration) -> Result<Option<Topics>> {
+        Ok(self.changes.wait(&self.database, timeout)?.then_some(Topics::ALL))
     }
 
     fn longest_wait(&self) -> Duration {

@@ -79,7 +79,8 @@ fn call(world: &World, node: &Node, rng: &mut Rng) -> Result<Answer> {
         8..=10 => {
             queue.cancel(id)?;
             let after = mirror().records.clone();
-            let escaped = |task: &Record| task.end().is_none() && !task.extra().cancel_requested && is_under(&after, task, id);
+            let escaped =
+                |task: &Record| task.end().is_none() && !task.extra().cancel_requested && is_under(&after, task, id);
             return Ok(if after.values().any(escaped) { Answer::HalfDone("cancel") } else { Answer::Right });
         }
         11..=12 => _ = queue.requeue(id)?,

@@ -96,7 +96,8 @@ impl Budget {
 
 /// How many tasks of the kind each node has claimed.
 fn holdings(unit: &mut Unit, kind: &Name) -> Result<ByNode> {
-    let running = unit.scan(Scan::new(Index::States(Some(std::slice::from_ref(kind)), &[State::Running]), usize::MAX))?;
+    let running =
+        unit.scan(Scan::new(Index::States(Some(std::slice::from_ref(kind)), &[State::Running]), usize::MAX))?;
     let by_node = running.chunk_by(|a, b| a.position.rank == b.position.rank);
     Ok(by_node.map(|tasks| (NodeId(tasks[0].position.rank), tasks.len())).collect())
 }

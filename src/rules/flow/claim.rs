@@ -77,7 +77,16 @@ struct Kind<'a> {
 impl<'a> Kind<'a> {
     fn new(wanted: &'a Wanted, budget: Budget) -> Self {
         let allowance = budget.allowance;
-        Self { wanted, budget, allowance, taken: 0, asked: 0, seen: 0, has_passed_by: false, is_exhausted: allowance.tasks == 0 }
+        Self {
+            wanted,
+            budget,
+            allowance,
+            taken: 0,
+            asked: 0,
+            seen: 0,
+            has_passed_by: false,
+            is_exhausted: allowance.tasks == 0,
+        }
     }
 }
 
@@ -191,7 +200,14 @@ impl Claim<'_> {
     }
 
     #[inline]
-    fn decide(&mut self, unit: &mut Unit, gate: &mut Gate, admission: Admission, ready: &ReadyTask, task: Task) -> Result<Verdict> {
+    fn decide(
+        &mut self,
+        unit: &mut Unit,
+        gate: &mut Gate,
+        admission: Admission,
+        ready: &ReadyTask,
+        task: Task,
+    ) -> Result<Verdict> {
         let kind = &mut self.kinds[ready.kind];
         let fit = self.demand.fit(&kind.allowance);
         if fit == Fit::ClaimIsFull {

@@ -1,10 +1,10 @@
 //! Setting a kind's limits, and pausing it.
 
 use crate::Result;
+use crate::rules::Unit;
 use crate::rules::jobs::{self, Job};
 use crate::rules::unit::groups::Control;
 use crate::rules::upkeep::damage;
-use crate::rules::Unit;
 use crate::store::{Index, Position, Scan, State, address};
 use crate::task::record::Phase;
 use crate::task::{Limits, Name};

@@ -78,7 +78,8 @@ fn room(unit: &mut Unit, id: GroupId) -> usize {
 pub(crate) fn reopen(unit: &mut Unit, kind: &Name, after: Option<Address>) -> Result<usize> {
     let prefix = address::groups(kind);
     let cells = unit.cells.list::<()>(CellRange::under(prefix.clone(), STEP).after(after))?;
-    let ids: Vec<_> = cells.iter().map(|(address, ())| unit.groups.id(kind, &address.item_under(&prefix).into())).collect();
+    let ids: Vec<_> =
+        cells.iter().map(|(address, ())| unit.groups.id(kind, &address.item_under(&prefix).into())).collect();
     unit.groups.read(&mut unit.cells, ids.clone())?;
     ids.into_iter().for_each(|id| unit.groups.flag(id));
     if let Some((last, ())) = cells.get(STEP - 1) {

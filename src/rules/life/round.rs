@@ -240,7 +240,11 @@ fn commit(unit: &mut Unit, task: Task, changes: &Changes) -> Result<()> {
     } else if let Some(progress) = &changes.progress {
         show_progress(unit, task, progress);
     }
-    submit::submit(unit, changes.tasks.iter().map(|(id, submission)| (submit::Id::Promised(*id), submission)), u64::MAX)?;
+    submit::submit(
+        unit,
+        changes.tasks.iter().map(|(id, submission)| (submit::Id::Promised(*id), submission)),
+        u64::MAX,
+    )?;
     if let Some(run) = changes.run {
         shared::confirm(unit, task, run);
     }

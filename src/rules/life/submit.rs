@@ -102,11 +102,7 @@ enum Verdict {
 
 /// `existing` is the task that has the submission's key.
 #[inline]
-fn judge(
-    unit: &mut Unit,
-    existing: Option<Task>, id: Id,
-    submission: &Submission,
-) -> Result<Verdict> {
+fn judge(unit: &mut Unit, existing: Option<Task>, id: Id, submission: &Submission) -> Result<Verdict> {
     if submission.options.key.is_none() {
         return Ok(Verdict::New);
     }
@@ -145,7 +141,8 @@ pub(crate) fn take_receipt(unit: &mut Unit, id: TaskId, number: u64) -> Result<b
 /// How many more tasks may be queued under `cap`.
 pub(crate) fn room(unit: &mut Unit, cap: Option<u64>) -> Result<u64> {
     let Some(cap) = cap else { return Ok(u64::MAX) };
-    let queued = unit.counters(None)?.iter().map(|(_, counters)| counters.in_states(State::with_status(Status::Queued))).sum();
+    let queued =
+        unit.counters(None)?.iter().map(|(_, counters)| counters.in_states(State::with_status(Status::Queued))).sum();
     Ok(cap.saturating_sub(queued))
 }
 
@@ -184,8 +181,6 @@ pub(super) fn release_key(unit: &mut Unit, kind: &str, key: &str) -> Result<()> 
     Ok(())
 }
 
-
-
 type Owners<'a> = FxHashMap<(&'a Name, &'a Name), TaskId>;
 
 fn owners_of_keys<'a>(unit: &mut Unit, submissions: impl Iterator<Item = &'a Submission>) -> Result<Owners<'a>> {
@@ -207,7 +202,10 @@ fn inherit(unit: &mut Unit, id: TaskId, seq: Seq, submission: &Submission) -> Re
 #[inline]
 fn new_record(unit: &Unit, id: TaskId, seq: Seq, submission: &Submission) -> Record {
     let options = &submission.options;
-    let has_extra = options.key.is_some() || options.group.is_some() || options.timeout.is_some() || options.scheduled_for.is_some();
+    let has_extra = options.key.is_some()
+        || options.group.is_some()
+        || options.timeout.is_some()
+        || options.scheduled_for.is_some();
     let extra = || Extra {
         key: options.key.clone(),
         group: options.group.clone(),
@@ -235,7 +233,6 @@ fn insert(unit: &mut Unit, id: TaskId, seq: Seq, submission: &Submission) -> Res
 
 /// Queues the task again as a requeue would, under the options of this submission.
 fn go_on(unit: &mut Unit, task: Task, submission: &Submission) -> Result<()> {
-    
     let options = &submission.options;
     let first_run = options.start.timer(unit.now);
     let record = &mut unit[task];

@@ -11,10 +11,10 @@ use super::state::{self as schedules, Entry, State};
 use crate::rules::Unit;
 use crate::rules::life::submit::{self, Id};
 use crate::store::{self, Address, CellRange, Family, address};
-use rustc_hash::FxHashSet;
 use crate::task::{Calendar, Name};
 use crate::time::Time;
 use crate::{Error, Missed, Result, Submission};
+use rustc_hash::FxHashSet;
 
 use std::time::Duration;
 
@@ -87,13 +87,11 @@ pub(crate) fn any_due(unit: &mut Unit, kinds: &[Name]) -> Result<bool> {
 
 /// The schedules of these kinds that [`plan`] leaves to other nodes.
 pub(crate) fn unreadable(unit: &mut Unit, kinds: &[Name]) -> Result<Vec<Unreadable>> {
-    
     Ok(agenda(unit, kinds, 1)?.unreadable)
 }
 
 /// Plans a commit's worth of the firings of these kinds that are due, the longest due first.
 pub(crate) fn plan(unit: &mut Unit, kinds: &[Name]) -> Result<Vec<Plan>> {
-    
     let mut plans = Vec::new();
     let mut firings = 0;
     let mut bytes = 0;

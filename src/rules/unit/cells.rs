@@ -39,7 +39,11 @@ impl Cells<'_> {
     }
 
     /// A value that is the default takes no room.
-    pub fn put_unless_default<T: Serialize + Default + PartialEq>(&mut self, address: Address, value: &T) -> Result<()> {
+    pub fn put_unless_default<T: Serialize + Default + PartialEq>(
+        &mut self,
+        address: Address,
+        value: &T,
+    ) -> Result<()> {
         if *value == T::default() {
             self.delete(address);
             return Ok(());

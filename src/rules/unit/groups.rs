@@ -95,7 +95,8 @@ impl Groups {
         if unread.is_empty() {
             return Ok(());
         }
-        let addresses: Vec<_> = unread.iter().flat_map(|kind| [address::control(kind), address::rotation(kind)]).collect();
+        let addresses: Vec<_> =
+            unread.iter().flat_map(|kind| [address::control(kind), address::rotation(kind)]).collect();
         for (kind, found) in unread.into_iter().zip(cells.transaction.cells(&addresses)?.chunks(2)) {
             let control = found[0].as_deref().map(crate::store::decode).transpose()?.unwrap_or_default();
             let rotation = found[1].as_deref().map(crate::store::decode).transpose()?.unwrap_or_default();
@@ -127,7 +128,14 @@ impl Groups {
     pub fn id(&mut self, kind: &Name, name: &Name) -> GroupId {
         *self.by_name.entry((kind.clone(), name.clone())).or_insert_with(|| {
             let (kind, name) = (kind.clone(), name.clone());
-            self.all.push(Group { kind, name, tally: Tally::default(), is_read: false, is_changed: false, is_flagged: false });
+            self.all.push(Group {
+                kind,
+                name,
+                tally: Tally::default(),
+                is_read: false,
+                is_changed: false,
+                is_flagged: false,
+            });
             GroupId(self.all.len() as u32 - 1)
         })
     }
@@ -140,7 +148,8 @@ impl Groups {
     /// Like [`id_of`](Self::id_of), for a task that was in the group `before`.
     #[inline]
     pub(super) fn id_after_change(&mut self, record: &Record, before: Option<GroupId>) -> Option<GroupId> {
-        let is_same = |&id: &GroupId| Some(&self[id].name) == record.extra().group.as_ref() && self[id].kind == record.kind;
+        let is_same =
+            |&id: &GroupId| Some(&self[id].name) == record.extra().group.as_ref() && self[id].kind == record.kind;
         before.filter(is_same).or_else(|| self.id_of(record))
     }
 
@@ -185,7 +194,13 @@ impl Groups {
     }
 
     /// Takes a changed task out of its old group and place, and gives it its standing in its new group.
-    pub(super) fn move_member(&mut self, record: &mut Record, old: Option<(GroupId, Place)>, new: Option<GroupId>, now: Time) {
+    pub(super) fn move_member(
+        &mut self,
+        record: &mut Record,
+        old: Option<(GroupId, Place)>,
+        new: Option<GroupId>,
+        now: Time,
+    ) {
         if let Some((id, place)) = old.filter(|&(_, place)| is_counted(place)) {
             self.tally_mut(id).leave(place, record.depth());
             self.flag(id);

@@ -1,6 +1,5 @@
 //! What a unit knows of each id.
 
-
 use crate::TaskId;
 use rustc_hash::FxHashMap;
 

@@ -165,7 +165,14 @@ impl<'a> Unit<'a> {
         let task = Task(self.loaded.len() as u32);
         *self.ids.of(record.id) = Known::Loaded(task);
         self.unsettled.push((record.seq, task));
-        self.loaded.push(Held { record, filed: None, group: None, ended_bytes: None, fate: Fate::Changed, is_settled: false });
+        self.loaded.push(Held {
+            record,
+            filed: None,
+            group: None,
+            ended_bytes: None,
+            fate: Fate::Changed,
+            is_settled: false,
+        });
         task
     }
 
@@ -220,7 +227,8 @@ impl<'a> Unit<'a> {
         let Some(streaks) = &mut self.streaks else { return };
         let record = &self.loaded[task.0 as usize].record;
         let status = Status::of(record.phase);
-        let is_alike = |last: &Streak| last.transition == transition && last.status == status && last.kind == record.kind;
+        let is_alike =
+            |last: &Streak| last.transition == transition && last.status == status && last.kind == record.kind;
         match streaks.last_mut() {
             Some(last) if last.first.0 + last.len == record.id.0 && is_alike(last) => last.len += 1,
             _ => streaks.push(Streak { first: record.id, len: 1, kind: record.kind.clone(), transition, status }),

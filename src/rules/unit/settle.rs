@@ -99,7 +99,8 @@ impl Unit<'_> {
         if members.is_empty() {
             return Ok(());
         }
-        self.groups.read_kinds(&mut self.cells, members.iter().map(|(task, _)| &self.loaded[task.0 as usize].record.kind))?;
+        self.groups
+            .read_kinds(&mut self.cells, members.iter().map(|(task, _)| &self.loaded[task.0 as usize].record.kind))?;
         let mut touched = Vec::new();
         for &(task, group) in &members {
             let held = &self.loaded[task.0 as usize];

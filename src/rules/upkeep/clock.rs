@@ -39,7 +39,8 @@ pub(super) fn rewind_timers(unit: &mut Unit, after: Option<Position>, limit: usi
     }
     for task in damage::load(unit, &entries)?.into_iter().flatten() {
         let mut phase = unit[task].phase;
-        if let Phase::Scheduled(timer) | Phase::BackingOff(timer) | Phase::Throttled(timer) | Phase::Suspended(timer) = &mut phase
+        if let Phase::Scheduled(timer) | Phase::BackingOff(timer) | Phase::Throttled(timer) | Phase::Suspended(timer) =
+            &mut phase
             && timer.since > unit.now
         {
             *timer = timer.rewound(unit.now);

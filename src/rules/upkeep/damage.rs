@@ -16,7 +16,10 @@ pub(crate) fn load(unit: &mut Unit, entries: &[Entry]) -> Result<Vec<Option<Task
     load_each(unit, entries.iter())
 }
 
-pub(crate) fn load_each<'a>(unit: &mut Unit, entries: impl Iterator<Item = &'a Entry> + Clone) -> Result<Vec<Option<Task>>> {
+pub(crate) fn load_each<'a>(
+    unit: &mut Unit,
+    entries: impl Iterator<Item = &'a Entry> + Clone,
+) -> Result<Vec<Option<Task>>> {
     unit.fetch_indexed(entries.clone().map(|entry| entry.id))?;
     let mut tasks = Vec::with_capacity(entries.size_hint().0);
     for entry in entries {
@@ -59,7 +62,9 @@ fn replace(unit: &mut Unit, entry: &Entry, place: Place) -> Result<()> {
     extra.group = entry.slot_in.clone();
     extra.lineage = match parent {
         Some(parent) => Some(Lineage { is_open: !place.state.has_ended(), ..Lineage::under(&unit[parent]) }),
-        None => entry.parent.map(|parent| Lineage { parent, root: parent, depth: 1, is_open: false, is_detached: true }),
+        None => {
+            entry.parent.map(|parent| Lineage { parent, root: parent, depth: 1, is_open: false, is_detached: true })
+        }
     };
     let task = unit.insert(record);
     unit.file_at(task, place);

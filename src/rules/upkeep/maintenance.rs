@@ -19,7 +19,9 @@ const OVERHEAD: usize = 16;
 pub(crate) fn step(unit: &mut Unit, sort: Option<Sort>) -> Result<bool> {
     let mut budget = STEP + unit.effects.ended.len() * 2 * OVERHEAD;
     while budget > 0 && !unit.has_announced_enough() {
-        let Some((address, job)) = unit.cells.list(CellRange::under(jobs::all(sort), 1))?.pop() else { return Ok(false) };
+        let Some((address, job)) = unit.cells.list(CellRange::under(jobs::all(sort), 1))?.pop() else {
+            return Ok(false);
+        };
         // What is left of it is added again.
         unit.cells.delete(address);
         budget = budget.saturating_sub(OVERHEAD + run(unit, job, budget.min(STEP))?);

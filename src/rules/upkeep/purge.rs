@@ -46,7 +46,13 @@ pub(crate) fn forget_oldest(unit: &mut Unit, keep: u64) -> Result<bool> {
 }
 
 /// Removes up to `limit` children and some cells of a removed task. Returns how many.
-pub(super) fn remove_below(unit: &mut Unit, id: TaskId, removal: Removal, after: Option<Address>, limit: usize) -> Result<usize> {
+pub(super) fn remove_below(
+    unit: &mut Unit,
+    id: TaskId,
+    removal: Removal,
+    after: Option<Address>,
+    limit: usize,
+) -> Result<usize> {
     // Cells may be large, and a listing reads their values: even of those that this unit has deleted, hence `after`.
     const CELLS: usize = 16;
     let entries = unit.scan(Scan::new(Index::Children(id), limit))?;

@@ -59,7 +59,7 @@ fn park(unit: &mut Unit, task: Task, until: &Until, timer: Timer) -> Result<()> 
         Awaited::Mail => WaitOn::Mail,
         Awaited::Time => WaitOn::Time,
     };
-    
+
     unit[task].phase = Phase::Suspended(timer);
     unit[task].extra_mut().wait = Some(Wait { on, notified: until.notified, cut_short: None });
     Ok(())
@@ -102,13 +102,16 @@ pub(crate) fn tell_waiters(unit: &mut Unit) -> Result<()> {
 
 /// Tells up to `limit` waiters of each of these tasks that has ended. Returns how many.
 pub(crate) fn tell_waiters_of(unit: &mut Unit, tasks: &[Task], limit: usize) -> Result<usize> {
-    let tasks: Vec<_> = tasks.iter().copied().filter(|&task| unit[task].end().is_some() && unit[task].extra().is_awaited).collect();
-    let ranges: Vec<_> = tasks.iter().map(|&task| CellRange::under(address::owned(unit[task].id, Owned::Waiters), limit)).collect();
+    let tasks: Vec<_> =
+        tasks.iter().copied().filter(|&task| unit[task].end().is_some() && unit[task].extra().is_awaited).collect();
+    let ranges: Vec<_> =
+        tasks.iter().map(|&task| CellRange::under(address::owned(unit[task].id, Owned::Waiters), limit)).collect();
     let waits = unit.cells.list_all::<WaitId>(&ranges)?;
     unit.fetch(waits.iter().flatten().map(|(address, _)| TaskId(address.last_number())))?;
     let mut told = 0;
     for (task, waits) in tasks.into_iter().zip(waits) {
-        let waiters = waits.iter().map(|(address, _)| unit.find(TaskId(address.last_number()))).collect::<Result<Vec<_>>>()?;
+        let waiters =
+            waits.iter().map(|(address, _)| unit.find(TaskId(address.last_number()))).collect::<Result<Vec<_>>>()?;
         let count = unit.announceable(waiters.iter().copied());
         if count == waits.len() && count < limit {
             unit[task].extra_mut().is_awaited = false;

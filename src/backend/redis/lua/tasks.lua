@@ -1,6 +1,6 @@
 -- The keys and the lock that the task scripts share.
 
-local records, cells, index, tallies, waiters = KEYS[3], KEYS[4], KEYS[5], KEYS[6], KEYS[7]
+local records, cells, index, counters, waiters = KEYS[3], KEYS[4], KEYS[5], KEYS[6], KEYS[7]
 local LOCK_MICROS = 700000
 
 local state = redis.call('HMGET', meta, 'edit', 'version', 'holder', 'renewed', 'bars', 'sequence')

@@ -1,5 +1,4 @@
--- Checks that what a unit read still stands, and applies its writes. Replies with 1 if no other
--- commit came since the unit began, and otherwise 0.
+-- Checks that what a unit read still stands, and applies its writes. Replies with 1.
 
 local me, token, seen_edit, seen_version, only_adds = take(), take(), take(), take(), take() == '1'
 local absent_from, absent_to = take_list(1)
@@ -28,7 +27,7 @@ local deletes_from, deletes_to = take_list(1)
 spread('HDEL', cells, ARGV, deletes_from, deletes_to)
 spread('ZREM', index, ARGV, deletes_from, deletes_to)
 
--- Whole bundles, and then those that keep the frames of their other slots. See `backend/bundle.rs`.
+-- Whole bundles, and then those that keep the frames of their other slots. See `backend/ordered/bundle.rs`.
 spread('HSET', records, ARGV, take_list(2))
 spread('HDEL', records, ARGV, take_list(1))
 for _ = 1, take_number() do
@@ -43,20 +42,26 @@ for _ = 1, take_number() do
   if new == '' then redis.call('HDEL', records, bundle) else redis.call('HSET', records, bundle, new) end
 end
 
+-- The counters of a kind go with its last task. The last of them is no count of a state.
 for _ = 1, take_number() do
-  local kind, tally = take(), take()
-  local old = redis.call('HGET', tallies, kind)
-  if old and #old == #tally then
-    local layout = '<' .. string.rep('d', #tally / 8)
-    local sum, delta = {struct.unpack(layout, old)}, {struct.unpack(layout, tally)}
-    for i = 1, #sum do sum[i] = sum[i] + delta[i] end
-    tally = struct.pack(layout, unpack(sum))
+  local kind, added = take(), take()
+  local layout = '<' .. string.rep('d', #added / 8)
+  local sum, is_empty = {struct.unpack(layout, added)}, true
+  local old = redis.call('HGET', counters, kind)
+  old = old and #old == #added and {struct.unpack(layout, old)} or {}
+  for i = 1, #added / 8 do
+    sum[i] = sum[i] + (old[i] or 0)
+    is_empty = is_empty and (sum[i] == 0 or i == #added / 8)
   end
-  redis.call('HSET', tallies, kind, tally)
+  if is_empty then
+    redis.call('HDEL', counters, kind)
+  else
+    redis.call('HSET', counters, kind, struct.pack(layout, unpack(sum)))
+  end
 end
 
 -- Reserving does not reach the file or the replicas, so the sequence is written again here.
 redis.call('HSET', meta, 'version', token, 'edit', only_adds and edit or token, 'sequence', state[6])
 if state[3] == me then redis.call('HDEL', meta, 'holder') end
 announce()
-return committed({version == seen_version and 1 or 0})
+return committed({1})

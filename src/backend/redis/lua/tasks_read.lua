@@ -48,8 +48,8 @@ if count > 0 then
   redis.call('HSET', meta, 'sequence', digits(sequence))
 end
 
-local all_tallies = take() == '1' and redis.call('HGETALL', tallies) or {}
-local some_tallies = get_all(tallies, ARGV, take_list(1))
+local all_counters = take() == '1' and redis.call('HGETALL', counters) or {}
+local some_counters = get_all(counters, ARGV, take_list(1))
 local bundles = get_all(records, ARGV, take_list(1))
 local values = get_all(cells, ARGV, take_list(1))
 
@@ -65,4 +65,4 @@ for i = 1, take_number() do
   walks[i] = {keys, get_all(cells, keys, 1, #keys)}
 end
 
-return {now, {edit, version, sequence, all_tallies, some_tallies, bundles, values, walks}}
+return {now, {edit, version, sequence, all_counters, some_counters, bundles, values, walks}}

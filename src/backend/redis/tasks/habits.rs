@@ -1,25 +1,13 @@
 //! Guesses what a node's next unit will ask for, so that its first round trip can bring it all.
 
+use super::footprint::{Footprint, Read};
 use super::query::Query;
-use super::view::Footprint;
-use crate::backend::bundle;
-use crate::store::{Key, Walk, Writes};
-use crate::task::Name;
-
-/// How many reads are kept track of. Those that a node makes in every turn come early and are few.
-pub(super) const MOST_READS: usize = 48;
+use crate::backend::ordered::bundle::Edits;
+use crate::backend::ordered::{Changes, Walk, is_bulky};
+use crate::store::Key;
 
 /// An edit of more bundles or cells than this is not followed up: beside its size, round trips matter little.
 const SMALL_EDIT: usize = 32;
-
-/// A small read.
-#[derive(Clone, PartialEq)]
-pub(super) enum Read {
-    Cell(Key),
-    Walk(Walk),
-    Tally(Name),
-    AllTallies,
-}
 
 #[derive(Default)]
 pub(super) struct Habits {
@@ -47,10 +35,10 @@ impl Habits {
         self.reserved = [self.reserved[1], footprint.reserved_count()];
     }
 
-    pub fn note_edit(&mut self, writes: &Writes) {
-        self.bundles = bundle::changes(writes.records.iter(), &[]).by_bundle().map(|change| change.number()).collect();
+    pub fn note_edit(&mut self, writes: &Changes) {
+        self.bundles = Edits::new(writes.records.iter(), &[]).by_bundle().map(|change| change.number()).collect();
         // An index entry is looked for among those whose keys differ only in their last number.
-        let put = writes.cells.iter().filter(|(key, value)| value.is_some() && !key.is_bulky());
+        let put = writes.values.iter().filter(|(key, value)| value.is_some() && !is_bulky(key));
         let stems = put.filter_map(|(key, _)| key.split_last_chunk::<8>()).filter(|(stem, _)| !stem.is_empty());
         self.neighbours = stems.take(SMALL_EDIT + 1).map(|(stem, _)| Walk::under(Key::from_bytes(stem), 8)).collect();
         if self.bundles.len().max(self.neighbours.len()) > SMALL_EDIT {
@@ -71,8 +59,8 @@ impl Habits {
             match read.clone() {
                 Read::Cell(key) => query.cells.push(key),
                 Read::Walk(walk) => query.walks.push(walk),
-                Read::Tally(kind) => query.tallies.push(kind),
-                Read::AllTallies => query.all_tallies = true,
+                Read::Counters(kind) => query.counters.push(kind),
+                Read::AllCounters => query.all_counters = true,
             }
         }
         query.bundles.clone_from(&self.bundles);

@@ -11,6 +11,7 @@
 //! and while it is held other edits are turned down. It lapses when its holder goes quiet.
 
 mod commit;
+mod footprint;
 mod habits;
 mod lock;
 mod query;
@@ -22,7 +23,8 @@ use super::server::Server;
 use super::session::Session;
 use super::wake::Wake;
 use super::{Address, token};
-use crate::store::{Shared, Source, Store, Writes};
+use crate::backend::ordered;
+use crate::store::{Peers, Sharing, Store, Topics, Transaction};
 use crate::{Durability, Result};
 use commit::Commit;
 use habits::Habits;
@@ -30,10 +32,10 @@ use lock::Lock;
 use parking_lot::Mutex;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use view::{Clock, Purpose, Versions, View};
+use view::{Clock, Purpose, View};
 
 pub(super) const SCHEMA: Schema =
-    Schema { name: "tasks", format: 1, keys: &["records", "cells", "index", "tallies", "waiters"] };
+    Schema { name: "tasks", format: 2, keys: &["bundles", "values", "order", "counters", "waiters"] };
 
 /// For this long after it met another node's edit, a node's edits begin with the lock.
 const CONTENDED: Duration = Duration::from_millis(250);
@@ -48,7 +50,6 @@ pub(crate) struct RedisTasks {
 struct WriteSide {
     session: Session,
     habits: Habits,
-    versions: Versions,
     contended_at: Option<Instant>,
     /// Whether the last unit was an edit, as the next then is likely to be.
     edited: bool,
@@ -57,37 +58,30 @@ struct WriteSide {
 impl RedisTasks {
     pub fn open(address: Address, durability: Durability) -> Result<Self> {
         let server = Arc::new(Server::open(address, durability, &SCHEMA)?);
-        let writer = WriteSide {
-            session: Session::new(),
-            habits: Habits::default(),
-            versions: Versions::default(),
-            contended_at: None,
-            edited: false,
-        };
+        let writer =
+            WriteSide { session: Session::new(), habits: Habits::default(), contended_at: None, edited: false };
         Ok(Self { wake: Wake::new(server.clone()), writer: Mutex::new(writer), clock: Clock::default(), server })
     }
 
-    fn view<'a>(&'a self, link: &'a mut Link, lock: &'a mut Lock, purpose: Purpose<'a>) -> View<'a> {
+    fn view<'a>(&'a self, link: &'a mut Link, lock: &'a mut Lock, purpose: Purpose) -> View<'a> {
         View::new(&self.server, link, lock, &self.clock, purpose)
     }
 }
 
 impl Store for RedisTasks {
-    fn write(&self, work: &mut dyn FnMut(&mut dyn Source) -> Result<Writes>) -> Result<()> {
-        let WriteSide { session, habits, versions, contended_at, edited } = &mut *self.writer.lock();
+    fn write(&self, work: &mut dyn FnMut(&mut dyn Transaction) -> Result<()>) -> Result<()> {
+        let WriteSide { session, habits, contended_at, edited } = &mut *self.writer.lock();
         let mut lock = Lock::for_write(*edited && contended_at.is_some_and(|at| at.elapsed() < CONTENDED));
-        let mut last_token = None;
+
         let reply = session.write(&self.server, &self.wake, |writer| {
             let outcome = lock.until_it_stands(&self.server, |lock| {
-                last_token = None;
                 let purpose = Purpose::Write {
                     guess: habits.guess(),
-                    versions,
                     rollbacks: writer.rollbacks(),
                     doubtful_was_stored: writer.was_doubtful_commit_stored(),
                 };
                 let mut view = self.view(writer.link, lock, purpose);
-                let writes = work(&mut view);
+                let writes = ordered::run(&mut view, work);
                 let Some((writes, footprint)) = view.finish(writes)? else { return Ok(None) };
                 habits.note(&footprint);
                 if writes.is_empty() {
@@ -101,7 +95,7 @@ impl Store for RedisTasks {
                 } else {
                     habits.forget_edit()
                 }
-                let reply = commit.send(writer, lock, *last_token.insert(token()))?;
+                let reply = commit.send(writer, lock, token())?;
                 Ok(Some(reply).filter(|reply| !reply.is_empty()))
             });
             lock.release(&self.server, writer.link, outcome)
@@ -109,31 +103,28 @@ impl Store for RedisTasks {
         if lock.was_contended() {
             *contended_at = Some(Instant::now());
         }
-        if let (Some(token), [1]) = (last_token, &reply?[..]) {
-            versions.committed_alone(token);
-        }
-        Ok(())
+        reply.map(drop)
     }
 
-    fn read(&self, work: &mut dyn FnMut(&mut dyn Source) -> Result<()>) -> Result<()> {
+    fn read(&self, work: &mut dyn FnMut(&mut dyn Transaction) -> Result<()>) -> Result<()> {
         let mut lock = Lock::for_read();
         self.server.with_link(|link| {
             let outcome = lock.until_it_stands(&self.server, |lock| {
                 let mut view = self.view(link, lock, Purpose::Read);
-                let done = work(&mut view);
+                let done = ordered::run(&mut view, work);
                 Ok(view.finish(done)?.map(drop))
             });
             lock.release(&self.server, link, outcome)
         })
     }
 
-    fn shared(&self) -> Option<&dyn Shared> {
-        Some(self)
+    fn sharing(&self) -> Sharing<'_> {
+        Sharing::Shared(self)
     }
 }
 
-impl Shared for RedisTasks {
-    fn wait_for_change(&self, timeout: Duration) -> Result<bool> {
+impl Peers for RedisTasks {
+    fn wait_for_change(&self, timeout: Duration) -> Result<Option<Topics>> {
         self.wake.wait(timeout)
     }
 }

@@ -1,10 +1,11 @@
 //! One round trip of a unit of work: what is asked, and what comes back.
 
 use crate::Result;
+use crate::backend::ordered::Walk;
 use crate::backend::redis::link::{Link, Tried};
 use crate::backend::redis::script::{Script, script};
 use crate::backend::redis::server::Server;
-use crate::store::{self, Key, Tally, Value, Walk};
+use crate::store::{self, Counters, Key, Value};
 use crate::task::{Direction, Name};
 use crate::time::Time;
 use std::sync::LazyLock;
@@ -16,8 +17,8 @@ static READ_ONLY: LazyLock<Script> = script!("no-writes", "tasks", "tasks_read")
 #[derive(Default)]
 pub(super) struct Query {
     pub reserve: u64,
-    pub all_tallies: bool,
-    pub tallies: Vec<Name>,
+    pub all_counters: bool,
+    pub counters: Vec<Name>,
     pub bundles: Vec<u64>,
     pub cells: Vec<Key>,
     pub walks: Vec<Walk>,
@@ -48,7 +49,7 @@ pub(super) struct Answer {
     pub stamp: Stamp,
     /// The last of the numbers reserved.
     pub sequence: u64,
-    pub tallies: Vec<(Name, Tally)>,
+    pub counters: Vec<(Name, Counters)>,
     pub bundles: Vec<Option<Bytes>>,
     pub cells: Vec<Option<Value>>,
     pub walks: Vec<Cells>,
@@ -78,7 +79,7 @@ impl Query {
             LockAction::BarAll(since) => ("all", since.0),
             LockAction::Release => ("release", 0),
         });
-        call.arg(self.reserve).arg(self.all_tallies).list(self.tallies.iter().map(Name::as_str));
+        call.arg(self.reserve).arg(self.all_counters).list(self.counters.iter().map(Name::as_str));
         call.list(self.bundles.iter()).list(self.cells.iter().map(|key| &key[..]));
         call.list(self.walks.iter().map(|Walk { from, to, direction, limit }| {
             (&from[..], &to[..], *direction == Direction::Backward, i64::try_from(*limit).unwrap_or(i64::MAX))
@@ -88,8 +89,8 @@ impl Query {
     }
 
     fn decode(&self, (edit, version, sequence, all, some, bundles, cells, walks): Raw) -> Result<Answer> {
-        let some = self.tallies.iter().cloned().zip(some).filter_map(|(kind, tally)| Some((kind, tally?)));
-        let tallies = all.into_iter().map(|(kind, tally)| (kind.into(), tally)).chain(some);
+        let some = self.counters.iter().cloned().zip(some).filter_map(|(kind, counters)| Some((kind, counters?)));
+        let counters = all.into_iter().map(|(kind, counters)| (kind.into(), counters)).chain(some);
         let cell = |cell| match cell {
             (Some::<Bytes>(key), Some(value)) => Ok((Key::from_bytes(&key), Value::from_vec(value))),
             _ => Err(store::damaged("the index names a cell that is missing")),
@@ -98,7 +99,9 @@ impl Query {
         Ok(Answer {
             stamp: Stamp { edit, version },
             sequence,
-            tallies: tallies.map(|(kind, tally)| Ok((kind, decode_tally(&tally)?))).collect::<Result<_>>()?,
+            counters: counters
+                .map(|(kind, counters)| Ok((kind, decode_counters(&counters)?)))
+                .collect::<Result<_>>()?,
             bundles,
             cells: cells.into_iter().map(|value| value.map(Value::from_vec)).collect(),
             walks: walks.collect::<Result<_>>()?,
@@ -106,12 +109,12 @@ impl Query {
     }
 }
 
-/// A tally is stored as doubles, which Lua can add, and which are exact up to 2^53.
-pub(super) fn encode_tally(tally: &Tally) -> Bytes {
-    tally.iter().flat_map(|&count| (count as f64).to_le_bytes()).collect()
+/// Counters are stored as doubles, which Lua can add, and which are exact up to 2^53.
+pub(super) fn encode_counters(counters: &Counters) -> Bytes {
+    counters.0.iter().flat_map(|&count| (count as f64).to_le_bytes()).collect()
 }
 
-fn decode_tally(bytes: &[u8]) -> Result<Tally> {
+fn decode_counters(bytes: &[u8]) -> Result<Counters> {
     let counts: Vec<_> = bytes.as_chunks().0.iter().map(|&count| f64::from_le_bytes(count) as i64).collect();
-    counts.try_into().map_err(|_| store::damaged("a tally has the wrong size"))
+    counts.try_into().map(Counters).map_err(|_| store::damaged("a kind's counters have the wrong size"))
 }

@@ -1,18 +1,18 @@
 //! What one run of a unit reads from the server, and whether that still hangs together.
 
-use super::habits::{MOST_READS, Read};
+use super::footprint::{Footprint, MOST_READS, Read};
 use super::lock::Lock;
 use super::query::{Answer, Cells, Query, Stamp};
-use crate::backend::bundle::{self, Bundle};
+use crate::backend::ordered::bundle::{self, Bundle};
+use crate::backend::ordered::{Map, Walk, is_bulky};
 use crate::backend::redis::link::{Link, Tried, Trouble};
 use crate::backend::redis::server::Server;
-use crate::store::{Key, Source, Tally, Value, Walk};
-use crate::task::record::Record;
+use crate::store::{Counters, Key, Loaded, Situation, Value};
 use crate::task::{Direction, Name};
 use crate::time::Time;
 use crate::{Error, Result, StoreFault, TaskId};
 use parking_lot::Mutex;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -28,49 +28,9 @@ const CLOCK_TRUSTED: Duration = Duration::from_secs(1);
 #[derive(Default)]
 pub(super) struct Clock(Mutex<Option<(Time, Instant)>>);
 
-/// Turns the server's version into one that ignores this node's own commits.
-#[derive(Default)]
-pub(super) struct Versions {
-    /// The connection, and the version that it shows if nobody else has committed.
-    expected: (u64, u64),
-    foreign: u64,
-}
-
-impl Versions {
-    pub fn committed_alone(&mut self, token: u64) {
-        self.expected.1 = token;
-    }
-
-    fn observe(&mut self, link: u64, version: u64) {
-        self.foreign += u64::from(std::mem::replace(&mut self.expected, (link, version)) != (link, version));
-    }
-}
-
-pub(super) enum Purpose<'a> {
+pub(super) enum Purpose {
     Read,
-    Write { guess: Query, versions: &'a mut Versions, rollbacks: u64, doubtful_was_stored: bool },
-}
-
-/// What a run has relied on.
-#[derive(Default)]
-pub(super) struct Footprint {
-    /// As of its first round trip.
-    pub stamp: Stamp,
-    /// It found a record or a cell, walked, or read tallies.
-    pub found_any: bool,
-    pub missing: FxHashSet<Key>,
-    pub reserved: Vec<Range<u64>>,
-    pub reads: Vec<Read>,
-}
-
-impl Footprint {
-    pub fn reserved_count(&self) -> u64 {
-        self.reserved.iter().map(|range| range.end - range.start).sum()
-    }
-
-    pub fn has_reserved(&self, id: TaskId) -> bool {
-        self.reserved.iter().any(|range| range.contains(&id.0))
-    }
+    Write { guess: Query, rollbacks: u64, doubtful_was_stored: bool },
 }
 
 pub(super) struct View<'a> {
@@ -78,7 +38,7 @@ pub(super) struct View<'a> {
     link: &'a mut Link,
     lock: &'a mut Lock,
     clock: &'a Clock,
-    purpose: Purpose<'a>,
+    purpose: Purpose,
     footprint: Footprint,
     /// The time of the first round trip, and the stamp of the latest.
     seen: Option<(Time, Stamp)>,
@@ -89,21 +49,14 @@ pub(super) struct View<'a> {
     /// Those that were fetched on a guess.
     bundles: FxHashMap<u64, Option<Vec<u8>>>,
     walks: Vec<(Walk, Cells)>,
-    /// Walks that were made ahead, by where they begin.
-    expected: FxHashMap<Key, (Walk, Cells)>,
-    /// `None` for a kind that has no tally.
-    tallies: FxHashMap<Name, Option<Tally>>,
-    has_all_tallies: bool,
+
+    /// `None` for a kind that has none.
+    counters: FxHashMap<Name, Option<Counters>>,
+    has_all_counters: bool,
 }
 
 impl<'a> View<'a> {
-    pub fn new(
-        server: &'a Server,
-        link: &'a mut Link,
-        lock: &'a mut Lock,
-        clock: &'a Clock,
-        purpose: Purpose<'a>,
-    ) -> Self {
+    pub fn new(server: &'a Server, link: &'a mut Link, lock: &'a mut Lock, clock: &'a Clock, purpose: Purpose) -> Self {
         Self {
             server,
             link,
@@ -117,9 +70,9 @@ impl<'a> View<'a> {
             cells: FxHashMap::default(),
             bundles: FxHashMap::default(),
             walks: Vec::new(),
-            expected: FxHashMap::default(),
-            tallies: FxHashMap::default(),
-            has_all_tallies: false,
+
+            counters: FxHashMap::default(),
+            has_all_counters: false,
         }
     }
 
@@ -162,9 +115,9 @@ impl<'a> View<'a> {
                 *latest = answer.stamp;
                 self.bundles.clear();
                 self.walks.clear();
-                self.expected.clear();
-                self.tallies.clear();
-                self.has_all_tallies = false;
+
+                self.counters.clear();
+                self.has_all_counters = false;
             }
         }
         if query.reserve > 0 {
@@ -173,11 +126,11 @@ impl<'a> View<'a> {
         }
         let room = KEPT_WALKS - self.walks.len();
         let walks = query.walks.iter().zip(&answer.walks).take(room);
-        let cheap = walks.filter(|(walk, cells)| !walk.from.is_bulky() || is_small(cells));
+        let cheap = walks.filter(|(walk, cells)| !is_bulky(&walk.from) || is_small(cells));
         self.walks.extend(cheap.map(|(walk, cells)| (walk.clone(), cells.clone())));
-        self.tallies.extend(query.tallies.iter().map(|kind| (kind.clone(), None)));
-        self.tallies.extend(answer.tallies.iter().map(|(kind, tally)| (kind.clone(), Some(*tally))));
-        self.has_all_tallies |= query.all_tallies;
+        self.counters.extend(query.counters.iter().map(|kind| (kind.clone(), None)));
+        self.counters.extend(answer.counters.iter().map(|(kind, counters)| (kind.clone(), Some(*counters))));
+        self.has_all_counters |= query.all_counters;
         Ok(answer)
     }
 
@@ -196,7 +149,7 @@ impl<'a> View<'a> {
 
     /// The result of `walk`, if it lies within what an earlier one covered.
     fn recall(&self, walk: &Walk) -> Option<Cells> {
-        self.expected.get(&walk.from).into_iter().chain(&self.walks).find_map(|(earlier, cells)| {
+        self.walks.iter().find_map(|(earlier, cells)| {
             if earlier == walk {
                 return Some(cells.clone());
             }
@@ -210,10 +163,8 @@ impl<'a> View<'a> {
             (saw_the_end || within.len() >= walk.limit).then(|| within[..within.len().min(walk.limit)].to_vec())
         })
     }
-}
 
-impl Source for View<'_> {
-    fn now(&mut self, _local: Time) -> Result<Time> {
+    fn now(&mut self) -> Result<Time> {
         if let Some((now, _)) = self.seen {
             return Ok(now);
         }
@@ -225,51 +176,27 @@ impl Source for View<'_> {
             },
         };
         self.fetch_and_keep(guess)?;
-        let (now, stamp) = self.seen.unwrap_or_default();
-        match &mut self.purpose {
-            Purpose::Write { versions, .. } => versions.observe(self.link.id, stamp.version),
+        let (now, _) = self.seen.unwrap_or_default();
+        if matches!(self.purpose, Purpose::Read) {
             // Nothing has been read yet, so an edit before the next round trip does no harm.
-            Purpose::Read => self.seen = None,
+            self.seen = None;
         }
         Ok(now)
     }
+}
 
-    fn foreign_version(&mut self) -> Result<u64> {
-        self.now(Time(0))?;
-        Ok(match &self.purpose {
-            Purpose::Write { versions, .. } => versions.foreign,
-            Purpose::Read => crate::backend::redis::token(),
+impl Map for View<'_> {
+    fn situation(&mut self, _local: Time) -> Result<Situation> {
+        let now = self.now()?;
+        Ok(match self.purpose {
+            Purpose::Read => Situation { now, ..Situation::default() },
+            Purpose::Write { rollbacks, doubtful_was_stored, .. } => {
+                Situation { now, rollbacks, doubtful_commit_was_stored: doubtful_was_stored }
+            }
         })
     }
 
-    fn is_exclusive(&self) -> bool {
-        false
-    }
-
-    fn rollbacks(&self) -> u64 {
-        if let Purpose::Write { rollbacks, .. } = self.purpose { rollbacks } else { 0 }
-    }
-
-    fn was_doubtful_commit_stored(&self) -> bool {
-        matches!(self.purpose, Purpose::Write { doubtful_was_stored: true, .. })
-    }
-
-    fn expect_cells(&mut self, keys: &mut dyn Iterator<Item = Key>) -> Result<()> {
-        let cells: Vec<_> = keys.take_while(|key| !self.cells.contains_key(key)).collect();
-        if cells.is_empty() { Ok(()) } else { self.fetch_and_keep(Query { cells, ..Query::default() }) }
-    }
-
-    fn expect_walks(&mut self, walks: &mut dyn Iterator<Item = Walk>) -> Result<()> {
-        let walks = walks.take_while(|walk| !self.expected.contains_key(&walk.from)).collect();
-        let query = Query { walks, ..Query::default() };
-        if !query.walks.is_empty() {
-            let found = self.fetch(&query)?.walks;
-            self.expected.extend(query.walks.into_iter().zip(found).map(|made| (made.0.from.clone(), made)));
-        }
-        Ok(())
-    }
-
-    fn reserve(&mut self, count: u64) -> Result<u64> {
+    fn new_numbers(&mut self, count: u64) -> Result<u64> {
         if self.spare.end - self.spare.start < count {
             // A unit that reserves again and again takes more each time, and so needs few round trips.
             let earlier = self.footprint.reserved_count();
@@ -284,7 +211,7 @@ impl Source for View<'_> {
         Ok(first)
     }
 
-    fn records(&mut self, ids: &[TaskId], found: &mut dyn FnMut(Record)) -> Result<()> {
+    fn records(&mut self, ids: &[TaskId], found: &mut dyn FnMut(Loaded)) -> Result<()> {
         let numbers = bundle::group(ids).map(|(number, _)| number);
         let known: Option<Vec<_>> = numbers.map(|number| self.bundles.get(&number).cloned()).collect();
         let bundles = match known {
@@ -295,11 +222,13 @@ impl Source for View<'_> {
             }
         };
         self.rely(true)?;
-        let mut each = bundle::group(ids).zip(bundles);
-        each.try_for_each(|((_, ids), bytes)| Bundle(&bytes.unwrap_or_default()).read(ids, found))
+        for ((_, ids), bytes) in bundle::group(ids).zip(bundles) {
+            Bundle(&bytes.unwrap_or_default()).read(ids, found);
+        }
+        Ok(())
     }
 
-    fn cells(&mut self, keys: &[Key]) -> Result<Vec<Option<Value>>> {
+    fn values(&mut self, keys: &[Key]) -> Result<Vec<Option<Value>>> {
         let cells: Vec<_> = keys.iter().filter(|&key| !self.cells.contains_key(key)).cloned().collect();
         if !cells.is_empty() {
             self.fetch_and_keep(Query { cells, ..Query::default() })?;
@@ -329,21 +258,21 @@ impl Source for View<'_> {
         self.rely(true).map(|()| found)
     }
 
-    fn tallies(&mut self, kinds: Option<&[Name]>) -> Result<Vec<(Name, Tally)>> {
-        let known = kinds.is_some_and(|kinds| kinds.iter().all(|kind| self.tallies.contains_key(kind)));
-        if !known && !self.has_all_tallies {
-            let tallies = kinds.unwrap_or_default().to_vec();
-            self.fetch(&Query { all_tallies: kinds.is_none(), tallies, ..Query::default() })?;
+    fn counters(&mut self, kinds: Option<&[Name]>) -> Result<Vec<(Name, Counters)>> {
+        let known = kinds.is_some_and(|kinds| kinds.iter().all(|kind| self.counters.contains_key(kind)));
+        if !known && !self.has_all_counters {
+            let counters = kinds.unwrap_or_default().to_vec();
+            self.fetch(&Query { all_counters: kinds.is_none(), counters, ..Query::default() })?;
         }
         match kinds {
-            Some(kinds) => kinds.iter().for_each(|kind| self.note(|| Read::Tally(kind.clone()))),
-            None => self.note(|| Read::AllTallies),
+            Some(kinds) => kinds.iter().for_each(|kind| self.note(|| Read::Counters(kind.clone()))),
+            None => self.note(|| Read::AllCounters),
         }
         self.rely(true)?;
-        let tally = |kind: &Name| Some((kind.clone(), (*self.tallies.get(kind)?)?));
+        let counters = |kind: &Name| Some((kind.clone(), (*self.counters.get(kind)?)?));
         Ok(match kinds {
-            Some(kinds) => kinds.iter().filter_map(tally).collect(),
-            None => self.tallies.keys().filter_map(tally).collect(),
+            Some(kinds) => kinds.iter().filter_map(counters).collect(),
+            None => self.counters.keys().filter_map(counters).collect(),
         })
     }
 }

@@ -1,9 +1,10 @@
-//! Cells in two tables: the small ones in leaves, and each that may be large in a row of its own.
+//! The ordered map, in two tables: small values in leaves, and each that may be large in a row of its own.
 
 use super::leaf::{Cells, LAST};
-use super::tables::{Tables, blob};
+use super::sql::{Sql, blob};
 use crate::Result;
-use crate::store::{self, Key, Value, Walk};
+use crate::backend::ordered::{Walk, is_bulky};
+use crate::store::{self, Key, Value};
 use crate::task::Direction;
 use rusqlite::OptionalExtension;
 use std::collections::BTreeMap;
@@ -14,9 +15,14 @@ use std::ops::Bound;
 /// are often written together so come to fill few pages.
 const BUSY: usize = 8;
 
+pub(super) struct Values<'a> {
+    sql: Sql<'a>,
+    leaves: Leaves,
+}
+
 /// The leaves that a transaction has read.
 #[derive(Default)]
-pub(super) struct Leaves {
+struct Leaves {
     all: Vec<Leaf>,
     by_first: BTreeMap<Key, usize>,
     /// A batch of reads mostly stays in one leaf for a while.
@@ -56,17 +62,21 @@ impl Leaf {
     }
 }
 
-impl Tables<'_> {
-    pub(super) fn read_cell(&mut self, key: &Key) -> Result<Option<Value>> {
-        if !key.is_bulky() {
-            return Ok(self.leaf(Seek::At(key))?.cells.get(key).map(Value::from_slice));
-        }
-        let mut select = self.prepare("SELECT value FROM taskloom_bulk WHERE key = ?1")?;
-        self.checked(select.query_row([&key[..]], |row| blob(row, 0).map(Value::from_slice)).optional())
+impl<'a> Values<'a> {
+    pub fn new(sql: Sql<'a>) -> Self {
+        Self { sql, leaves: Leaves::default() }
     }
 
-    pub(super) fn walk_cells(&mut self, walk: &Walk) -> Result<Vec<(Key, Value)>> {
-        if walk.from.is_bulky() {
+    pub fn get(&mut self, key: &Key) -> Result<Option<Value>> {
+        if !is_bulky(key) {
+            return Ok(self.leaf(Seek::At(key))?.cells.get(key).map(Value::from_slice));
+        }
+        let mut select = self.sql.prepare("SELECT value FROM taskloom_blobs WHERE key = ?1")?;
+        self.sql.checked(select.query_row([&key[..]], |row| blob(row, 0).map(Value::from_slice)).optional())
+    }
+
+    pub fn walk(&mut self, walk: &Walk) -> Result<Vec<(Key, Value)>> {
+        if is_bulky(&walk.from) {
             return self.walk_bulk(walk);
         }
         let (mut found, mut rest) = (Vec::new(), walk.clone());
@@ -90,17 +100,17 @@ impl Tables<'_> {
     }
 
     /// Nothing may be read afterwards.
-    pub(super) fn write_cells(&mut self, writes: &BTreeMap<Key, Option<Value>>) -> Result<()> {
-        for (key, value) in writes.iter().filter(|(key, _)| key.is_bulky()) {
+    pub fn write(mut self, writes: &BTreeMap<Key, Option<Value>>) -> Result<()> {
+        for (key, value) in writes.iter().filter(|(key, _)| is_bulky(key)) {
             match value {
-                Some(value) => self.execute(
-                    "INSERT INTO taskloom_bulk VALUES (?1, ?2) ON CONFLICT DO UPDATE SET value = ?2",
+                Some(value) => self.sql.execute(
+                    "INSERT INTO taskloom_blobs VALUES (?1, ?2) ON CONFLICT DO UPDATE SET value = ?2",
                     (&key[..], &value[..]),
                 )?,
-                None => self.execute("DELETE FROM taskloom_bulk WHERE key = ?1", [&key[..]])?,
+                None => self.sql.execute("DELETE FROM taskloom_blobs WHERE key = ?1", [&key[..]])?,
             }
         }
-        let (mut writes, mut cells) = (writes.iter().filter(|(key, _)| !key.is_bulky()).peekable(), Cells::default());
+        let (mut writes, mut cells) = (writes.iter().filter(|(key, _)| !is_bulky(key)).peekable(), Cells::default());
         while let Some(&(key, _)) = writes.peek() {
             cells.clear();
             let leaf = self.leaf(Seek::At(key))?;
@@ -117,11 +127,11 @@ impl Tables<'_> {
                 changes = next.merge_into(&mut cells, &mut writes)?;
                 let joined;
                 (joined, end) = (next.row, next.end.clone());
-                self.execute("DELETE FROM taskloom_cells WHERE id = ?1", [joined])?;
+                self.sql.execute("DELETE FROM taskloom_leaves WHERE id = ?1", [joined])?;
             }
             cells.split(&first, &end, |first, stored| match row.take() {
-                Some(row) => self.execute("UPDATE taskloom_cells SET cells = ?2 WHERE id = ?1", (row, stored)),
-                None => self.execute("INSERT INTO taskloom_cells (first, cells) VALUES (?1, ?2)", (first, stored)),
+                Some(row) => self.sql.execute("UPDATE taskloom_leaves SET cells = ?2 WHERE id = ?1", (row, stored)),
+                None => self.sql.execute("INSERT INTO taskloom_leaves (first, cells) VALUES (?1, ?2)", (first, stored)),
             })?;
         }
         Ok(())
@@ -150,24 +160,25 @@ impl Tables<'_> {
 
     fn read_leaf(&self, seek: Seek) -> Result<Leaf> {
         let (select, key) = match seek {
-            Seek::At(key) => ("SELECT * FROM taskloom_cells WHERE first <= ?1 ORDER BY first DESC", key),
-            Seek::JustBelow(key) => ("SELECT * FROM taskloom_cells WHERE first < ?1 ORDER BY first DESC", key),
+            Seek::At(key) => ("SELECT * FROM taskloom_leaves WHERE first <= ?1 ORDER BY first DESC", key),
+            Seek::JustBelow(key) => ("SELECT * FROM taskloom_leaves WHERE first < ?1 ORDER BY first DESC", key),
         };
-        let mut select = self.prepare(select)?;
+        let mut select = self.sql.prepare(select)?;
         let read =
             |row: &rusqlite::Row<'_>| Ok((row.get(0)?, Key::from_bytes(blob(row, 1)?), Cells::parse(blob(row, 2)?)));
         let missing = || store::damaged("a leaf of cells is missing");
-        let (row, first, parsed) = self.checked(select.query_row([&key[..]], read).optional())?.ok_or_else(missing)?;
+        let (row, first, parsed) =
+            self.sql.checked(select.query_row([&key[..]], read).optional())?.ok_or_else(missing)?;
         let (cells, end) = parsed?;
         Some(Leaf { row, first, end, cells }).filter(|leaf| leaf.answers(seek)).ok_or_else(missing)
     }
 
     fn walk_bulk(&self, Walk { from, to, direction, limit }: &Walk) -> Result<Vec<(Key, Value)>> {
-        let mut select = self.prepare(match direction {
-            Direction::Forward => "SELECT * FROM taskloom_bulk WHERE key >= ?1 AND key < ?2 ORDER BY key",
-            Direction::Backward => "SELECT * FROM taskloom_bulk WHERE key >= ?1 AND key < ?2 ORDER BY key DESC",
+        let mut select = self.sql.prepare(match direction {
+            Direction::Forward => "SELECT * FROM taskloom_blobs WHERE key >= ?1 AND key < ?2 ORDER BY key",
+            Direction::Backward => "SELECT * FROM taskloom_blobs WHERE key >= ?1 AND key < ?2 ORDER BY key DESC",
         })?;
         let cell = |row: &rusqlite::Row<'_>| Ok((Key::from_bytes(blob(row, 0)?), Value::from_slice(blob(row, 1)?)));
-        self.checked(select.query_map([&from[..], &to[..]], cell).and_then(|cells| cells.take(*limit).collect()))
+        self.sql.checked(select.query_map([&from[..], &to[..]], cell).and_then(|cells| cells.take(*limit).collect()))
     }
 }

@@ -1,0 +1,59 @@
+//! The keys of everything but cells, whose addresses are their keys. They are part of the storage format.
+
+use crate::TaskId;
+use crate::store::{Key, Position, State};
+use crate::task::record::Field;
+
+const CHILDREN: u8 = 8;
+const STATES: u8 = 9;
+const SUBMITTED: u8 = 10;
+const FIRST_BULKY: u8 = 64;
+const TEXTS: u8 = 66;
+const FEED: u8 = 72;
+
+/// Whether the key's value may be large: up to 16 MiB, rather than a few hundred bytes.
+#[inline]
+pub(crate) fn is_bulky(key: &[u8]) -> bool {
+    key.first().is_some_and(|first| (FIRST_BULKY..u8::MAX).contains(first))
+}
+
+pub(super) fn children(parent: TaskId) -> Key {
+    Key::default().byte(CHILDREN).number(parent.0)
+}
+
+pub(super) fn state(kind: &str, state: State) -> Key {
+    Key::default().byte(STATES).name(kind).byte(state as u8)
+}
+
+pub(super) fn submitted(kind: &str) -> Key {
+    Key::default().byte(SUBMITTED).name(kind)
+}
+
+pub(super) fn text(id: TaskId, field: Field) -> Key {
+    Key::default().byte(TEXTS).number(id.0).byte(field as u8)
+}
+
+/// With a commit's number, this is the key of its entry.
+pub(super) fn feed_end() -> Key {
+    Key::default().byte(FEED)
+}
+
+/// What comes before the seq in the key of a position in an index.
+pub(super) fn stem(index: Key, position: Position) -> Key {
+    [position.rank, position.turn].into_iter().fold(index, |key, number| {
+        // A number's length goes first, so that short ones sort before long ones.
+        let zeros = number.leading_zeros() as usize / 8;
+        key.byte(8 - zeros as u8).bytes(&number.to_be_bytes()[zeros..])
+    })
+}
+
+/// Reads what follows the index's own part of a key.
+pub(super) fn position(mut rest: &[u8]) -> Option<Position> {
+    let mut number = || {
+        let len = *rest.split_off_first()?;
+        Some(rest.split_off(..usize::from(len))?.iter().fold(0, |number, &byte| number << 8 | u64::from(byte)))
+    };
+    let rank = number()?;
+    let turn = number()?;
+    Some(Position { rank, turn, seq: u64::from_be_bytes(rest.try_into().ok()?) })
+}

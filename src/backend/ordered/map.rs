@@ -1,0 +1,92 @@
+//! What a key-value store provides.
+
+use crate::store::{Counters, Key, Loaded, Situation, Topics, Value};
+use crate::task::record::Record;
+use crate::task::{Direction, Name};
+use crate::time::Time;
+use crate::{Result, TaskId};
+use std::collections::BTreeMap;
+
+/// The store as it was before a unit's own writes. Units must run as if one at a time.
+pub(crate) trait Map {
+    fn situation(&mut self, local: Time) -> Result<Situation> {
+        Ok(Situation { now: local, ..Situation::default() })
+    }
+
+    fn new_numbers(&mut self, count: u64) -> Result<u64>;
+
+    /// `ids` is sorted and has no repeats.
+    fn records(&mut self, ids: &[TaskId], found: &mut dyn FnMut(Loaded)) -> Result<()>;
+
+    fn values(&mut self, keys: &[Key]) -> Result<Vec<Option<Value>>>;
+
+    fn walk(&mut self, walks: &[Walk]) -> Result<Vec<Vec<(Key, Value)>>>;
+
+    /// The counters of these kinds or of all, in any order. A kind that has none is left out.
+    fn counters(&mut self, kinds: Option<&[Name]>) -> Result<Vec<(Name, Counters)>>;
+
+    /// Longer text is stored apart from its record, so that a transition never rewrites a payload.
+    fn longest_inline_text(&self) -> usize {
+        400
+    }
+
+    /// The staged records, which `records` does not find and no index or counter has yet.
+    ///
+    /// Indexing costs about the same for one task as for many. So a unit that only adds a few tasks may *stage*
+    /// them, and the next unit that looks at any task indexes them all.
+    fn staged(&mut self) -> Result<Vec<Record>> {
+        Ok(Vec::new())
+    }
+
+    /// About how many more bytes of records can be staged.
+    fn staging_room(&mut self) -> Result<usize> {
+        Ok(0)
+    }
+}
+
+/// Up to `limit` values with keys in `from..to`, from one end. Either all are bulky or none is.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Walk {
+    pub from: Key,
+    pub to: Key,
+    pub direction: Direction,
+    pub limit: usize,
+}
+
+impl Walk {
+    /// The first values whose keys begin with `prefix`.
+    pub fn under(prefix: Key, limit: usize) -> Self {
+        Self { to: prefix.end_of_prefix(), from: prefix, direction: Direction::Forward, limit }
+    }
+}
+
+/// What a unit of work changes. No record or key is named twice.
+#[derive(Default)]
+pub(crate) struct Changes {
+    pub records: Vec<Record>,
+    pub removed: Vec<TaskId>,
+    /// `None` deletes the value, which need not exist.
+    pub values: BTreeMap<Key, Option<Value>>,
+    /// To be added to what is there. Counters that come to be empty are deleted.
+    pub counters: Vec<(Name, Counters)>,
+    pub staging: Staging,
+    /// Which other nodes should look.
+    pub topics: Topics,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Staging {
+    #[default]
+    Untouched,
+    /// The records are to be staged.
+    Add,
+    /// What was staged has been indexed.
+    Clear,
+}
+
+impl Changes {
+    #[cfg(feature = "redis")]
+    pub fn is_empty(&self) -> bool {
+        self.records.is_empty() && self.removed.is_empty() && self.values.is_empty() && self.counters.is_empty()
+    }
+}

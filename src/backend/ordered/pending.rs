@@ -1,0 +1,125 @@
+//! Moves that the index has been told of, and has not made yet.
+
+use super::layout;
+use super::overlay::Overlay;
+use super::ranges::{self, Members, Range};
+use crate::store::{Counters, Move, Place, Position, State};
+use crate::task::Name;
+use crate::task::record::Record;
+use crate::{Result, TaskId};
+use rustc_hash::FxHashMap;
+
+#[derive(Default)]
+pub(super) struct Pending {
+    departures: Vec<Range>,
+    arrivals: Vec<Range>,
+}
+
+impl Pending {
+    /// No task may move twice. The moves are counted in `counters`.
+    pub fn new<'a>(moves: impl Iterator<Item = Move<'a>>, counters: &mut FxHashMap<Name, Counters>) -> Self {
+        let mut departures = Side::default();
+        let mut arrivals = Side::default();
+        let mut moves = moves.peekable();
+        while let Some(kind) = moves.peek().map(|first| &first.record.kind) {
+            let counters = counters.entry(kind.clone()).or_default();
+            while let Some(Move { record, old, new }) = moves.next_if(|next| next.record.kind == *kind) {
+                match old {
+                    Some(place) => departures.add_state(record, place),
+                    None => arrivals.add_listings(record),
+                }
+                match new {
+                    Some(place) => arrivals.add_state(record, place),
+                    None => departures.add_listings(record),
+                }
+                old.into_iter().for_each(|place| counters.count(place, -1));
+                new.into_iter().for_each(|place| counters.count(place, 1));
+            }
+        }
+        Self { departures: departures.into_ranges(), arrivals: arrivals.into_ranges() }
+    }
+
+    pub fn apply(self, overlay: &mut Overlay) -> Result<()> {
+        ranges::remove(overlay, self.departures)?;
+        ranges::add(overlay, self.arrivals)
+    }
+}
+
+/// The tasks that leave, or those that arrive. Each sort of index has a range that is still growing, so that a key
+/// is made for each range and not for each task.
+#[derive(Default)]
+struct Side<'a> {
+    ranges: Vec<Range>,
+    growing: [Option<Growing<'a>>; 3],
+}
+
+struct Growing<'a> {
+    index: Index<'a>,
+    first: Position,
+    members: Members,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Index<'a> {
+    State(&'a Name, State),
+    Submitted(&'a Name),
+    Children(TaskId),
+}
+
+impl<'a> Side<'a> {
+    #[inline]
+    fn add_state(&mut self, record: &'a Record, place: Place) {
+        let members = Members {
+            first: record.id,
+            len: 1,
+            lag: place.position.seq.wrapping_sub(record.seq.0),
+            parent: record.parent(),
+            slot_in: place.has_slot.then(|| record.extra().group.clone()).flatten(),
+        };
+        self.add(Growing { index: Index::State(&record.kind, place.state), first: place.position, members });
+    }
+
+    #[inline]
+    fn add_listings(&mut self, record: &'a Record) {
+        for index in [Some(Index::Submitted(&record.kind)), record.parent().map(Index::Children)].into_iter().flatten()
+        {
+            let members = Members { first: record.id, len: 1, lag: 0, parent: None, slot_in: None };
+            self.add(Growing { index, first: Position { seq: record.seq.0, ..Position::default() }, members });
+        }
+    }
+
+    #[inline]
+    fn add(&mut self, next: Growing<'a>) {
+        let growing = &mut self.growing[match next.index {
+            Index::State(..) => 0,
+            Index::Submitted(_) => 1,
+            Index::Children(_) => 2,
+        }];
+        match growing {
+            Some(range) if range.is_followed_by(&next) => range.members.len += 1,
+            _ => self.ranges.extend(growing.replace(next).map(Growing::into_range)),
+        }
+    }
+
+    fn into_ranges(mut self) -> Vec<Range> {
+        self.ranges.extend(self.growing.into_iter().flatten().map(Growing::into_range));
+        self.ranges
+    }
+}
+
+impl Growing<'_> {
+    #[inline]
+    fn is_followed_by(&self, next: &Self) -> bool {
+        let after_last = Position { seq: self.first.seq.wrapping_add(self.members.len), ..self.first };
+        next.first == after_last && next.index == self.index && self.members.is_followed_by(&next.members)
+    }
+
+    fn into_range(self) -> Range {
+        let index = match self.index {
+            Index::State(kind, state) => layout::state(kind, state),
+            Index::Submitted(kind) => layout::submitted(kind),
+            Index::Children(parent) => layout::children(parent),
+        };
+        Range { stem: layout::stem(index, self.first), seq: self.first.seq, members: self.members }
+    }
+}

@@ -1,0 +1,159 @@
+//! One index, read a few ranges at a time and given out a task at a time.
+
+use super::layout;
+use super::map::Walk;
+use super::overlay::Overlay;
+use super::ranges::Members;
+use crate::store::{self, Entry, Key, Position, Scan, State, Value};
+use crate::task::record::Seq;
+use crate::task::{Direction, Name};
+use crate::{Result, TaskId};
+use std::collections::VecDeque;
+
+/// Ranges may be long or single, so the first read of a long scan is short.
+const FIRST_READ: usize = 8;
+
+/// An index, with what it tells of each task in it.
+#[derive(Clone)]
+pub(super) struct Source {
+    pub index: Key,
+    pub kind: Name,
+    pub state: Option<State>,
+}
+
+/// It reads ahead, so the index must not change while it is in use.
+pub(super) struct Stream {
+    source: Source,
+    direction: Direction,
+    after: Option<Position>,
+    /// Each with its first position.
+    ranges: VecDeque<(Position, Members)>,
+    /// What has not been read yet.
+    rest: Option<Walk>,
+    /// How many tasks the ranges of the last read had on average.
+    density: usize,
+}
+
+impl Stream {
+    /// The streams that together have the scan's part of the index. Nothing is read yet.
+    pub fn open(source: Source, scan: &Scan) -> impl Iterator<Item = Self> + use<> {
+        let key = |position: Position| layout::stem(source.index.clone(), position).number(position.seq);
+        let from = key(Position { rank: *scan.ranks.start(), turn: 0, seq: 0 });
+        let to = key(Position { rank: *scan.ranks.end(), turn: u64::MAX, seq: u64::MAX });
+        let mut walk = Walk { from, to, direction: scan.direction, limit: scan.limit.min(FIRST_READ) };
+        let mut straddler = None;
+        match (scan.after.map(key), scan.direction) {
+            (None, _) => {}
+            (Some(after), Direction::Forward) => walk.from = walk.from.max(after.successor()),
+            (Some(after), Direction::Backward) => {
+                // The range that holds the position has its key at or beyond it.
+                let from = after.clone().max(walk.from.clone());
+                straddler = Some(Walk { from, to: walk.to.clone(), direction: Direction::Forward, limit: 1 });
+                walk.to = walk.to.min(after);
+            }
+        }
+        let (direction, after) = (scan.direction, scan.after);
+        let stream = move |walk| Self {
+            source: source.clone(),
+            direction,
+            after,
+            ranges: VecDeque::new(),
+            rest: Some(walk),
+            density: 0,
+        };
+        [walk].into_iter().chain(straddler).map(stream)
+    }
+
+    /// The position of its next task, among those that have been read.
+    #[inline]
+    pub fn head(&self) -> Option<Position> {
+        let (first, members) = self.ranges.front()?;
+        Some(match self.direction {
+            Direction::Forward => *first,
+            Direction::Backward => Position { seq: first.seq + members.len - 1, ..*first },
+        })
+    }
+
+    /// Whether it must read before its head is known.
+    #[inline]
+    pub fn is_starved(&self) -> bool {
+        self.ranges.is_empty() && self.rest.is_some()
+    }
+
+    #[inline]
+    pub fn pop(&mut self) -> Option<Entry> {
+        let position = self.head()?;
+        let (first, members) = self.ranges.front_mut()?;
+        let entry = Entry {
+            id: TaskId(members.first.0 + (position.seq - first.seq)),
+            position,
+            state: self.source.state,
+            kind: self.source.kind.clone(),
+            seq: Seq(position.seq.wrapping_sub(members.lag)),
+            parent: members.parent,
+            slot_in: members.slot_in.clone(),
+        };
+        members.len -= 1;
+        if members.len == 0 {
+            self.ranges.pop_front();
+        } else if self.direction == Direction::Forward {
+            first.seq += 1;
+            members.first.0 += 1;
+        }
+        Some(entry)
+    }
+
+    /// Reads on in each of these streams that runs low, all at once. About so many more tasks are wanted of each.
+    pub fn refill<'a>(overlay: &mut Overlay, streams: impl Iterator<Item = (&'a mut Self, usize)>) -> Result<()> {
+        let mut low = Vec::new();
+        let mut walks = Vec::new();
+        for (stream, wanted) in streams.filter(|(stream, _)| stream.ranges.len() < FIRST_READ) {
+            let Some(rest) = &mut stream.rest else { continue };
+            if let Some(ranges) = wanted.checked_div(stream.density) {
+                rest.limit = ranges.saturating_add(rest.limit);
+            }
+            walks.push(rest.clone());
+            low.push(stream);
+        }
+        low.into_iter().zip(overlay.walk(walks)?).try_for_each(|(stream, found)| stream.fill(found))
+    }
+
+    fn fill(&mut self, found: Vec<(Key, Value)>) -> Result<()> {
+        self.rest.take_if(|rest| found.len() < rest.limit.max(1) || rest.direction != self.direction);
+        if let (Some(rest), Some((last, _))) = (&mut self.rest, found.last()) {
+            match self.direction {
+                Direction::Forward => rest.from = last.clone().successor(),
+                Direction::Backward => rest.to = last.clone(),
+            }
+        }
+        let mut tasks = 0usize;
+        for (key, value) in &found {
+            let last = key.get(self.source.index.len()..).and_then(layout::position);
+            let last = last.ok_or_else(|| store::damaged("a key of the index is cut short"))?;
+            let (seq, members) = Members::decode(last.seq, value)?;
+            tasks = tasks.saturating_add(members.len as usize);
+            self.ranges.extend(self.past_cursor(Position { seq, ..last }, members));
+        }
+        self.density = tasks / found.len().max(1);
+        Ok(())
+    }
+
+    /// The part of a range that the scan has not been over.
+    fn past_cursor(&self, first: Position, members: Members) -> Option<(Position, Members)> {
+        let Some(after) = self.after else { return Some((first, members)) };
+        let holds_cursor = Position { seq: after.seq, ..first } == after && first.seq <= after.seq;
+        match self.direction {
+            Direction::Forward if holds_cursor => {
+                let seen = after.seq - first.seq + 1;
+                let rest = Members { first: TaskId(members.first.0 + seen), len: members.len - seen, ..members };
+                Some((Position { seq: after.seq + 1, ..first }, rest))
+            }
+            Direction::Forward => Some((first, members)),
+            Direction::Backward if first >= after => None,
+            Direction::Backward if holds_cursor => {
+                Some((first, Members { len: members.len.min(after.seq - first.seq), ..members }))
+            }
+            Direction::Backward => Some((first, members)),
+        }
+    }
+}

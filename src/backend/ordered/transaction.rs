@@ -1,0 +1,252 @@
+//! One unit of work on an ordered map.
+
+use super::map::{Changes, Map, Staging, Walk};
+use super::overlay::Overlay;
+use super::pending::Pending;
+use super::stream::Source;
+use super::{checksum, feed, layout, ready, scan, texts};
+use crate::store::{
+    self, Address, CellRange, Counters, Entry, Family, FeedPage, Index, Key, Loaded, Move, Place, ReadyQuery,
+    ReadyTask, Scan, Situation, State, Topics, Transaction, Value, Writes,
+};
+use crate::task::Name;
+use crate::task::record::{Field, Record};
+use crate::time::Time;
+use crate::{Json, Result, TaskId};
+use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
+
+/// About what a record takes besides its names and text.
+const RECORD_OVERHEAD: usize = 64;
+
+/// Runs a unit of work, and returns what it has saved.
+pub(crate) fn run(map: &mut dyn Map, work: &mut dyn FnMut(&mut dyn Transaction) -> Result<()>) -> Result<Changes> {
+    let mut transaction = Ordered {
+        overlay: Overlay { map, written: BTreeMap::new() },
+        staged: None,
+        pending: Vec::new(),
+        counted: FxHashMap::default(),
+        stored_counters: FxHashMap::default(),
+        has_all_counters: false,
+        saved: Changes::default(),
+    };
+    work(&mut transaction)?;
+    Ok(transaction.saved)
+}
+
+struct Ordered<'a> {
+    overlay: Overlay<'a>,
+    /// The records that were staged, from when the unit first looks at any task.
+    staged: Option<BTreeMap<TaskId, Record>>,
+    pending: Vec<Pending>,
+    /// What the unit adds to the counters.
+    counted: FxHashMap<Name, Counters>,
+    stored_counters: FxHashMap<Name, Counters>,
+    has_all_counters: bool,
+    saved: Changes,
+}
+
+impl Ordered<'_> {
+    /// Takes in the staged records as if this unit had begun by submitting them.
+    fn unstage(&mut self) -> Result<()> {
+        if self.staged.is_none() {
+            let records = self.overlay.map.staged()?;
+            let moves = records.iter().map(|record| Move { record, old: None, new: Some(Place::of(record)) });
+            self.pending.insert(0, Pending::new(moves, &mut self.counted));
+            self.staged = Some(records.into_iter().map(|record| (record.id, record)).collect());
+        }
+        Ok(())
+    }
+
+    fn update_index(&mut self) -> Result<()> {
+        self.unstage()?;
+        self.pending.drain(..).try_for_each(|moves| moves.apply(&mut self.overlay))
+    }
+
+    fn read_counters(&mut self, kinds: Option<&[Name]>) -> Result<()> {
+        let is_unread = |kind: &&Name| !self.stored_counters.contains_key(*kind);
+        let unread: Option<Vec<_>> = kinds.map(|kinds| kinds.iter().filter(is_unread).cloned().collect());
+        if self.has_all_counters || unread.as_ref().is_some_and(Vec::is_empty) {
+            return Ok(());
+        }
+        let found = self.overlay.map.counters(unread.as_deref())?;
+        self.has_all_counters = unread.is_none();
+        self.stored_counters.extend(unread.into_iter().flatten().map(|kind| (kind, Counters::default())));
+        self.stored_counters.extend(found);
+        Ok(())
+    }
+
+    /// The indexes that a scan must read. An empty one costs no walk.
+    fn sources(&mut self, index: Index) -> Result<Vec<Source>> {
+        let mut sources = Vec::new();
+        match index {
+            Index::Children(parent) => {
+                sources.push(Source { index: layout::children(parent), kind: Name::default(), state: None });
+            }
+            Index::Submitted(kinds) => {
+                let source = |(kind, _): (Name, _)| Source { index: layout::submitted(&kind), kind, state: None };
+                sources.extend(self.counters(kinds)?.into_iter().map(source));
+            }
+            Index::States(kinds, states) => {
+                for (kind, counters) in self.counters(kinds)? {
+                    let source =
+                        |&state| Source { index: layout::state(&kind, state), kind: kind.clone(), state: Some(state) };
+                    sources.extend(states.iter().filter(|&&state| counters.in_states(&[state]) > 0).map(source));
+                }
+            }
+        }
+        Ok(sources)
+    }
+
+    fn can_stage(&mut self, records: &[Record]) -> Result<bool> {
+        // A unit that has not looked at any task has only new records.
+        if self.staged.is_some() || records.is_empty() {
+            return Ok(false);
+        }
+        let size = |record: &Record| {
+            let names = [Some(&record.kind), record.extra().key.as_ref(), record.extra().group.as_ref()];
+            RECORD_OVERHEAD + record.weight() + names.into_iter().flatten().map(|name| name.len()).sum::<usize>()
+        };
+        let room = self.overlay.map.staging_room()?;
+        Ok(records.iter().try_fold(room, |room, record| room.checked_sub(size(record))).is_some())
+    }
+
+    /// Adds the staged records that the unit has left alone to those that it writes.
+    fn keep_staged(&mut self, writes: &mut Writes) {
+        let Some(mut staged) = self.staged.take().filter(|staged| !staged.is_empty()) else { return };
+        writes.records.iter().chain(&writes.removed).for_each(|record| _ = staged.remove(&record.id));
+        writes.records.extend(staged.into_values());
+        self.saved.staging = Staging::Clear;
+    }
+}
+
+impl Transaction for Ordered<'_> {
+    fn situation(&mut self, local: Time) -> Result<Situation> {
+        self.overlay.map.situation(local)
+    }
+
+    fn new_numbers(&mut self, count: u64) -> Result<u64> {
+        self.overlay.map.new_numbers(count)
+    }
+
+    fn records(&mut self, ids: &[TaskId], found: &mut dyn FnMut(Loaded)) -> Result<()> {
+        self.unstage()?;
+        let Some(staged) = self.staged.as_ref().filter(|staged| !staged.is_empty()) else {
+            return self.overlay.map.records(ids, found);
+        };
+        let (here, others): (Vec<TaskId>, Vec<TaskId>) = ids.iter().partition(|id| staged.contains_key(id));
+        here.iter().for_each(|id| found(Loaded::Whole(staged[id].clone())));
+        self.overlay.map.records(&others, found)
+    }
+
+    fn texts(&mut self, wanted: &[(TaskId, Field)]) -> Result<Vec<Option<Json>>> {
+        texts::read(&mut self.overlay, wanted)
+    }
+
+    fn take_ready(&mut self, kinds: &[ReadyQuery], most: usize) -> Result<Vec<ReadyTask>> {
+        self.update_index()?;
+        let names: Vec<_> = kinds.iter().map(|query| query.kind.clone()).collect();
+        self.read_counters(Some(&names))?;
+        let sources = names.chunks(1).map(|kind| self.sources(Index::States(Some(kind), &State::READY)));
+        let sources = sources.collect::<Result<Vec<_>>>()?;
+        ready::take(&mut self.overlay, kinds.iter().zip(sources), most)
+    }
+
+    fn scan(&mut self, scans: &[Scan]) -> Result<Vec<Vec<Entry>>> {
+        self.update_index()?;
+        let sources = scans.iter().map(|scan| self.sources(scan.index)).collect::<Result<Vec<_>>>()?;
+        scan::scan(&mut self.overlay, scans.iter().zip(sources))
+    }
+
+    fn counters(&mut self, kinds: Option<&[Name]>) -> Result<Vec<(Name, Counters)>> {
+        self.unstage()?;
+        self.read_counters(kinds)?;
+        let current = |kind: &Name| {
+            let mut sum = Counters::default();
+            [&self.stored_counters, &self.counted]
+                .into_iter()
+                .filter_map(|all| all.get(kind))
+                .for_each(|part| sum.add(part));
+            (!sum.is_empty()).then(|| (kind.clone(), sum))
+        };
+        let new_kinds = self.counted.keys().filter(|kind| !self.stored_counters.contains_key(*kind));
+        Ok(match kinds {
+            Some(kinds) => kinds.iter().filter_map(current).collect(),
+            None => self.stored_counters.keys().chain(new_kinds).filter_map(current).collect(),
+        })
+    }
+
+    fn cells(&mut self, addresses: &[Address]) -> Result<Vec<Option<Value>>> {
+        let keys: Vec<_> = addresses.iter().cloned().map(Key::from).collect();
+        let values = keys.iter().zip(self.overlay.values(&keys)?);
+        values.map(|(key, value)| value.map(|value| checked(key, value)).transpose()).collect()
+    }
+
+    fn list_cells(&mut self, ranges: &[CellRange]) -> Result<Vec<Vec<(Address, Value)>>> {
+        let walk = |range: &CellRange| {
+            let all = Walk::under(range.prefix.clone().into(), range.limit);
+            let after = range.after.clone().map(|after| Key::from(after).successor());
+            Walk { from: after.unwrap_or_default().max(all.from), ..all }
+        };
+        let cell = |(key, value): (Key, Value)| checked(&key, value).map(|value| (key.into(), value));
+        let found = self.overlay.walk(ranges.iter().map(walk).collect())?;
+        found.into_iter().map(|cells| cells.into_iter().map(cell).collect()).collect()
+    }
+
+    fn feed(&mut self, after: u64, limit: u64) -> Result<FeedPage> {
+        feed::read(&mut self.overlay, after, limit)
+    }
+
+    fn put_cell(&mut self, address: Address, mut value: Option<Value>) {
+        if concerns_every_node(&address, value.is_some()) {
+            self.saved.topics = Topics::ALL;
+        }
+        let key = Key::from(address);
+        if let Some(value) = value.as_mut().filter(|_| layout::is_bulky(&key)) {
+            value.extend_from_slice(&checksum::of(value));
+        }
+        self.overlay.written.insert(key, value);
+    }
+
+    fn move_tasks(&mut self, moves: &mut dyn Iterator<Item = Move<'_>>) {
+        self.pending.push(Pending::new(moves, &mut self.counted));
+    }
+
+    fn save(&mut self, mut writes: Writes) -> Result<()> {
+        feed::change(&mut self.overlay, std::mem::take(&mut writes.feed))?;
+        if self.can_stage(&writes.records)? {
+            self.saved.staging = Staging::Add;
+        } else if self.staged.is_some() || !writes.records.is_empty() {
+            self.update_index()?;
+            self.keep_staged(&mut writes);
+            let longest = self.overlay.map.longest_inline_text();
+            writes.records.iter_mut().for_each(|record| texts::set_apart(&mut self.overlay, record, longest));
+            writes.removed.iter().for_each(|record| texts::delete_all(&mut self.overlay, record));
+            let changed = self.counted.iter().filter(|(_, counters)| **counters != Counters::default());
+            self.saved.counters = changed.map(|(kind, counters)| (kind.clone(), *counters)).collect();
+        }
+        self.counted.keys().for_each(|kind| self.saved.topics.add(Topics::of(kind)));
+        self.saved.records = writes.records;
+        self.saved.removed = writes.removed.iter().map(|record| record.id).collect();
+        self.saved.values = std::mem::take(&mut self.overlay.written);
+        Ok(())
+    }
+}
+
+fn concerns_every_node(address: &Address, is_put: bool) -> bool {
+    let families: &[_] = match is_put {
+        true => &[Family::Control, Family::StopRequest, Family::Job, Family::Firing],
+        false => &[Family::Control, Family::Lease],
+    };
+    families.iter().any(|&family| address.is_of(family))
+}
+
+/// A bulky cell ends with a checksum.
+#[inline]
+fn checked(key: &Key, mut value: Value) -> Result<Value> {
+    if layout::is_bulky(key) {
+        let len = checksum::verify(&value).ok_or_else(|| store::damaged("a cell does not match its checksum"))?.len();
+        value.truncate(len);
+    }
+    Ok(value)
+}
