@@ -7,9 +7,9 @@ use crate::task::record::Cancellation;
 use crate::{NodeId, Result, TaskId};
 use serde::{Deserialize, Serialize};
 
-/// How many records one unit may spend on such work. The crate's own tests can make steps small, so that a few
-/// tasks are enough to break a job off and resume it.
-pub(crate) const STEP: usize = if cfg!(all(test, not(shipped_constants))) { 8 } else { 2048 };
+/// How many records one unit may spend on such work. The crate's own tests make steps small, so that a few
+/// tasks are enough to break a job off and resume it, unless they are built with `PROOF_SHIPPED_STEP` set.
+pub(crate) const STEP: usize = if cfg!(test) && option_env!("PROOF_SHIPPED_STEP").is_none() { 8 } else { 2048 };
 
 /// A position or an address in a job says where it goes on.
 #[derive(Clone, Debug, Serialize, Deserialize)]

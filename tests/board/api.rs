@@ -123,3 +123,17 @@ fn dropping_the_server_ends_its_streams_and_lets_go_of_the_queue() {
     assert!(weak.upgrade().is_none());
     assert!(stream.text().starts_with("id: "));
 }
+
+#[test]
+fn a_damaged_record_is_a_server_error_that_names_it_and_the_list_goes_on() {
+    let backend = Backend::sqlite();
+    let queue = backend.queue(1);
+    queue.submit_all((0..100).map(|n| RAW.task(raw(&format!("\"the input of task {n:03}\""))))).unwrap();
+    let id = queue.records(RAW).last().unwrap().unwrap().id();
+    crate::damage::overwrite_record(backend.location(), id, "the input of task 099");
+    let board = Client::serve(Board::new(&queue));
+    let reply = board.ask(&format!("GET /api/tasks/{id}"), &[], "");
+    assert_eq!(reply.status, 500);
+    assert!(reply.text().contains(&format!("task {id} is damaged")));
+    assert_eq!(board.json("GET /api/tasks?limit=10")["tasks"].as_array().unwrap().len(), 9);
+}

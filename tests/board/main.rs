@@ -4,6 +4,8 @@ mod access;
 mod api;
 mod browser;
 mod client;
+#[path = "../support/damage.rs"]
+mod damage;
 mod limits;
 mod page;
 mod protocol;

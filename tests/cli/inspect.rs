@@ -156,3 +156,13 @@ fn control_characters_in_task_text_never_reach_the_terminal() {
     }
     assert_eq!(store.column("list", "input"), json!([ODD]));
 }
+
+#[test]
+fn a_damaged_record_is_a_system_error_that_names_it() {
+    let store = Store::new();
+    let note = taskloom::Kind::<String>::new("note");
+    store.queue.submit_all((0..100).map(|n| note.task(format!("the input of task {n:03}")))).unwrap();
+    let id = store.queue.records(note).next().unwrap().unwrap().id();
+    crate::damage::overwrite_record(store.path.to_str().unwrap(), id, "the input of task 000");
+    store.run(&format!("show {id}")).fails(4, &format!("task {id} is damaged"));
+}

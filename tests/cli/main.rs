@@ -3,6 +3,8 @@
 #![cfg(unix)]
 
 mod board;
+#[path = "../support/damage.rs"]
+mod damage;
 mod follow;
 mod inspect;
 #[path = "../support/process.rs"]

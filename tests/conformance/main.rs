@@ -8,8 +8,10 @@ mod bulk;
 mod calendar;
 mod cancelling;
 mod crashes;
+mod damaged;
 mod deploys;
 mod failures;
+mod fairness;
 #[cfg(unix)]
 mod forks;
 mod limits;
@@ -37,6 +39,7 @@ mod steps;
 mod submitting;
 mod support;
 mod trees;
+mod upkeep;
 mod values;
 mod waiting;
 mod watch;

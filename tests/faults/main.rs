@@ -6,6 +6,7 @@
 
 mod disk;
 mod files;
+mod flips;
 mod format;
 mod kills;
 mod limits;

@@ -193,3 +193,86 @@ fn number_of(id: TaskId) -> u64 {
 fn slot_of(id: TaskId) -> usize {
     (id.0 % SIZE as u64) as usize
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Json;
+    use crate::simulation::for_each_seed;
+    use crate::simulation::mutation::mutate;
+    use crate::task::record::{Children, Fields, Lineage, Phase, Seq, Timer};
+    use crate::time::Time;
+    use fastrand::Rng;
+
+    fn record(id: u64, rng: &mut Rng) -> Record {
+        let input = Json::stored("7".repeat(rng.usize(1..200)));
+        let mut record = Record::from(Fields::new(TaskId(id), Seq(id), "kind".into(), input, Time(rng.u64(..))));
+        if rng.bool() {
+            record.phase = Phase::Suspended(Timer::at(Time(rng.u64(..))));
+            let lineage = Lineage::under(&record);
+            let extra = record.extra_mut();
+            extra.group = Some("group".into());
+            extra.timeout = Some(std::time::Duration::from_nanos(rng.u64(..)));
+            extra.lineage = Some(lineage);
+            extra.children = Some(Children { live: 1, open_subtrees: 2, in_closed_subtrees: 3 });
+            extra.state = Some(Text::Here(Json::stored("{}")));
+        }
+        record
+    }
+
+    fn whole_records(bytes: &[u8], ids: &[TaskId]) -> Vec<Record> {
+        let mut records = Vec::new();
+        Bundle(bytes).read(ids, &mut |found| {
+            if let Loaded::Whole(record) = found {
+                records.push(record);
+            }
+        });
+        records
+    }
+
+    #[test]
+    fn a_garbled_bundle_gives_no_wrong_record_and_keeps_those_that_were_spared() {
+        for_each_seed(2000, |rng| {
+            let mut frames = Vec::new();
+            for id in 8..8 + rng.u64(1..=8) {
+                let record = record(id, rng);
+                let mut frame = Vec::new();
+                put_record(&record, &record.input, &mut frame).unwrap();
+                frames.push((record, frame));
+            }
+            let ids: Vec<_> = frames.iter().map(|(record, _)| record.id).collect();
+            let garbled = mutate(&Vec::from_iter(frames.iter().flat_map(|(_, frame)| frame.clone())), rng);
+
+            let found = whole_records(&garbled, &ids);
+            assert!(found.iter().all(|found| frames.iter().any(|(record, _)| record == found)), "{found:?}");
+            for (record, frame) in &frames {
+                let is_spared = garbled.windows(frame.len()).any(|bytes| bytes == frame);
+                assert!(!is_spared || found.contains(record), "{record:?} was lost with its neighbour");
+            }
+            assert_eq!(Vec::from_iter(read_all(&garbled).flatten()), found);
+
+            let mut rewritten = Vec::new();
+            Edit(&[(ids[0], None)]).apply(Bundle(&garbled), |record| &record.input, &mut rewritten).unwrap();
+            let others = found.into_iter().filter(|record| record.id != ids[0]);
+            assert_eq!(whole_records(&rewritten, &ids), Vec::from_iter(others));
+        });
+    }
+
+    /// The checksum would keep these from the codec, unless another program has written them.
+    #[test]
+    fn a_garbled_record_is_refused_or_can_be_stored_again() {
+        for_each_seed(10_000, |rng| {
+            let record = record(rng.u64(..), rng);
+            let mut stored = Vec::new();
+            codec::encode(&record, &record.input, &mut stored).unwrap();
+            assert_eq!(codec::decode(&stored).unwrap(), record);
+
+            let Ok(mut read) = codec::decode(&mutate(&stored, rng)) else { return };
+            stored.clear();
+            codec::encode(&read, &read.input, &mut stored).unwrap();
+            let mut again = codec::decode(&stored).unwrap();
+            assert_eq!(again.extra_mut(), read.extra_mut());
+            assert_eq!(again, read);
+        });
+    }
+}

@@ -164,3 +164,27 @@ fn separator<'a>(below: &[u8], key: &'a [u8]) -> &'a [u8] {
     let shared = below.iter().zip(key).take_while(|(a, b)| a == b).count();
     key.get(..shared + 1).unwrap_or(key)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::simulation::for_each_seed;
+    use crate::simulation::mutation::mutate;
+
+    #[test]
+    fn a_garbled_leaf_is_refused_or_reads_as_it_was_written() {
+        for_each_seed(3000, |rng| {
+            let written: Vec<_> = (0..rng.u8(..60)).map(|n| ([n; 9], vec![rng.u8(..); rng.usize(..16)])).collect();
+            let mut cells = Cells::default();
+            cells.merge(&Cells::default(), written.iter().map(|(key, value)| (&key[..], Some(&value[..])))).unwrap();
+            let checked = cells.split(&[], LAST, |_, stored| {
+                assert_eq!(Cells::parse(stored)?.0.bytes, cells.bytes);
+                if let Ok((read, end)) = Cells::parse(&mutate(stored, rng)) {
+                    assert_eq!((&read.bytes, read.len(), &end[..]), (&cells.bytes, cells.len(), LAST));
+                }
+                Ok(())
+            });
+            checked.unwrap();
+        });
+    }
+}

@@ -1,9 +1,9 @@
 //! One random call from outside, and what its answer says of the store.
 
 use super::{Node, World};
-use crate::proof::job::{self, KINDS, Token};
+use crate::simulation::script::{self, KINDS, Token};
 use crate::task::record::Record;
-use crate::{Error, Filter, Limits, Missed, Result, Schedule, Status, TaskId};
+use crate::{Error, Filter, Missed, Result, Schedule, Status, TaskId};
 use fastrand::Rng;
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::SeqCst;
@@ -20,15 +20,15 @@ pub fn token(rng: &mut Rng) -> Token {
 }
 
 pub fn apply(world: &World, node: &Node, rng: &mut Rng) {
-    let (faults, seed) = (node.wire.faults.load(SeqCst), rng.get_seed());
+    let (faults, seed) = (node.faults.injected.load(SeqCst), rng.get_seed());
     let answer = call(world, node, rng);
-    let disturbed = node.wire.faults.load(SeqCst) != faults;
+    let disturbed = node.faults.injected.load(SeqCst) != faults;
     let holds = match &answer {
-        _ if node.wire.has_crashed() => true,
+        _ if node.faults.has_crashed() => true,
         Ok(Answer::Right) => true,
         Ok(Answer::Wrong(_)) => false,
         Ok(Answer::HalfDone(_)) => disturbed,
-        // A loan may be another node's.
+        // A pulled task may be another node's.
         Err(Error::Store(_) | Error::Batch { .. }) => true,
         Err(error) => {
             matches!(error, Error::NotFound(_) | Error::Forgotten | Error::Cancelled(_) | Error::LeaseLost(_))
@@ -38,13 +38,13 @@ pub fn apply(world: &World, node: &Node, rng: &mut Rng) {
         Answer::Right => "",
         Answer::Wrong(what) | Answer::HalfDone(what) => what,
     });
-    world.site.common.mirror.lock().require(holds, "a call tells the truth", (said, seed));
+    world.fixture.common.model.lock().require(holds, "a call tells the truth", (said, seed));
 }
 
 enum Answer {
     Right,
     Wrong(&'static str),
-    /// Which is right only if a store call failed, and so left jobs to others.
+    /// Which is right only if a store call failed and so left jobs to others, or a rival came between.
     HalfDone(&'static str),
 }
 
@@ -54,8 +54,8 @@ fn answer(holds: bool, what: &'static str) -> Answer {
 
 fn call(world: &World, node: &Node, rng: &mut Rng) -> Result<Answer> {
     let (queue, kind) = (&node.queue, KINDS[rng.usize(..2)]);
-    let mirror = || world.site.common.mirror.lock();
-    let before = mirror().records.clone();
+    let model = || world.fixture.common.model.lock();
+    let before = model().records.clone();
     let live: Vec<_> = before.values().filter(|record| record.end().is_none()).collect();
     let target = if rng.bool() { rng.choice(live) } else { rng.choice(before.values()) };
     let id = target.map_or(TaskId(0), |record| record.id);
@@ -63,22 +63,22 @@ fn call(world: &World, node: &Node, rng: &mut Rng) -> Result<Answer> {
     if rng.bool() {
         filter = filter.status(rng.choice(STATUSES).unwrap());
     }
-    let (name, token) = (job::key(rng), token(rng));
+    let (name, token) = (script::key(rng), token(rng));
     match rng.u8(..36) {
         0..=3 => {
-            let stored = queue.submit(job::task(rng, 2, Some(token)));
-            let is_there = mirror().tokens.contains(&token);
+            let stored = queue.submit(script::task(rng, 2, Some(token)));
+            let is_there = model().tokens.contains(&token);
             let in_doubt = stored.as_ref().is_err_and(Error::is_in_doubt);
             return Ok(answer(in_doubt || stored.is_ok() == is_there, "submit"));
         }
         4..=6 => {
-            let handle = queue.submit(job::task(rng, 2, None).key(&name))?;
-            return Ok(answer(mirror().ever.contains(&handle.id()), "submit with a key"));
+            let handle = queue.submit(script::task(rng, 2, None).key(&name))?;
+            return Ok(answer(model().ever.contains(&handle.id()), "submit with a key"));
         }
-        7 => _ = queue.submit_all((0..rng.u8(..12)).map(|_| job::task(rng, 1, None)).collect::<Vec<_>>())?,
+        7 => _ = queue.submit_all((0..rng.u8(..12)).map(|_| script::task(rng, 1, None)).collect::<Vec<_>>())?,
         8..=10 => {
             queue.cancel(id)?;
-            let after = mirror().records.clone();
+            let after = model().records.clone();
             let escaped =
                 |task: &Record| task.end().is_none() && !task.extra().cancel_requested && is_under(&after, task, id);
             return Ok(if after.values().any(escaped) { Answer::HalfDone("cancel") } else { Answer::Right });
@@ -86,34 +86,35 @@ fn call(world: &World, node: &Node, rng: &mut Rng) -> Result<Answer> {
         11..=12 => _ = queue.requeue(id)?,
         13..=14 => {
             queue.notify(id, &token)?;
-            return Ok(answer(mirror().tokens.contains(&token) || world.expires, "notify"));
+            return Ok(answer(model().tokens.contains(&token) || world.expires, "notify"));
         }
         15..=17 => {
-            let limits = limits(rng);
+            let limits = script::limits(rng);
             queue.set_limits(kind, limits)?;
-            return Ok(answer(mirror().control(kind.name()).limits == limits, "set_limits"));
+            let is_set = model().control(kind.name()).limits == limits;
+            return Ok(if is_set { Answer::Right } else { Answer::HalfDone("set_limits") });
         }
         18 => queue.pause(kind)?,
         19..=20 => queue.resume(kind)?,
         21 => _ = queue.purge(&filter)?,
-        22 => _ = queue.purge(&filter.older_than(job::span(rng)))?,
+        22 => _ = queue.purge(&filter.older_than(script::span(rng)))?,
         23..=24 => _ = queue.requeue_all(&filter)?,
         25 => _ = queue.cancel_all(&filter)?,
         26 => {
-            let loans = queue.pop_many(KINDS[1], rng.usize(1..4))?;
-            world.loans.lock().extend(loans);
+            let pulled = queue.pop_many(KINDS[1], rng.usize(1..4))?;
+            world.pulled.lock().extend(pulled);
         }
         27..=28 => {
-            let loan = world.loans.lock().pop();
-            match (loan, rng.u8(..4)) {
-                (Some(loan), 0) => loan.finish(())?,
-                (Some(loan), 1) => loan.fail("bad luck")?,
-                (Some(loan), 2) => loan.put_back()?,
+            let leased = world.pulled.lock().pop();
+            match (leased, rng.u8(..4)) {
+                (Some(leased), 0) => leased.finish(())?,
+                (Some(leased), 1) => leased.fail("bad luck")?,
+                (Some(leased), 2) => leased.put_back()?,
                 (Some(_), _) => {}
                 (None, _) => _ = queue.take(KINDS[1])?,
             }
         }
-        29 => queue.schedule(&name, schedule(rng), job::task(rng, 0, None))?,
+        29 => queue.schedule(&name, schedule(rng), script::task(rng, 0, None))?,
         30 => {
             _ = match rng.u8(..3) {
                 0 => queue.pause_schedule(&name)?,
@@ -128,9 +129,9 @@ fn call(world: &World, node: &Node, rng: &mut Rng) -> Result<Answer> {
         }
         32 => {
             // In these commits the node learns of any jump of the clock, which ends leases.
-            drop(queue.try_lock("other", job::span(rng))?);
+            drop(queue.try_lock("other", script::span(rng))?);
             queue.pause_schedule("none")?;
-            let (lock, second) = (queue.try_lock(&name, job::span(rng))?, queue.try_lock(&name, job::span(rng))?);
+            let (lock, second) = (queue.try_lock(&name, script::span(rng))?, queue.try_lock(&name, script::span(rng))?);
             return Ok(answer(lock.is_none() || second.is_none(), "try_lock"));
         }
         33 => {
@@ -169,18 +170,8 @@ fn is_under(records: &Records, task: &Record, ancestor: TaskId) -> bool {
     std::iter::successors(Some(task), parent).any(|task| task.id == ancestor)
 }
 
-fn limits(rng: &mut Rng) -> Limits {
-    (0..rng.u8(..3)).fold(Limits::new(), |limits, _| match (rng.u8(..6), rng.u32(1..3)) {
-        (0, count) => limits.concurrency(count),
-        (1, count) => limits.concurrency_per_node(count),
-        (2 | 3, count) => limits.concurrency_per_group(count),
-        (4, count) => limits.rate(count * 3, job::span(rng)),
-        (_, count) => limits.rate_per_group(count, job::span(rng)),
-    })
-}
-
 fn schedule(rng: &mut Rng) -> Schedule {
-    let schedule = if rng.bool() { Schedule::every(job::span(rng)) } else { Schedule::cron("* * * * *", "UTC") };
+    let schedule = if rng.bool() { Schedule::every(script::span(rng)) } else { Schedule::cron("* * * * *", "UTC") };
     match rng.u8(..4) {
         0 => schedule.missed(Missed::Skip),
         1 => schedule.missed(Missed::Backfill(3)),

@@ -1,6 +1,6 @@
 //! A task that does anything that a handler can, and keeps count of what it has committed.
 
-use crate::{Context, Failure, Kind, NewTask, Outcome, TaskId, TaskRecord, Until};
+use crate::{Context, Failure, Kind, Limits, NewTask, Outcome, TaskId, TaskRecord, Until};
 use fastrand::Rng;
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
@@ -30,9 +30,9 @@ pub struct State {
     padding: String,
 }
 
-/// Differs for each task, and for each time that it starts afresh.
+/// Differs for each task, also from one that had its id before it.
 pub fn life(record: &TaskRecord) -> u64 {
-    record.0.seq.max(record.0.extra().era).0
+    record.0.seq.0
 }
 
 pub fn span(rng: &mut Rng) -> Duration {
@@ -110,4 +110,14 @@ pub fn round(ctx: &mut Context, script: Script, rng: &mut Rng, stage: &impl Stag
     (state.suspends, state.padding) = (state.suspends + u8::from(until.is_some()), padding(rng));
     ctx.update_state(&state)?;
     Ok(until.map_or(Outcome::Done(()), Outcome::Suspend))
+}
+
+pub fn limits(rng: &mut Rng) -> Limits {
+    (0..rng.u8(..3)).fold(Limits::new(), |limits, _| match (rng.u8(..6), rng.u32(1..3)) {
+        (0, count) => limits.concurrency(count),
+        (1, count) => limits.concurrency_per_node(count),
+        (2 | 3, count) => limits.concurrency_per_group(count),
+        (4, count) => limits.rate(count * 3, span(rng)),
+        (_, count) => limits.rate_per_group(count, span(rng)),
+    })
 }

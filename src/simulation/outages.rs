@@ -1,8 +1,9 @@
 //! One story that touches every rule, told with real threads while each store call in turn fails.
 
-use super::site::{Backend, Site};
-use super::tap::{Fault, Wire};
+use super::fixture::{Backend, Fixture};
+use super::faults::{Fault, Faults};
 use super::{Run, seeds};
+use crate::store::{Address, Family};
 use crate::testing::TestQueue;
 use crate::{Context, Error, Failure, Filter, Kind, Limits, NewTask, Outcome, Queue, Result, Schedule, Status};
 use crate::{TaskHandle, TaskId, Until};
@@ -86,7 +87,7 @@ fn insist<T>(mut call: impl FnMut() -> Result<T>) -> T {
 }
 
 #[track_caller]
-fn eventually<T>(mut poll: impl FnMut() -> Option<T>) -> T {
+pub(super) fn eventually<T>(mut poll: impl FnMut() -> Option<T>) -> T {
     let deadline = Instant::now() + PATIENCE;
     loop {
         if let Some(value) = poll() {
@@ -107,26 +108,30 @@ fn output<O: DeserializeOwned>(task: &TaskHandle<O>) -> O {
 }
 
 /// Leaves a task claimed by a node whose process has died.
-fn strand_a_task(site: &Site) -> TaskId {
-    let wire = Arc::<Wire>::default();
-    let queue = TestQueue::over(Queue::builder(), site.tap(&wire)).unwrap();
+fn strand_a_task(fixture: &Fixture) -> TaskId {
+    let faults = Arc::<Faults>::default();
+    let queue = TestQueue::over(Queue::builder(), fixture.store_with(&faults)).unwrap();
     queue.submit(PLAIN.task(())).unwrap();
-    let loan = queue.pop(PLAIN).unwrap().unwrap();
-    site.common.gone.lock().extend(loan.record().node());
-    wire.crash();
-    loan.id()
+    let leased = queue.pop(PLAIN).unwrap().unwrap();
+    fixture.common.gone.lock().extend(leased.record().node());
+    faults.crash();
+    leased.id()
 }
 
-fn tell_the_story(backend: &Backend, wire: &Arc<Wire>) {
-    let site = Site::new(backend);
-    site.common.mirror.lock().claims_ahead = true;
-    let stranded = strand_a_task(&site);
+fn is_of_a_node(address: &Address) -> bool {
+    address.is_of(Family::Lease) || address.is_of(Family::NodeKind)
+}
+
+fn tell_the_story(backend: &Backend, faults: &Arc<Faults>) {
+    let fixture = Fixture::new(backend);
+    fixture.common.model.lock().claims_ahead = true;
+    let stranded = strand_a_task(&fixture);
     let builder = || Queue::builder().workers(3).lease(Duration::from_millis(300)).backoff(|_| MOMENT);
-    let [worker, client] = [(); 2].map(|()| builder().build(|_| Ok(site.tap(wire))).unwrap());
-    // The test watches the mirror, so that its own looks are not among the calls.
+    let [worker, client] = [(); 2].map(|()| builder().build(|_| Ok(fixture.store_with(faults))).unwrap());
+    // The test watches the model, so that its own looks are not among the calls.
     let has = |kind: &str, status| {
-        let mirror = site.common.mirror.lock();
-        mirror.records.values().any(|task| task.kind == kind && Status::of(task.phase) == status).then_some(())
+        let model = fixture.common.model.lock();
+        model.records.values().any(|task| task.kind == kind && Status::of(task.phase) == status).then_some(())
     };
     let steps = Arc::<AtomicU32>::default();
     register(&worker, steps.clone());
@@ -147,11 +152,11 @@ fn tell_the_story(backend: &Backend, wire: &Arc<Wire>) {
             break;
         }
     }
-    let loan = insist(|| worker.pop_timeout(PULLED, PATIENCE)).unwrap();
-    assert!(matches!(loan.finish(()), Ok(()) | Err(Error::Store(_))));
+    let leased = insist(|| worker.pop_timeout(PULLED, PATIENCE)).unwrap();
+    assert!(matches!(leased.finish(()), Ok(()) | Err(Error::Store(_))));
     eventually(|| has(PULLED.name(), Status::Completed));
 
-    eventually(|| site.common.mirror.lock().records[&stubborn.id()].extra().has_children.then_some(()));
+    eventually(|| fixture.common.model.lock().records[&stubborn.id()].extra().children.map(drop));
     insist(|| client.cancel(stubborn.id()));
     assert!(matches!(stubborn.wait_timeout(PATIENCE), Err(Error::Cancelled(_))));
     eventually(|| has(PLAIN.name(), Status::Cancelled));
@@ -164,7 +169,7 @@ fn tell_the_story(backend: &Backend, wire: &Arc<Wire>) {
     assert_eq!([output(&tree), output(&mailbox), output(&waiter), steps.load(SeqCst)], [4, 4, 1, 1]);
 
     insist(|| worker.wait_idle_timeout(PATIENCE));
-    let records = site.audit();
+    let records = fixture.audit();
     let count = |kind| records.iter().filter(|record| record.kind() == kind).count();
     assert_eq!(["tree", "flaky", "plain", "pulled"].map(count), [7, 1, 2, 1]);
     for record in &records {
@@ -172,17 +177,17 @@ fn tell_the_story(backend: &Backend, wire: &Arc<Wire>) {
         assert_eq!((record.failures().len(), record.unread_messages()), (planned, 0), "{:?}", record.0);
     }
     insist(|| client.purge(&Filter::new()));
-    eventually(|| site.read(crate::rules::audit::leftovers).len().eq(&1).then_some(()));
-    assert!(site.audit().is_empty(), "only the worker's lease is left");
+    eventually(|| fixture.read(super::audit::leftovers).iter().all(is_of_a_node).then_some(()));
+    assert!(fixture.audit().is_empty(), "only the worker's lease is left");
     assert_eq!(worker.shutdown(PATIENCE).unwrap().unfinished, []);
 }
 
 /// Threads make the order and number of calls vary a little. With at least as many rounds as there
 /// are calls, each is failed in each way; fewer rounds are spread over them.
 fn fail_each_call(backend: &Backend, rounds: u64) {
-    let wire = Arc::<Wire>::default();
-    tell_the_story(backend, &wire);
-    let (calls, seeds) = (wire.calls.load(SeqCst), seeds(rounds));
+    let faults = Arc::<Faults>::default();
+    tell_the_story(backend, &faults);
+    let (calls, seeds) = (faults.calls.load(SeqCst), seeds(rounds));
     let stride = (calls / seeds.len().max(1) as u64).max(1);
     println!("the story makes about {calls} calls");
     for (round, seed) in seeds.enumerate() {
@@ -190,9 +195,9 @@ fn fail_each_call(backend: &Backend, rounds: u64) {
         let midway = Fault::Midway(fastrand::Rng::with_seed(seed).u32(..10));
         for fault in [Fault::Refused, midway, Fault::Lost, Fault::Unanswered] {
             let _run = Run(format!("{fault:?} at call {call} of {calls}"));
-            let wire = Arc::<Wire>::default();
-            wire.fail_after(call, fault);
-            tell_the_story(backend, &wire);
+            let faults = Arc::<Faults>::default();
+            faults.fail_after(call, fault);
+            tell_the_story(backend, &faults);
         }
     }
 }
@@ -216,8 +221,8 @@ fn no_failed_call_loses_or_doubles_work_on_redis() {
 #[test]
 fn running_each_unit_twice_changes_nothing() {
     for backend in Backend::shared() {
-        let wire = Arc::<Wire>::default();
-        wire.repeats.store(true, SeqCst);
-        tell_the_story(&backend, &wire);
+        let faults = Arc::<Faults>::default();
+        faults.repeats.store(true, SeqCst);
+        tell_the_story(&backend, &faults);
     }
 }

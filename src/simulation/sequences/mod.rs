@@ -1,12 +1,12 @@
-//! Seeded sequences of operations, clock moves, failed calls and crashes, among nodes with no threads.
+//! Seeded sequences of operations, clock moves, failed calls, races and crashes, among nodes with no threads.
 
 mod operations;
 
-use super::job::{self, KINDS, Script, Stage, State, Token};
-use super::site::{Backend, Site};
-use super::tap::{Fault, Wire};
-use super::{Run, seeds};
-use crate::rules::nodes;
+use super::script::{self, KINDS, Script, Stage, State, Token};
+use super::fixture::{Backend, Fixture};
+use super::faults::{Fault, Faults, Race};
+use super::{Run, rival, seeds};
+use crate::rules::upkeep::nodes;
 use crate::task::record::{Field, Phase};
 use crate::testing::TestQueue;
 use crate::time::Time;
@@ -23,17 +23,17 @@ const START: Time = Time(1_800_000_000_000_000);
 
 struct Node {
     queue: TestQueue,
-    wire: Arc<Wire>,
+    faults: Arc<Faults>,
     is_running: AtomicBool,
     /// How many commits there had been when it last had its turn.
     seen: AtomicU64,
 }
 
 struct World {
-    site: Site,
+    fixture: Fixture,
     rng: Mutex<Rng>,
     nodes: Mutex<Vec<Arc<Node>>>,
-    loans: Mutex<Vec<Leased<Script>>>,
+    pulled: Mutex<Vec<Leased<Script>>>,
     steps: Mutex<BTreeMap<u64, u64>>,
     /// Whether finished tasks go without being purged.
     expires: bool,
@@ -47,30 +47,30 @@ impl World {
     }
 
     fn now(&self) -> Time {
-        self.site.common.clock.lock().unwrap()
+        self.fixture.common.clock.lock().unwrap()
     }
 
     fn set_time(&self, now: Time) {
-        *self.site.common.clock.lock() = Some(now);
-        self.site.common.mirror.lock().set_time(now);
+        *self.fixture.common.clock.lock() = Some(now);
+        self.fixture.common.model.lock().set_time(now);
         self.nodes.lock().iter().for_each(|node| node.queue.set_time(now));
     }
 
     fn start_node(self: &Arc<Self>) -> Arc<Node> {
-        let wire = Arc::<Wire>::default();
-        wire.repeats.store(self.rng().u8(..3) == 0, SeqCst);
+        let faults = Arc::<Faults>::default();
+        faults.repeats.store(self.rng().u8(..3) == 0, SeqCst);
         let builder = Queue::builder().rest_after(u32::MAX, Duration::ZERO).backoff(|_| Duration::from_secs(3));
         let builder = if self.expires { builder.retention(Duration::from_secs(10)).keep_finished(10) } else { builder };
-        let queue = TestQueue::over(builder, self.site.tap(&wire)).unwrap();
+        let queue = TestQueue::over(builder, self.fixture.store_with(&faults)).unwrap();
         queue.set_time(self.now());
         for kind in KINDS {
-            let (world, wire) = (Arc::downgrade(self), wire.clone());
+            let (world, faults) = (Arc::downgrade(self), faults.clone());
             queue.register_resumable(kind, move |ctx, script| {
-                let world = world.upgrade().filter(|_| !wire.has_crashed()).ok_or("the process is dead")?;
-                job::round(ctx, script, &mut world.rng(), &Round { world, wire: &wire })
+                let world = world.upgrade().filter(|_| !faults.has_crashed()).ok_or("the process is dead")?;
+                script::round(ctx, script, &mut world.rng(), &Round { world, faults: &faults })
             });
         }
-        Arc::new(Node { queue, wire, is_running: false.into(), seen: 0.into() })
+        Arc::new(Node { queue, faults, is_running: false.into(), seen: 0.into() })
     }
 
     /// Runs what is due on the node, unless this is called from there.
@@ -79,16 +79,16 @@ impl World {
             return;
         }
         // In place of the watcher: a node is told to look only if another may have committed.
-        if self.site.is_shared && self.site.common.mirror.lock().commits != node.seen.load(SeqCst) {
+        if self.fixture.is_shared() && self.fixture.common.model.lock().commits != node.seen.load(SeqCst) {
             node.queue.set_time(self.now());
         }
         node.queue.run();
         node.is_running.store(false, SeqCst);
     }
 
-    /// Declares dead a node with a lease, as a peer's keeper would.
+    /// Declares dead a node with a lease, as a peer's heartbeat would.
     fn reap(&self, node: NodeId) {
-        self.site.write(|unit| {
+        self.fixture.write(|unit| {
             let peer = nodes::all(unit)?.into_iter().find(|peer| peer.id == node);
             peer.map_or(Ok(()), |peer| nodes::reap(unit, node, peer.beats).map(drop))
         });
@@ -97,21 +97,28 @@ impl World {
     fn make_move(self: &Arc<Self>) {
         let rng = &mut self.rng();
         let node = rng.choice(self.nodes.lock().clone()).unwrap();
-        match rng.u8(..40) {
+        match rng.u8(..43) {
             0..=5 => self.run(&node),
-            6..=8 => self.set_time(self.now().plus(job::span(rng))),
-            9 => self.set_time(self.now().minus(job::span(rng) * rng.u32(1..4))),
-            10..=12 if self.site.is_shared => {
+            6..=8 => self.set_time(self.now().plus(script::span(rng))),
+            9 => self.set_time(self.now().minus(script::span(rng) * rng.u32(1..4))),
+            10..=12 if self.fixture.is_shared() => {
                 let faults =
                     [Fault::Refused, Fault::Midway(rng.u32(..12)), Fault::Lost, Fault::Unanswered, Fault::Crash];
-                node.wire.fail_after(rng.u64(..4), rng.choice(faults).unwrap());
+                node.faults.fail_after(rng.u64(..4), rng.choice(faults).unwrap());
             }
             // The node may be alive, and in the middle of a round.
-            13 if self.site.is_shared => {
-                let records = self.site.common.mirror.lock().records.clone();
+            13 if self.fixture.is_shared() => {
+                let records = self.fixture.common.model.lock().records.clone();
                 rng.choice(Vec::from_iter(records.values().filter_map(|record| record.claim())))
                     .into_iter()
                     .for_each(|claim| self.reap(claim.node));
+            }
+            14..=16 if self.fixture.is_shared() => {
+                let world = Arc::downgrade(self);
+                let mut rng = rng.fork();
+                let after_reads = rng.u32(..20);
+                let rival = move || world.upgrade().iter().for_each(|world| rival::commit(&world.fixture, &mut rng));
+                node.faults.race(Race { after_reads, rival: Box::new(rival) });
             }
             _ => operations::apply(self, &node, rng),
         }
@@ -119,19 +126,19 @@ impl World {
 
     fn replace_crashed_nodes(self: &Arc<Self>) {
         let nodes = self.nodes.lock().clone();
-        for (index, _) in nodes.iter().enumerate().filter(|(_, node)| node.wire.has_crashed()) {
+        for (index, _) in nodes.iter().enumerate().filter(|(_, node)| node.faults.has_crashed()) {
             let node = self.start_node();
             self.nodes.lock()[index] = node;
         }
     }
 
     fn check(&self) -> Vec<TaskRecord> {
-        let records = self.site.audit();
-        let mirror = self.site.common.mirror.lock();
+        let records = self.fixture.audit();
+        let model = self.fixture.common.model.lock();
         for record in &records {
-            let (life, state) = (job::life(record), record.json(Field::State));
+            let (life, state) = (script::life(record), record.json(Field::State));
             let made = state.map_or(0, |state| state.decode::<State>().unwrap().tokens);
-            let stored = mirror.tokens.range(Token { life, number: 0 }..Token { life: life + 1, number: 0 });
+            let stored = model.tokens.range(Token { life, number: 0 }..Token { life: life + 1, number: 0 });
             assert!(stored.map(|token| token.number).eq(1..=made), "state and work differ: {:?}", record.0);
         }
         records
@@ -139,18 +146,18 @@ impl World {
 
     /// With nothing in its way, a node leaves no work that it could do.
     fn check_that_work_is_done(&self, node: &Node) {
-        node.wire.mend();
+        node.faults.mend();
         self.run(node);
-        let mirror = self.site.common.mirror.lock();
-        node.seen.store(mirror.commits, SeqCst);
+        let model = self.fixture.common.model.lock();
+        node.seen.store(model.commits, SeqCst);
         // One that must run alone holds up those behind it.
-        if mirror.records.values().any(|record| record.extra().crashes >= 3) {
+        if model.records.values().any(|record| record.extra().crashes >= 3) {
             return;
         }
-        // A node passes by a task that it has lent under a lease that it has since lost.
-        let on_loan: Vec<_> = self.loans.lock().iter().map(Leased::id).collect();
-        for record in mirror.records.values().filter(|record| !on_loan.contains(&record.id)) {
-            let control = mirror.control(&record.kind);
+        // A node passes by a task that was pulled from it under a lease that it has since lost.
+        let in_hand: Vec<_> = self.pulled.lock().iter().map(Leased::id).collect();
+        for record in model.records.values().filter(|record| !in_hand.contains(&record.id)) {
+            let control = model.control(&record.kind);
             let limits = Limits { concurrency_per_group: None, rate_per_group: None, ..control.limits };
             let is_left = record.phase == Phase::Ready && !control.paused && limits == Limits::new();
             let is_late = TaskRecord(record.clone()).due_at().is_some_and(|due| due <= self.now().into());
@@ -161,14 +168,14 @@ impl World {
     /// Everything ends, under whatever limits are in force, and a purge leaves nothing.
     fn wind_up(self: &Arc<Self>) {
         self.calm.store(true, SeqCst);
-        self.nodes.lock().iter().for_each(|node| node.wire.mend());
-        self.loans.lock().clear();
+        self.nodes.lock().iter().for_each(|node| node.faults.mend());
+        self.pulled.lock().clear();
         let others = self.nodes.lock().split_off(1);
         drop(others);
         self.replace_crashed_nodes();
         let node = self.nodes.lock()[0].clone();
         let queue = &node.queue;
-        if self.site.is_shared {
+        if self.fixture.is_shared() {
             queue.nodes().unwrap().iter().for_each(|peer| self.reap(peer.id));
         }
         queue.schedules().unwrap().iter().for_each(|info| assert!(queue.remove_schedule(&info.name).unwrap()));
@@ -192,13 +199,13 @@ impl World {
         assert!(purged == left || self.expires, "{purged} of {left} were purged");
         self.run(&node);
         assert_eq!(queue.shutdown(Duration::from_secs(60)).unwrap().unfinished, []);
-        self.site.assert_empty();
+        self.fixture.assert_empty();
     }
 }
 
 struct Round<'a> {
     world: Arc<World>,
-    wire: &'a Wire,
+    faults: &'a Faults,
 }
 
 impl Stage for Round<'_> {
@@ -209,14 +216,14 @@ impl Stage for Round<'_> {
     }
 
     fn note_step(&self, life: u64, result: u64) {
-        if !self.wire.has_crashed() {
+        if !self.faults.has_crashed() {
             let first = *self.world.steps.lock().entry(life).or_insert(result);
-            self.world.site.common.mirror.lock().require(first == result, "a step has one result", life);
+            self.world.fixture.common.model.lock().require(first == result, "a step has one result", life);
         }
     }
 
     fn require(&self, holds: bool, rule: &str, of: &TaskRecord) {
-        self.world.site.common.mirror.lock().require(holds, rule, &of.0);
+        self.world.fixture.common.model.lock().require(holds, rule, &of.0);
     }
 }
 
@@ -224,17 +231,17 @@ fn play(backend: &Backend, rounds: u64) {
     for seed in seeds(rounds) {
         let _run = Run(format!("PROOF_SEED={seed} PROOF_ROUNDS=1"));
         let world = Arc::new(World {
-            site: Site::new(backend),
+            fixture: Fixture::new(backend),
             rng: Mutex::new(Rng::with_seed(seed)),
             nodes: Mutex::default(),
-            loans: Mutex::default(),
+            pulled: Mutex::default(),
             steps: Mutex::default(),
             expires: seed % 4 == 3,
             calm: false.into(),
         });
-        world.site.common.mirror.lock().expires = world.expires;
+        world.fixture.common.model.lock().expires = world.expires;
         world.set_time(START);
-        let nodes = (0..if world.site.is_shared { 2 } else { 1 }).map(|_| world.start_node()).collect();
+        let nodes = (0..if world.fixture.is_shared() { 2 } else { 1 }).map(|_| world.start_node()).collect();
         *world.nodes.lock() = nodes;
         for turn in 0..MOVES {
             // Moves within rounds make more rounds, so there must be a bound on them.

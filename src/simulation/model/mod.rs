@@ -1,31 +1,38 @@
 //! The model: a plain copy of what was committed, which judges each commit by the contract.
 
-use super::job::{Script, Token};
-use crate::rules::control::Control;
-use crate::store::{self, Key, Space, Value, Writes};
+mod order;
+
+use super::script::{Script, Token};
+use crate::rules::unit::groups::Control;
+use crate::store::{self, Address, Family, Value};
 use crate::task::record::{End, Phase, Record};
 use crate::task::{Name, Rate};
 use crate::time::Time;
 use crate::{Json, NodeId, TaskId};
-use std::cmp::Reverse;
+use order::Arrivals;
 use std::collections::{BTreeMap, BTreeSet};
 
+#[derive(Default)]
 pub struct Commit {
-    now: Time,
-    records: Vec<Record>,
-    removed: Vec<TaskId>,
-    cells: BTreeMap<Key, Option<Value>>,
+    pub now: Time,
+    /// How many commits there had been when its unit began. It need not have seen tasks that were added since.
+    pub began_after: u64,
+    pub records: Vec<Record>,
+    pub removed: Vec<TaskId>,
+    pub cells: BTreeMap<Address, Option<Value>>,
 }
 
 impl Commit {
-    pub fn of(writes: &Writes, now: Time) -> Self {
-        Self { now, records: writes.records.clone(), removed: writes.removed.clone(), cells: writes.cells.clone() }
+    /// How many records and cells it writes.
+    pub fn size(&self) -> usize {
+        self.records.len() + self.removed.len() + self.cells.len()
     }
 }
 
 #[derive(Default)]
-pub struct Mirror {
+pub struct Model {
     pub commits: u64,
+    pub largest_commit: usize,
     pub records: BTreeMap<TaskId, Record>,
     /// Every id that has had a record.
     pub ever: BTreeSet<TaskId>,
@@ -37,6 +44,7 @@ pub struct Mirror {
     pub claims_ahead: bool,
     /// Ended tasks go unasked, perhaps in the commit that cancels them.
     pub expires: bool,
+    arrivals: Arrivals,
     controls: BTreeMap<Name, Control>,
     leases: BTreeSet<NodeId>,
     has_lost_a_lease: bool,
@@ -45,7 +53,7 @@ pub struct Mirror {
     now: Time,
 }
 
-impl Mirror {
+impl Model {
     pub fn control(&self, kind: &str) -> Control {
         self.controls.get(kind).copied().unwrap_or_default()
     }
@@ -63,24 +71,25 @@ impl Mirror {
     }
 
     pub fn apply(&mut self, commit: Commit) {
-        let Commit { now, records, removed, cells } = commit;
+        self.largest_commit = self.largest_commit.max(commit.size());
+        let Commit { now, began_after, records, removed, cells } = commit;
         self.commits += 1;
         self.set_time(now);
         let ids: BTreeSet<_> = records.iter().map(|record| record.id).chain(removed.iter().copied()).collect();
         self.require(ids.len() == records.len() + removed.len(), "no record is named twice", &removed);
         let leases = self.leases.clone();
-        cells.iter().for_each(|(key, value)| self.note_cell(key, value.as_deref()));
-        let before = self.records.clone();
+        cells.iter().for_each(|(address, value)| self.note_cell(address, value.as_deref()));
         self.ever.extend(&ids);
-        self.records.extend(records.iter().map(|record| (record.id, record.clone())));
         for id in removed {
-            self.records.remove(&id);
-            let waited = before.get(&id).filter(|old| old.end().is_none() && old.claim().is_none());
+            let waited = self.records.remove(&id).filter(|old| old.end().is_none() && old.claim().is_none());
             self.require(waited.is_none() || self.expires, "a task goes only once it has ended", waited);
         }
+
+        let mut claimed = Vec::new();
         for new in &records {
-            let old = before.get(&new.id).filter(|old| old.seq == new.seq);
-            match old {
+            let old = self.records.insert(new.id, new.clone()).filter(|old| old.seq == new.seq);
+            self.arrivals.note(old.as_ref(), new, self.commits);
+            match &old {
                 Some(old) => self.judge_change(old, new, &leases),
                 None => {
                     let script = new.input.here().and_then(|input| input.decode::<Script>().ok());
@@ -88,24 +97,24 @@ impl Mirror {
                 }
             }
             if new.claims > old.map_or(0, |old| old.claims) {
-                self.judge_claim(new, &before);
+                claimed.push(new);
             }
         }
+        claimed.iter().for_each(|new| self.judge_limits(new));
+        self.judge_order(&claimed, began_after);
     }
 
-    fn note_cell(&mut self, key: &Key, value: Option<&[u8]>) {
-        if key[0] == Space::Node as u8 {
-            let node = NodeId(key.last_number());
+    fn note_cell(&mut self, address: &Address, value: Option<&[u8]>) {
+        if address.is_of(Family::Lease) {
+            let node = NodeId(address.last_number());
             self.has_lost_a_lease |= value.is_none();
             _ = if value.is_some() { self.leases.insert(node) } else { self.leases.remove(&node) };
-        }
-        let Some(value) = value else { return };
-        if key[0] == Space::Control as u8 {
-            let kind = Name::new(String::from_utf8_lossy(&key[Key::new(Space::Control).name("").len()..]));
+        } else if address.is_of(Family::Control) {
+            let kind = Name::new(address.item_under(&Address::all(Family::Control)));
             self.claims.retain(|claim| claim.kind != kind);
-            self.controls.insert(kind, store::decode(value).unwrap());
-        } else if key[0] == Space::Owned as u8
-            && let Ok(token) = store::decode::<Json>(value).and_then(|message| message.decode())
+            self.controls.insert(kind, value.map(|value| store::decode(value).unwrap()).unwrap_or_default());
+        } else if address.is_of(Family::Owned)
+            && let Some(Ok(token)) = value.map(|value| store::decode::<Json>(value)?.decode())
         {
             self.note_token(token);
         }
@@ -126,7 +135,7 @@ impl Mirror {
             self.require(held, "only a holder with a lease commits", both);
             self.require(!old.extra().cancel_requested, "a cancel beats success", both);
         }
-        if let Phase::Scheduled(timer) | Phase::Deferred(timer) = old.phase
+        if let Phase::Scheduled(timer) | Phase::BackingOff(timer) = old.phase
             && matches!(new.phase, Phase::Ready | Phase::Held(_) | Phase::Running(_))
             && new.extra().not_before.is_none()
         {
@@ -134,7 +143,7 @@ impl Mirror {
         }
     }
 
-    fn judge_claim(&mut self, new: &Record, before: &BTreeMap<TaskId, Record>) {
+    fn judge_limits(&mut self, new: &Record) {
         let Control { paused, limits, .. } = self.control(&new.kind);
         self.require(!paused, "a paused kind is not claimed", new);
         self.claims.push(new.clone());
@@ -149,16 +158,6 @@ impl Mirror {
                 recent.filter(|claim| claim.kind == new.kind && counts(claim)).count() as u32 <= rate.count
             })
         };
-        let rank = |task: &Record| (Reverse(task.priority), Reverse(task.depth()), task.turn());
-        let was_passed_over = |task: &Record| {
-            let is_same = |old: &Record| (old.phase, old.extra().slot) == (task.phase, task.extra().slot);
-            // One that its node may still be running, or that must run alone, is passed by.
-            let may_be_passed_by = task.claims > 0 && self.has_lost_a_lease;
-            !may_be_passed_by
-                && task.phase == Phase::Ready
-                && rank(task) < rank(new)
-                && before.get(&task.id).is_some_and(is_same)
-        };
         let on_node = |other: &Record| other.phase == new.phase;
         let rules = [
             (self.claims_ahead || running(limits.concurrency, &|_| true), "the kind's concurrency"),
@@ -166,9 +165,27 @@ impl Mirror {
             (running(limits.concurrency_per_group, &in_group), "the group's concurrency"),
             (claimed(limits.rate, &|_| true), "the kind's rate"),
             (claimed(limits.rate_per_group, &in_group), "the group's rate"),
-            (!kin().any(was_passed_over), "the order of claims"),
         ];
         rules.into_iter().for_each(|(holds, rule)| self.require(holds, rule, new));
+    }
+
+    /// No task that was left waiting should have gone before one of these.
+    fn judge_order(&mut self, claimed: &[&Record], began_after: u64) {
+        if claimed.is_empty() {
+            return;
+        }
+        // One that its node may still be running, or that must run alone, is passed by.
+        let may_be_passed_by = |task: &Record| task.claims > 0 && self.has_lost_a_lease;
+        let was_left = |task: &&Record| self.arrivals.has_waited_since(task, began_after) && !may_be_passed_by(task);
+        let left: Vec<_> = self.records.values().filter(was_left).cloned().collect();
+        for new in claimed {
+            let is_strict = self.control(&new.kind).limits.keeps_groups_in_order();
+            let mut rivals = left.iter().filter(|task| task.kind == new.kind);
+            let passed_over = rivals.find_map(|task| Some((self.arrivals.why_first(task, new, is_strict)?, task)));
+            if let Some((rule, task)) = passed_over {
+                self.require(false, rule, (new, task));
+            }
+        }
     }
 }
 

@@ -1,0 +1,88 @@
+//! Each group's cell follows from its tasks, and something will let each held task go.
+
+use super::{Records, all};
+use crate::Result;
+use crate::rules::Unit;
+use crate::rules::flow::control;
+use crate::rules::jobs::Job;
+use crate::rules::unit::groups::{Control, Tally};
+use crate::store::{Family, address};
+use crate::task::Name;
+use crate::task::record::{Phase, Record, WaitOrder};
+use std::collections::BTreeMap;
+
+pub fn check(unit: &mut Unit, records: &Records, jobs: &[Job]) -> Result<()> {
+    let mut groups = BTreeMap::<(&Name, &Name), Vec<&Record>>::new();
+    for record in records.values() {
+        match &record.extra().group {
+            Some(group) => groups.entry((&record.kind, group)).or_default().push(record),
+            None => assert!(!record.extra().has_slot && !is_held(record), "it has no group: {record:?}"),
+        }
+    }
+    let mut stored = BTreeMap::from_iter(all::<Tally>(unit, Family::Group)?);
+    for ((kind, group), members) in groups {
+        let tally = stored.remove(&address::groups(kind).item(group)).unwrap_or_default();
+        let control = control::get(unit, kind)?;
+        let is_regrouped = |job: &Job| matches!(job, Job::Regroup(of, _) if of == kind);
+        let is_reopened = |job: &Job| matches!(job, Job::ReopenGroups(of, _) if of == kind);
+        assert_eq!(control.is_regrouping, jobs.iter().any(is_regrouped), "nothing will open {kind:?} again");
+        members.iter().for_each(|member| check_standing(member, control));
+        check_counts(&tally, &members);
+
+        let will_move = tally.running + tally.ready + tally.deferred > 0 || !tally.lanes.is_empty();
+        let will_be_looked_at = will_move || control.is_regrouping || jobs.iter().any(is_reopened);
+        let held = members.iter().find(|member| is_held(member));
+        assert!(held.is_none() || (tally.has_held && will_be_looked_at), "{held:?} is stranded in {tally:?}");
+    }
+    for tally in stored.into_values() {
+        check_counts(&tally, &[]);
+    }
+    Ok(())
+}
+
+pub fn has_only_a_window(tally: &Tally) -> bool {
+    let is_empty = *tally == Tally::default();
+    !is_empty && *tally == Tally { window: tally.window.clone(), ..Tally::default() }
+}
+
+fn check_standing(task: &Record, control: Control) {
+    if control.is_regrouping {
+        return;
+    }
+    let is_strict = control.limits.keeps_groups_in_order();
+    let has_slot = task.extra().has_slot;
+    let is_right = match task.phase {
+        Phase::Ready => task.extra().turn.is_some() && (has_slot || !is_strict),
+        Phase::Running(_) => has_slot == control.limits.are_per_group(),
+        Phase::Throttled(_) => has_slot,
+        Phase::BackingOff(_) => has_slot == is_strict,
+        Phase::Held(order) => !has_slot && (order == WaitOrder::BySubmit) == is_strict,
+        Phase::Scheduled(_) | Phase::Suspended(_) | Phase::Ended(..) => !has_slot,
+    };
+    assert!(is_right, "{task:?} has the wrong standing under {control:?}");
+}
+
+fn check_counts(tally: &Tally, members: &[&Record]) {
+    let slots = |is_counted: fn(Phase) -> bool| {
+        members.iter().filter(|task| task.extra().has_slot && is_counted(task.phase)).count() as u32
+    };
+    let running = slots(|phase| matches!(phase, Phase::Running(_)));
+    let ready = slots(|phase| phase == Phase::Ready);
+    let deferred = slots(|phase| matches!(phase, Phase::BackingOff(_) | Phase::Throttled(_)));
+    assert_eq!([tally.running, tally.ready, tally.deferred], [running, ready, deferred], "the slots of {members:?}");
+
+    let mut turns = BTreeMap::<(i32, u32), Vec<Option<u64>>>::new();
+    for task in members.iter().filter(|task| task.phase == Phase::Ready) {
+        turns.entry((task.priority, task.depth())).or_default().push(task.extra().turn);
+    }
+    assert_eq!(tally.lanes.len(), turns.len(), "{tally:?} has the wrong lanes for {members:?}");
+    for lane in &tally.lanes {
+        let turns = turns.remove(&(lane.priority, lane.depth)).unwrap_or_default();
+        let is_right = lane.tasks == turns.len() as u64 && turns.iter().all(|&turn| turn <= Some(lane.last_turn));
+        assert!(is_right, "{lane:?} is wrong for {members:?}");
+    }
+}
+
+fn is_held(task: &Record) -> bool {
+    matches!(task.phase, Phase::Held(_))
+}

@@ -1,0 +1,114 @@
+//! Groups take turns within a kind and priority, and priority holds across and within them.
+
+use crate::support::*;
+use taskloom::{Limits, NewTask};
+
+const JOB: Kind<String> = Kind::new("job");
+
+/// The input is the group's name and a number. The group `-` stands for none.
+fn job(group: char, n: usize) -> NewTask<String> {
+    let task = JOB.task(format!("{group}{n}"));
+    if group == '-' { task } else { task.group(group.to_string()) }
+}
+
+fn submit(queue: &Queue, group: char, count: usize) {
+    queue.submit_all((0..count).map(|n| job(group, n))).unwrap();
+}
+
+/// Takes this many tasks, one at a time.
+fn take(queue: &Queue, count: usize) -> Vec<String> {
+    (0..count).map(|_| queue.take(JOB).unwrap().unwrap()).collect()
+}
+
+/// Checks that each of these groups has one task in every turn, and that each keeps its own order.
+#[track_caller]
+fn assert_turns(ran: &[String], groups: &str) {
+    for (n, turn) in ran.chunks(groups.len()).enumerate() {
+        assert!(groups.chars().all(|group| turn.contains(&format!("{group}{n}"))), "turn {n} of {ran:?}");
+    }
+}
+
+/// No limit, a limit, and a strict order.
+fn limits_on_groups() -> [Limits; 3] {
+    [Limits::new(), Limits::new().concurrency_per_group(2), Limits::new().concurrency_per_group(1)]
+}
+
+on_every_backend!(
+    fn groups_take_turns_by_default(backend: &Backend) {
+        let queue = backend.queue(1);
+        "abc".chars().for_each(|group| submit(&queue, group, 100));
+        assert_turns(&note_inputs(&queue, JOB).await_len(300), "abc");
+    }
+
+    fn groups_take_turns_under_their_limits(backend: &Backend) {
+        let queue = backend.queue(1);
+        for limits in limits_on_groups() {
+            queue.set_limits(JOB, limits).unwrap();
+            "abc".chars().for_each(|group| submit(&queue, group, 10));
+            assert_turns(&take(&queue, 30), "abc");
+        }
+    }
+
+    fn tasks_without_a_group_take_turns_as_one(backend: &Backend) {
+        let queue = backend.queue(1);
+        "-ab".chars().for_each(|group| submit(&queue, group, 100));
+        assert_turns(&note_inputs(&queue, JOB).await_len(300), "-ab");
+    }
+
+    fn a_newcomer_does_not_wait_behind_a_backlog_or_make_up_for_the_past(backend: &Backend) {
+        let queue = backend.queue(1);
+        for (old, new) in [('a', 'b'), ('-', 'b'), ('a', '-')] {
+            submit(&queue, old, 3000);
+            take(&queue, 20);
+            submit(&queue, new, 10);
+            let ran = take(&queue, 10);
+            let of_newcomer = ran.iter().filter(|input| input.starts_with(new)).count();
+            assert!(ran[..2].contains(&format!("{new}0")) && (4..=6).contains(&of_newcomer), "{ran:?}");
+            queue.cancel_all(&taskloom::Filter::new()).unwrap();
+        }
+    }
+
+    fn one_group_alone_keeps_every_worker_busy(backend: &Backend) {
+        let queue = backend.queue(4);
+        submit(&queue, 'a', 10);
+        let gate = hold_at_gate(&queue, JOB);
+        assert_eq!(gate.await_arrivals(4), 4);
+        gate.open();
+    }
+
+    fn priority_holds_across_groups_and_within_them(backend: &Backend) {
+        let queue = backend.queue(1);
+        for limits in &limits_on_groups()[..2] {
+            queue.set_limits(JOB, *limits).unwrap();
+            let tasks = [('a', 0), ('-', 1), ('b', 2), ('a', 6), ('a', 5), ('-', 3), ('a', 4)];
+            queue.submit_all(tasks.map(|(group, priority)| job(group, priority).priority(priority as i32))).unwrap();
+            assert_eq!(take(&queue, 7), ["a6", "a5", "a4", "-3", "b2", "-1", "a0"]);
+        }
+    }
+
+    fn priority_orders_strict_groups_among_themselves_but_not_within(backend: &Backend) {
+        let queue = backend.queue(1);
+        queue.set_limits(JOB, Limits::new().concurrency_per_group(1)).unwrap();
+        let tasks = [('a', 1), ('a', 9), ('b', 5), ('b', 0)];
+        queue.submit_all(tasks.map(|(group, priority)| job(group, priority).priority(priority as i32))).unwrap();
+        assert_eq!(take(&queue, 4), ["b5", "a1", "a9", "b0"]);
+    }
+
+    fn an_urgent_task_passes_3000_of_its_group(backend: &Backend) {
+        let queue = backend.queue(1);
+        for limits in &limits_on_groups()[..2] {
+            queue.set_limits(JOB, *limits).unwrap();
+            submit(&queue, 'a', 3000);
+            let urgent = || queue.submit(job('a', 9999).priority(100)).unwrap();
+            urgent();
+            assert_eq!(take(&queue, 2), ["a9999", "a0"]);
+
+            // Under the limit, this puts the backlog on the group's wait list.
+            let running = queue.pop_many(JOB, 50).unwrap();
+            queue.finish_all(running.into_iter().map(|task| (task, ()))).unwrap();
+            urgent();
+            assert_eq!(take(&queue, 1), ["a9999"]);
+            queue.cancel_all(&taskloom::Filter::new()).unwrap();
+        }
+    }
+);

@@ -1,0 +1,48 @@
+//! Damaging the stored records of a shared store from outside the library.
+
+#![allow(dead_code, reason = "each test crate uses a part")]
+
+use taskloom::TaskId;
+
+/// Records are stored in bundles of this many neighbouring ids.
+const BUNDLE: u64 = 8;
+#[cfg(feature = "redis")]
+const REDIS_BUNDLES: &str = "{taskloom}:tasks:bundles";
+
+pub fn bundle_of(id: TaskId) -> u64 {
+    u64::from(id) / BUNDLE
+}
+
+/// Overwrites 12 bytes of the task's record, from where `text` is in it.
+pub fn overwrite_record(location: &str, id: TaskId, text: &str) {
+    edit_bundle(location, id, |mut bytes| {
+        let at = bytes.windows(text.len()).position(|bytes| bytes == text.as_bytes()).unwrap();
+        bytes[at..at + 12].fill(0xAA);
+        Some(bytes)
+    });
+}
+
+/// Deletes the row or the Redis field that has the task's record.
+pub fn delete_bundle(location: &str, id: TaskId) {
+    edit_bundle(location, id, |_| None);
+}
+
+fn edit_bundle(location: &str, id: TaskId, edit: impl FnOnce(Vec<u8>) -> Option<Vec<u8>>) {
+    let number = bundle_of(id) as i64;
+    #[cfg(feature = "redis")]
+    if location.starts_with("redis://") {
+        use ::redis::Commands;
+        let mut server = ::redis::Client::open(location).unwrap().get_connection().unwrap();
+        return match edit(server.hget(REDIS_BUNDLES, number).unwrap()) {
+            Some(bytes) => server.hset(REDIS_BUNDLES, number, bytes).unwrap(),
+            None => server.hdel(REDIS_BUNDLES, number).unwrap(),
+        };
+    }
+    let file = taskloom::rusqlite::Connection::open(location).unwrap();
+    let old = file.query_row("SELECT records FROM taskloom_tasks WHERE bundle = ?1", [number], |row| row.get(0));
+    let changed = match edit(old.unwrap()) {
+        Some(bytes) => file.execute("UPDATE taskloom_tasks SET records = ?2 WHERE bundle = ?1", (number, bytes)),
+        None => file.execute("DELETE FROM taskloom_tasks WHERE bundle = ?1", [number]),
+    };
+    assert_eq!(changed.unwrap(), 1);
+}
