@@ -13,6 +13,7 @@ use crate::rules::workflow::mail;
 use crate::rules::{STEP, Unit};
 use crate::task::record::Claim;
 use crate::testing::TestQueue;
+use crate::time::Time;
 use crate::{Json, Kind, Leased, Limits, Queue, Result, Schedule, Status, TaskId, Until};
 use std::sync::Arc;
 use std::time::Duration;
@@ -120,9 +121,11 @@ fn a_held_task_that_is_cancelled_and_put_in_another_group_leaves_its_old_wait_li
 #[test]
 fn a_unit_that_another_commit_overtakes_keeps_the_contract() {
     for backend in Backend::shared() {
-        for_each_seed(2, |rng| {
+        for_each_seed(1, |rng| {
             let fixture = Arc::new(Fixture::new(&backend));
-            for _ in 0..100 {
+            for second in 0..150 {
+                let now = Time(second * 1_000_000);
+                *fixture.common.clock.lock() = Some(now);
                 let rule = rival::rule(&fixture, rng);
                 let rival = rival::rule(&fixture, rng);
                 let shared = fixture.clone();

@@ -4,15 +4,16 @@ use super::fixture::Fixture;
 use super::script::{self, KINDS};
 use crate::rules::flow::demand::{Claimant, Demand, Wanted};
 use crate::rules::flow::{claim, control};
-use crate::rules::life::round::{self, Finish, RoundEnd};
+use crate::rules::life::round::{self, Changes, Finish, RoundEnd};
 use crate::rules::life::submit::{self, Id};
 use crate::rules::life::{cancel, requeue, timers};
 use crate::rules::upkeep::{maintenance, nodes, purge};
 use crate::rules::{Task, Unit};
 use crate::task::Name;
-use crate::task::record::Cancellation;
-use crate::{Json, NodeId, NodeInfo, Result, TaskId};
+use crate::task::record::{Cancellation, Claim};
+use crate::{Json, NodeId, NodeInfo, Report, Result, Submission, TaskId};
 use fastrand::Rng;
+use std::sync::Arc;
 use std::time::Duration;
 
 /// No real node has an id this low.
@@ -33,11 +34,11 @@ pub fn rule(fixture: &Fixture, rng: &mut Rng) -> impl Fn(&mut Unit) -> Result<()
 fn apply(unit: &mut Unit, target: TaskId, rng: &mut Rng) -> Result<()> {
     let kinds = KINDS.map(|kind| Name::from(kind.name()));
     let find = |unit: &mut Unit| unit.find(target).map(Vec::<Task>::from_iter);
-    match rng.u8(..16) {
+    match rng.u8(..18) {
         0..=2 => submit_one(unit, script::task(rng, 0, None)),
         3..=5 => submit_one(unit, script::task(rng, 0, None).key(script::key(rng))),
         6..=8 => claim_some(unit, &kinds, rng),
-        9 => finish_all(unit),
+        9 | 15 => finish_some(unit, rng),
         10 => find(unit).and_then(|tasks| cancel::cancel(unit, &tasks, Some(Cancellation(rng.u64(..))))).map(drop),
         11 => find(unit).and_then(|tasks| requeue::requeue(unit, &tasks)).map(drop),
         12 => find(unit).and_then(|tasks| purge::purge(unit, &tasks)).map(drop),
@@ -71,16 +72,34 @@ fn claim_some(unit: &mut Unit, kinds: &[Name], rng: &mut Rng) -> Result<()> {
     claim::claim(unit, node.id, demand, &wanted).map(drop)
 }
 
-/// Completes every task that a rival has claimed.
-fn finish_all(unit: &mut Unit) -> Result<()> {
+/// Ends the rounds of some of the rivals that have claimed tasks.
+fn finish_some(unit: &mut Unit, rng: &mut Rng) -> Result<()> {
     for node in nodes::leases(unit)?.iter().filter(|node| NODES.contains(&node.id.0)) {
+        if rng.u8(..4) == 0 {
+            continue;
+        }
         let mut ends = Vec::new();
         for entry in nodes::claimed_by(unit, node.id, usize::MAX)? {
-            let claim = unit.find(entry.id)?.and_then(|task| unit[task].claim());
-            ends.extend(claim.map(|claim| Finish::new(claim, RoundEnd::Done(Json::stored("null")))));
+            if let Some(claim) = unit.find(entry.id)?.and_then(|task| unit[task].claim()) {
+                ends.push(end_round(unit, claim, rng)?);
+            }
         }
         round::finish(unit, &ends)?;
         nodes::leave(unit, node.id)?;
     }
     Ok(())
+}
+
+fn end_round(unit: &mut Unit, claim: Claim, rng: &mut Rng) -> Result<Finish> {
+    let end = match rng.u8(..6) {
+        0 => RoundEnd::Failed(Arc::new(Report::new("bad luck")), rng.bool().then(|| script::span(rng))),
+        1 => RoundEnd::Interrupted,
+        _ => RoundEnd::Done(Json::new(&())?),
+    };
+    let mut changes = Changes::default();
+    if rng.u8(..3) == 0 {
+        let child = Submission { parent: Some(claim.id), ..script::task(rng, 0, None).encode()? };
+        changes.tasks.push((TaskId(unit.new_numbers(1)?), child));
+    }
+    Ok(Finish { claim, end, changes: Some(Box::new(changes)) })
 }

@@ -68,6 +68,11 @@ impl Position {
     pub fn priority(self) -> i32 {
         i32::MAX.wrapping_sub_unsigned((self.rank >> 32) as u32)
     }
+
+    /// The priority of a task that is held in the order of priority.
+    pub fn priority_on_wait_list(self) -> i32 {
+        i32::MAX.wrapping_sub_unsigned(self.turn as u32)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,6 +3,7 @@
 use crate::probe::*;
 use crate::support::*;
 use fastrand::Rng;
+use parking_lot::Mutex;
 use std::fs;
 use std::time::Instant;
 use taskloom::{Filter, Limits};
@@ -28,7 +29,7 @@ fn specimen(backend: &Backend) -> Vec<u8> {
 fn work_off(location: &str) -> taskloom::Result<()> {
     let queue = builder(2).open(location)?;
     queue.list(&Filter::new(), None, 1000)?;
-    let late = queue.submit(KINDS[0].task("late".into()))?;
+    queue.submit(KINDS[0].task("late".into()))?;
     KINDS.into_iter().for_each(|kind| queue.register(kind, |_, _| Ok(())));
     let began = Instant::now();
     let outcome = loop {
@@ -42,17 +43,18 @@ fn work_off(location: &str) -> taskloom::Result<()> {
     };
     _ = queue.shutdown(Duration::ZERO);
     let counts = outcome?;
-    assert_eq!(counts.completed + counts.failed, TASKS + 1, "tasks have gone without a word, or {late:?} has");
+    assert_eq!(counts.completed + counts.failed, TASKS + 1, "tasks have gone without a word");
     Ok(())
 }
 
 #[test]
 fn after_any_flipped_bit_the_tasks_end_or_an_error_says_why() {
+    static FLIP: Mutex<String> = Mutex::new(String::new());
     let backend = Backend::sqlite();
-    in_a_child(&backend, || {
+    let start = backend.child(|| {
         // The library catches panics on its own threads.
         std::panic::set_hook(Box::new(|panic| {
-            eprintln!("{panic}");
+            eprintln!("after a flip of {}: {panic}", FLIP.lock());
             std::process::exit(1);
         }));
         let whole = specimen(&backend);
@@ -68,9 +70,10 @@ fn after_any_flipped_bit_the_tasks_end_or_an_error_says_why() {
             let directory = tempfile::tempdir().unwrap();
             let path = directory.path().join("tasks.db");
             fs::write(&path, bytes).unwrap();
-            println!("flipping bit {bit} of byte {at}");
+            *FLIP.lock() = format!("bit {bit} of byte {at}");
             finished += u64::from(work_off(path.to_str().unwrap()).is_ok());
         }
         assert!(finished > 0, "no flip was survived");
     });
+    assert!(start().wait().success());
 }

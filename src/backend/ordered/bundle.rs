@@ -241,12 +241,18 @@ mod tests {
                 frames.push((record, frame));
             }
             let ids: Vec<_> = frames.iter().map(|(record, _)| record.id).collect();
-            let garbled = mutate(&Vec::from_iter(frames.iter().flat_map(|(_, frame)| frame.clone())), rng);
+            let stored: Vec<u8> = frames.iter().flat_map(|(_, frame)| frame.clone()).collect();
+            let garbled = mutate(&stored, rng);
+            let is_same = |(a, b): &(&u8, &u8)| a == b;
+            let before = stored.iter().zip(&garbled).take_while(is_same).count();
+            let after = stored[before..].iter().rev().zip(garbled[before..].iter().rev()).take_while(is_same).count();
 
             let found = whole_records(&garbled, &ids);
             assert!(found.iter().all(|found| frames.iter().any(|(record, _)| record == found)), "{found:?}");
+            let mut start = 0;
             for (record, frame) in &frames {
-                let is_spared = garbled.windows(frame.len()).any(|bytes| bytes == frame);
+                let is_spared = start + frame.len() <= before || start >= stored.len() - after;
+                start += frame.len();
                 assert!(!is_spared || found.contains(record), "{record:?} was lost with its neighbour");
             }
             assert_eq!(Vec::from_iter(read_all(&garbled).flatten()), found);

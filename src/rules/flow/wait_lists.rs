@@ -9,7 +9,7 @@ use crate::rules::life::end;
 use crate::rules::unit::groups::{GroupId, Tally};
 use crate::rules::upkeep::damage;
 use crate::rules::{STEP, Unit};
-use crate::store::{Address, CellRange, Family, Index, Scan, State, address, wait_list_rank};
+use crate::store::{Address, CellRange, Entry, Family, Index, Scan, State, address, wait_list_rank};
 use crate::task::Name;
 use crate::task::record::Phase;
 
@@ -44,8 +44,9 @@ fn promote_in(unit: &mut Unit, groups: &[GroupId]) -> Result<()> {
 
     let mut first = Vec::new();
     for (&(id, room), held) in rooms.iter().zip(unit.scan_all(&scans)?) {
-        unit.groups.tally_mut(id).has_held = held.len() > room;
-        first.extend(held.into_iter().take(room));
+        let count = count_needed(unit, id, &held).min(room);
+        unit.groups.tally_mut(id).has_held = held.len() > count;
+        first.extend(held.into_iter().take(count));
     }
     let tasks = damage::load(unit, &first)?;
     for &task in tasks.iter().flatten() {
@@ -58,10 +59,10 @@ fn promote_in(unit: &mut Unit, groups: &[GroupId]) -> Result<()> {
     Ok(())
 }
 
-/// How many tasks may leave the group's wait list now.
-fn room(unit: &mut Unit, id: GroupId) -> usize {
+/// How many tasks of the group could start now.
+fn room(unit: &Unit, id: GroupId) -> usize {
     let control = unit.groups.control(&unit.groups[id].kind);
-    let Tally { running, ready, deferred, ref window, .. } = unit.groups[id].tally;
+    let Tally { running, ready, deferred, .. } = unit.groups[id].tally;
     if control.is_regrouping || deferred > 0 {
         return 0;
     }
@@ -69,13 +70,28 @@ fn room(unit: &mut Unit, id: GroupId) -> usize {
         return usize::from(running == 0 && ready == 0);
     }
     let free = control.limits.concurrency_per_group.map_or(u32::MAX, |slots| slots.saturating_sub(running));
+    free.min(most_ready(unit, id)) as usize
+}
+
+/// How many tasks that have left the group's wait list may be ready at once.
+fn most_ready(unit: &Unit, id: GroupId) -> u32 {
+    let group = &unit.groups[id];
+    let rate = unit.groups.control(&group.kind).limits.rate_per_group;
     // One goes ahead even when the rate is spent, to keep the time.
-    let allowed = control.limits.rate_per_group.map_or(u32::MAX, |rate| window.clone().room(rate, unit.now).max(1));
-    free.min(allowed.min(STEP as u32).saturating_sub(ready)) as usize
+    rate.map_or(u32::MAX, |rate| group.tally.window.clone().room(rate, unit.now).max(1)).min(STEP as u32)
+}
+
+/// How many of these, the first on the wait list, the group lacks among its ready tasks or ranks above one of them.
+fn count_needed(unit: &Unit, id: GroupId, held: &[Entry]) -> usize {
+    let tally = &unit.groups[id].tally;
+    let lowest = tally.lanes.iter().map(|lane| lane.priority).min().unwrap_or(i32::MAX);
+    let more_urgent = held.iter().take_while(|entry| entry.position.priority_on_wait_list() > lowest).count();
+    more_urgent.max(most_ready(unit, id).saturating_sub(tally.ready) as usize)
 }
 
 /// Has some of a kind's groups look at their wait lists, and leaves a job for the rest. Returns the work that this may cost.
 pub(crate) fn reopen(unit: &mut Unit, kind: &Name, after: Option<Address>) -> Result<usize> {
+    unit.groups.read_kinds(&mut unit.cells, std::iter::once(kind))?;
     let prefix = address::groups(kind);
     let cells = unit.cells.list::<()>(CellRange::under(prefix.clone(), STEP).after(after))?;
     let ids: Vec<_> =

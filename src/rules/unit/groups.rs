@@ -274,7 +274,7 @@ fn set_standing(record: &mut Record, limits: Limits, must_wait: bool, now: Time)
         _ => false,
     };
     // One that goes back without having waited for anything else keeps its turn.
-    if !matches!(phase, Phase::Ready | Phase::Running(_) | Phase::Held(WaitOrder::ByPriority)) {
+    if !matches!(phase, Phase::Ready | Phase::Running(_) | Phase::Throttled(_) | Phase::Held(WaitOrder::ByPriority)) {
         extra.turn = None;
     }
     record.phase = phase;

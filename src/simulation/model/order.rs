@@ -48,7 +48,9 @@ impl Arrivals {
             return (is_ready && rank(waiting) < rank(claimed)).then_some("the order of tasks without a group");
         }
         if is_strict {
-            return self.came_first(waiting, claimed).then_some("a strict group keeps submit order");
+            // One that was running when its group became strict keeps its slot until it ends.
+            let is_first_run = claimed.claims == 1;
+            return (is_first_run && self.came_first(waiting, claimed)).then_some("a strict group keeps submit order");
         }
         if !is_ready && !matches!(waiting.phase, Phase::Held(_)) {
             return None;
