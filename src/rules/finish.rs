@@ -1,6 +1,7 @@
 //! The end of every unit of work that writes.
 
 use super::flow::wait_lists;
+use super::upkeep::damage;
 use super::workflow::wait;
 use super::{Effects, Unit, feed};
 use crate::Result;
@@ -9,6 +10,7 @@ use crate::Result;
 pub(crate) fn finish(mut unit: Unit) -> Result<Effects> {
     wait_lists::promote(&mut unit)?;
     wait::tell_waiters(&mut unit)?;
+    damage::leave_searches(&mut unit)?;
     let feed = feed::close(&mut unit)?;
     unit.save(feed)
 }

@@ -34,6 +34,8 @@ pub(crate) enum Job {
     RewindSchedules(Name),
     /// Remove the children and the cells of a task that has been removed.
     Purge(TaskId, Removal, Option<Address>),
+    /// Find this damaged task in the index, and set it aside.
+    SetAside(TaskId, Option<Position>),
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -73,6 +75,7 @@ pub(crate) enum Sort {
     Regroup = 2,
     Rewind = 3,
     Purge = 4,
+    Damage = 5,
 }
 
 /// The address of all jobs of a sort, or of all.
@@ -94,6 +97,7 @@ impl Job {
             Self::RewindTimers(_) => of(Sort::Rewind, 0),
             Self::RewindSchedules(_) => of(Sort::Rewind, 1),
             Self::Purge(id, ..) => of(Sort::Purge, id.0),
+            Self::SetAside(id, _) => of(Sort::Damage, id.0),
         }
     }
 }

@@ -96,7 +96,9 @@ on_shared_backends!(
         let victim = fill(&queue, |task| task)[VICTIM];
         queue.cancel_all(&Filter::new()).unwrap();
         overwrite_record(backend.location(), victim, &text(VICTIM));
-        assert_eq!(queue.purge(&Filter::new()).unwrap(), COUNT as u64);
+        assert_eq!(queue.purge(&Filter::new()).unwrap(), COUNT as u64 - 1);
+        assert_set_aside(&queue, victim);
+        assert_eq!(queue.purge(&Filter::new()).unwrap(), 1);
         assert!(queue.kinds().unwrap().is_empty());
     }
 
@@ -125,6 +127,37 @@ on_shared_backends!(
         gate.open();
         assert_eq!(idle(&queue).completed, COUNT as u64 - 1);
         assert_set_aside(&queue, victim);
+    }
+
+    fn the_key_of_a_damaged_task_makes_a_new_task(backend: &Backend) {
+        let queue = backend.queue(1);
+        let keyed = |n| NOTE.task(text(n)).key(n.to_string());
+        queue.submit_all((0..COUNT).map(keyed)).unwrap();
+        let victim = queue.submit(keyed(VICTIM)).unwrap().id();
+        overwrite_record(backend.location(), victim, &text(VICTIM));
+        assert_ne!(queue.submit(keyed(VICTIM)).unwrap().id(), victim);
+        note_inputs(&queue, NOTE);
+        assert_eq!(idle(&queue).completed, COUNT as u64);
+        assert_set_aside(&queue, victim);
+    }
+
+    fn a_damaged_parent_is_set_aside_when_a_child_ends_and_no_purge_takes_its_live_children(backend: &Backend) {
+        let queue = backend.queue(1);
+        queue.register_resumable(NOTE, |ctx, _| {
+            (0..3).try_for_each(|n| ctx.spawn(OTHER.task(text(n))).map(drop))?;
+            Ok(Outcome::Suspend(Until::children()))
+        });
+        let parent = queue.submit(NOTE.task(text(VICTIM))).unwrap().id();
+        await_status(&queue, parent, Status::Suspended);
+        overwrite_record(backend.location(), parent, &text(VICTIM));
+
+        queue.take(OTHER).unwrap().unwrap();
+        eventually(|| queue.counts(NOTE).unwrap().failed == 1);
+        assert_set_aside(&queue, parent);
+        assert_eq!(queue.purge(&Filter::new()).unwrap(), 0);
+        note_inputs(&queue, OTHER);
+        assert_eq!(idle(&queue).completed, 3);
+        assert_eq!(queue.purge(&Filter::new()).unwrap(), 4);
     }
 
     fn those_who_wait_for_a_damaged_task_go_on(backend: &Backend) {

@@ -5,7 +5,7 @@ use crate::Transition;
 use crate::rules::upkeep::purge;
 use crate::rules::workflow::tree;
 use crate::rules::{Task, Unit};
-use crate::store::State;
+use crate::store::{self, State};
 use crate::store::address::{self, Owned};
 use crate::task::record::{Extra, Field, Fields, Phase, Record, Seq};
 use crate::task::{Name, Status, Submission};
@@ -69,8 +69,11 @@ pub(crate) fn submit<'a>(
         if let Some(superseded) = existing {
             unit[superseded].extra_mut().key = None;
         }
-        // A key without a record was reserved by a round, which has promised that id.
-        let reserved = owner.filter(|_| existing.is_none());
+        // A key without a record was reserved by a round, which has promised that id, unless the record is lost.
+        let reserved = match key.filter(|_| owner.is_some() && existing.is_none()) {
+            Some((kind, key)) => reservation(unit, kind, key)?.map(|(id, _)| id),
+            None => None,
+        };
         let task = match (reserved, id) {
             (None, Id::Promised(id)) if key.is_some() => inherit(unit, id, seq, submission)?,
             (Some(id), _) | (None, Id::Promised(id)) => insert(unit, id, seq, submission)?,
@@ -154,15 +157,21 @@ enum Reservation {
     Shared,
 }
 
+fn reservation(unit: &mut Unit, kind: &str, key: &str) -> Result<Option<(TaskId, Reservation)>> {
+    let value = unit.cells.transaction.cells(&[address::task_key(kind, key)])?.pop().flatten();
+    Ok(value.and_then(|value| store::decode(&value).ok()))
+}
+
 /// The id that a task with this key has or will have, so that a round can name it before its commit.
 pub(crate) fn reserve_key(unit: &mut Unit, key: &str, submission: &Submission) -> Result<TaskId> {
     let kind = &submission.kind;
-    if let Some(id) = unit.cells.get(address::task_key(kind, key))? {
-        let Some(task) = unit.find(id)? else {
-            return unit.cells.put(address::task_key(kind, key), &(id, Reservation::Shared)).map(|()| id);
-        };
+    if let Some((id, _)) = reservation(unit, kind, key)? {
+        return unit.cells.put(address::task_key(kind, key), &(id, Reservation::Shared)).map(|()| id);
+    }
+    let owner = unit.cells.get(address::task_key(kind, key))?;
+    if let Some(task) = owner.map(|id| unit.find(id)).transpose()?.flatten() {
         match judge(unit, Some(task), Id::Any, submission)? {
-            Verdict::Found(_) | Verdict::GoOn(_) => return Ok(id),
+            Verdict::Found(_) | Verdict::GoOn(_) => return Ok(unit[task].id),
             Verdict::New => unit[task].extra_mut().key = None,
         }
     }
@@ -172,10 +181,7 @@ pub(crate) fn reserve_key(unit: &mut Unit, key: &str, submission: &Submission) -
 
 /// Gives up a reserved key, unless it has come to have a task.
 pub(super) fn release_key(unit: &mut Unit, kind: &str, key: &str) -> Result<()> {
-    if let Some(id) = unit.cells.get(address::task_key(kind, key))?
-        && unit.find(id)?.is_none()
-        && unit.cells.get(address::task_key(kind, key))? == Some((id, Reservation::Sole))
-    {
+    if let Some((_, Reservation::Sole)) = reservation(unit, kind, key)? {
         unit.cells.delete(address::task_key(kind, key));
     }
     Ok(())

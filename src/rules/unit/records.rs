@@ -25,6 +25,8 @@ pub(crate) struct Unit<'a> {
     pub streaks: Option<Vec<Streak>>,
     /// The tasks that have ended, and whose waiters have not been told.
     pub awaited_ends: Vec<Task>,
+    /// The tasks that it has tried to load, and found damaged.
+    pub unreadable: Vec<TaskId>,
     pub(super) loaded: Vec<Held>,
     pub(super) ids: Ids,
     /// Those that have changed since the index was last told.
@@ -76,6 +78,7 @@ impl<'a> Unit<'a> {
             leases: Vec::new(),
             streaks: None,
             awaited_ends: Vec::new(),
+            unreadable: Vec::new(),
             loaded: Vec::new(),
             ids: Ids::default(),
             unsettled: Vec::new(),
@@ -132,9 +135,12 @@ impl<'a> Unit<'a> {
         wanted.dedup();
         self.expect(wanted.len());
         wanted.iter().for_each(|&id| *self.ids.of(id) = Known::Absent);
-        let Self { cells, loaded, ids, groups, .. } = self;
+        let Self { cells, loaded, ids, groups, unreadable, .. } = self;
         cells.transaction.records(&wanted, &mut |found| match found {
-            Loaded::Damaged(id) => *ids.of(id) = Known::Damaged,
+            Loaded::Damaged(id) => {
+                *ids.of(id) = Known::Damaged;
+                unreadable.push(id);
+            }
             Loaded::Whole(record) => {
                 *ids.of(record.id) = Known::Loaded(Task(loaded.len() as u32));
                 loaded.push(Held {

@@ -3,12 +3,13 @@
 //! Such a task fails, with a record made of what the index knows. So its slot is freed, whoever waits for it goes
 //! on, and it can be listed and purged.
 
+use crate::rules::jobs::{self, Job};
 use crate::rules::life::end;
 use crate::rules::{Task, Unit};
-use crate::store::{Entry, Place};
+use crate::store::{Entry, Index, Place, Position, Scan, State};
 use crate::task::Ending;
-use crate::task::record::{End, Fields, Lineage, Origin, Phase, Record, Text};
-use crate::{Json, NodeId, Report, Result, TaskRecord};
+use crate::task::record::{Children, End, Fields, Lineage, Origin, Phase, Record, Text};
+use crate::{Json, NodeId, Report, Result, Status, TaskId, TaskRecord};
 use std::sync::Arc;
 
 /// One task for each entry, or `None` if that has been set aside or was out of date.
@@ -40,6 +41,28 @@ pub(crate) fn load_each<'a>(
     Ok(tasks)
 }
 
+/// Leaves a job for each damaged task that the unit has met by its id alone. No claim or timer may ever come to it.
+pub(crate) fn leave_searches(unit: &mut Unit) -> Result<()> {
+    for id in std::mem::take(&mut unit.unreadable) {
+        if unit.find(id)?.is_none() {
+            jobs::add(unit, &Job::SetAside(id, None))?;
+        }
+    }
+    Ok(())
+}
+
+/// Looks for the task among up to `limit` live ones past `after`, and sets it aside. Returns how many it saw.
+pub(super) fn search(unit: &mut Unit, id: TaskId, after: Option<Position>, limit: usize) -> Result<usize> {
+    let live = [Status::Queued, Status::Running, Status::Suspended].map(State::with_status).concat();
+    let entries = unit.scan(Scan::new(Index::States(None, &live), limit).after(after))?;
+    if let Some(entry) = entries.iter().find(|entry| entry.id == id) {
+        load(unit, std::slice::from_ref(entry))?;
+    } else if let Some(last) = entries.get(limit - 1) {
+        jobs::add(unit, &Job::SetAside(id, Some(last.position)))?;
+    }
+    Ok(entries.len())
+}
+
 /// Fails a live task of which `snapshot` lacks some text.
 pub(crate) fn fail_for_lost_text(unit: &mut Unit, task: Task, snapshot: &TaskRecord) -> Result<()> {
     for field in snapshot.0.fields_apart() {
@@ -59,6 +82,7 @@ fn replace(unit: &mut Unit, entry: &Entry, place: Place) -> Result<()> {
     let extra = record.extra_mut();
     extra.owns_cells = true;
     extra.is_awaited = true;
+    extra.children = count_children(unit, entry.id)?;
     extra.group = entry.slot_in.clone();
     extra.lineage = match parent {
         Some(parent) => Some(Lineage { is_open: !place.state.has_ended(), ..Lineage::under(&unit[parent]) }),
@@ -74,6 +98,20 @@ fn replace(unit: &mut Unit, entry: &Entry, place: Place) -> Result<()> {
         return Ok(());
     }
     end::end(unit, task, Ending::Failed(report))
+}
+
+/// A purge must not take those that are still live.
+fn count_children(unit: &mut Unit, parent: TaskId) -> Result<Option<Children>> {
+    let entries = unit.scan(Scan::new(Index::Children(parent), usize::MAX))?;
+    let mut children = Children::default();
+    for child in load(unit, &entries)?.into_iter().flatten() {
+        children.live += u64::from(unit[child].end().is_none());
+        match unit[child].extra().lineage {
+            Some(lineage) if lineage.is_open => children.open_subtrees += 1,
+            _ => children.in_closed_subtrees += unit[child].closed_subtree().unwrap_or(1),
+        }
+    }
+    Ok((!entries.is_empty()).then_some(children))
 }
 
 fn note_damage(unit: &mut Unit, task: Task) -> Result<Arc<Report>> {

@@ -1,6 +1,6 @@
 //! Doing the stored maintenance jobs.
 
-use super::{clock, purge, recovery};
+use super::{clock, damage, purge, recovery};
 use crate::Result;
 use crate::rules::flow::{control, wait_lists};
 use crate::rules::jobs::{self, Job, Sort};
@@ -46,5 +46,6 @@ fn run(unit: &mut Unit, job: Job, limit: usize) -> Result<usize> {
         Job::RewindTimers(after) => clock::rewind_timers(unit, after, limit),
         Job::RewindSchedules(after) => state::rewind(unit, &after, limit),
         Job::Purge(id, removal, after) => purge::remove_below(unit, id, removal, after, limit),
+        Job::SetAside(id, after) => damage::search(unit, id, after, limit),
     }
 }
