@@ -102,7 +102,8 @@ fn replace(unit: &mut Unit, entry: &Entry, place: Place) -> Result<()> {
 
 /// A purge must not take those that are still live.
 fn count_children(unit: &mut Unit, parent: TaskId) -> Result<Option<Children>> {
-    let entries = unit.scan(Scan::new(Index::Children(parent), usize::MAX))?;
+    // The unit must not settle here, or the rest of the caller's entries would be out of date.
+    let entries = unit.cells.transaction.scan(&[Scan::new(Index::Children(parent), usize::MAX)])?.concat();
     let mut children = Children::default();
     for child in load(unit, &entries)?.into_iter().flatten() {
         children.live += u64::from(unit[child].end().is_none());
