@@ -25,7 +25,8 @@
 //! | test handlers | [`testing`] |
 
 mod backend;
-
+#[cfg(feature = "board")]
+pub mod board;
 pub mod channel;
 mod chunks;
 mod config;
@@ -39,13 +40,14 @@ mod id;
 mod json;
 mod limits;
 mod linger;
-
+pub mod observe;
+mod open;
 mod process;
 #[cfg(test)]
 mod proof;
-
+mod queue;
 mod rules;
-
+mod runtime;
 mod store;
 mod task;
 mod time;
@@ -57,6 +59,10 @@ pub use error::{BoxError, Error, Report, Result, StoreError, StoreFault};
 pub use id::{NodeId, TaskId};
 pub use json::Json;
 pub use limits::Limit;
+pub use queue::{
+    Advisor, Builder, Chain, Change, ChildOutputs, Context, Health, KindInfo, Leased, Lock, Map, Queue, Records,
+    SharedMap, Shutdown, TaskHandle, Watch, WeakQueue, testing,
+};
 
 pub use rusqlite;
 pub use task::{

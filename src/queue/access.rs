@@ -1,11 +1,10 @@
 //! How a shared map or a lock reaches the store: for a round, or for a caller outside any.
 
-use super::Queue;
-use super::context::Holder;
-use super::node::Node;
+use super::{Context, Queue};
 use crate::Result;
 use crate::rules::Unit;
-use crate::rules::shared::Run;
+use crate::rules::workflow::shared::Run;
+use crate::runtime::{Holder, Node};
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
@@ -19,6 +18,12 @@ pub(super) enum Access {
 impl Queue {
     pub(super) fn access(&self) -> Access {
         Access::Outside(self.node().clone())
+    }
+}
+
+impl Context {
+    pub(super) fn access(&self) -> Access {
+        Access::Round(self.holder(), Run { claim: self.claim, number: self.run })
     }
 }
 

@@ -1,10 +1,9 @@
 //! Advisors: policy, as a plain function chain around submit and execute.
 
 use super::Context;
-use super::handlers::Handler;
-use super::node::Node;
 use crate::guard::{self, Shielded};
-use crate::{Error, Failure, Json, Outcome, Report, Result, Submission};
+use crate::runtime::describe;
+use crate::{Error, Failure, Json, Outcome, Result, Submission};
 use std::sync::Arc;
 
 /// Policy around every submit and every round. Its errors are real.
@@ -65,6 +64,10 @@ impl<T: Advisor + ?Sized> Advisor for Arc<T> {
     }
 }
 
+/// The outermost first.
+pub(super) type Advisors = Arc<[Shielded<dyn Advisor>]>;
+pub(super) type Handler = dyn Fn(&mut Context) -> Result<Outcome<Json>, Failure> + Send + Sync;
+
 /// The advisors further in, and then the handler.
 #[derive(Clone, Copy)]
 pub struct Chain<'a> {
@@ -93,26 +96,12 @@ impl std::fmt::Debug for Chain<'_> {
     }
 }
 
-impl Node {
-    /// Takes a submission through the advisors, and checks what comes out.
-    #[inline]
-    pub(super) fn advise(&self, mut submission: Submission) -> Result<Submission> {
-        for advisor in &self.advisors {
-            caught("an advisor", || advisor.before_submit(&mut submission))
-                .map_err(|failure| Error::Rejected(describe(failure)))?;
-        }
-        submission.check().map(|()| submission)
-    }
+pub(super) fn before_submit(advisors: &Advisors, submission: &mut Submission) -> Result<()> {
+    let advised = advisors.iter().try_for_each(|advisor| caught("an advisor", || advisor.before_submit(submission)));
+    advised.map_err(|failure| Error::Rejected(describe(failure)))
 }
 
 #[inline]
 fn caught<T>(who: &str, code: impl FnOnce() -> Result<T, Failure>) -> Result<T, Failure> {
     guard::catch(code).unwrap_or_else(|panic| Err(format!("{who} panicked: {panic}").into()))
-}
-
-/// Turns a failure into text and drops it, both of which run the user's code.
-pub(super) fn describe(failure: Failure) -> Arc<Report> {
-    let report = guard::catch(|| failure.report());
-    guard::shield("an error's destructor", || drop(failure));
-    Arc::new(report.unwrap_or_else(|panic| Report::new(format_args!("the error panicked when it was shown: {panic}"))))
 }

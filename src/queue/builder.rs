@@ -1,11 +1,12 @@
 //! Setting up a queue.
 
-use super::node::{Clock, Node};
-use super::{Advisor, Listener, Owner, Queue};
+use super::advisor::{self, Advisor, Advisors};
+use super::owner::{Owner, Queue};
 use crate::guard::Shielded;
+use crate::runtime::{Backoff, Driver, Policy, Runtime, SystemDriver, default_backoff};
 use crate::store::Store;
 use crate::time::FOREVER;
-use crate::{Config, Durability, Error, Result};
+use crate::{Config, Durability, Error, Listener, Result};
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -27,7 +28,12 @@ pub struct Builder {
     pub(super) backoff: Shielded<Backoff>,
 }
 
-pub(super) type Backoff = dyn Fn(u32) -> Duration + Send + Sync;
+impl Queue {
+    /// Begins to set up a queue.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+}
 
 impl Default for Builder {
     fn default() -> Self {
@@ -87,7 +93,8 @@ impl Builder {
     /// When `failures` tasks of one group in a row go back for a retry, the node starts none of that group for
     /// `rest`. Tasks without a group rest their whole kind. The default is 100 failures and 1 s.
     pub fn rest_after(mut self, failures: u32, rest: Duration) -> Self {
-        (self.settings.rest_after, self.settings.rest_for) = (failures, rest);
+        self.settings.rest_after = failures;
+        self.settings.rest_for = rest;
         self
     }
 
@@ -114,24 +121,25 @@ impl Builder {
 
     /// Checks the settings, and only then opens the store.
     pub(crate) fn build(self, open: impl FnOnce(&Config) -> Result<Box<dyn Store>>) -> Result<Queue> {
-        self.build_with(open, Clock::System)
+        self.build_with(open, Arc::new(SystemDriver))
     }
 
     pub(super) fn build_with(
         mut self,
         open: impl FnOnce(&Config) -> Result<Box<dyn Store>>,
-        clock: Clock,
+        driver: Arc<dyn Driver>,
     ) -> Result<Queue> {
         self.settings.check().map_err(Error::invalid)?;
         for span in [&mut self.settings.lease, &mut self.settings.rest_for] {
             *span = FOREVER.min(*span);
         }
         let store = open(&self.settings)?;
-        let queue = Queue(Arc::new(Owner(Arc::new(Node::new(self, store, clock)))));
-        if queue.node().settings.retention.is_some() {
-            queue.node().start_dispatcher()?;
-        }
-        Ok(queue)
+        let advisors: Advisors = self.advisors.into_iter().map(|(_, advisor)| advisor).collect();
+        let chain = advisors.clone();
+        let policy =
+            Policy { before_submit: Box::new(move |task| advisor::before_submit(&chain, task)), backoff: self.backoff };
+        let runtime = Runtime::start(self.settings, store, driver, policy, self.listeners)?;
+        Ok(Queue(Arc::new(Owner { runtime, advisors })))
     }
 }
 
@@ -139,10 +147,4 @@ impl fmt::Debug for Builder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Builder").field("settings", &self.settings).finish_non_exhaustive()
     }
-}
-
-/// Jitter adds up to a fifth, which takes the longest delay to 5 minutes.
-pub(super) fn default_backoff(attempt: u32) -> Duration {
-    let doubled = Duration::from_millis(200).saturating_mul(2u32.saturating_pow(attempt.saturating_sub(1)));
-    doubled.min(Duration::from_secs(250)).mul_f64(1.0 + fastrand::f64() / 5.0)
 }

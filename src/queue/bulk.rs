@@ -2,9 +2,11 @@
 
 use super::Queue;
 use super::access::call_number;
-use crate::rules::chores::Sort;
+use crate::rules::jobs::Sort;
+use crate::rules::life::{cancel, requeue};
 use crate::rules::query::Dated;
-use crate::rules::{Task, Unit, cancel, purge, query, requeue};
+use crate::rules::upkeep::purge;
+use crate::rules::{Task, Unit, query};
 use crate::task::record::Cancellation;
 use crate::time::Time;
 use crate::{Filter, Result, Status};
@@ -18,7 +20,7 @@ impl Queue {
     /// Queues again the failed and cancelled tasks that `filter` selects. Returns how many.
     pub fn requeue_all(&self, filter: &Filter) -> Result<u64> {
         let cutoff = self.cutoff(filter)?;
-        self.sweep(filter, &[Status::Failed, Status::Cancelled], cutoff, requeue::requeue, Some(Sort::Cancel))
+        self.sweep(filter, &[Status::Failed, Status::Cancelled], cutoff, requeue::requeue, Some(Sort::Trees))
     }
 
     /// Cancels the live tasks that `filter` selects, and their descendants; see [`cancel`](Self::cancel).
@@ -29,10 +31,10 @@ impl Queue {
         let cancellation = Cancellation(call_number());
         let cancel = move |unit: &mut Unit, tasks: &[Task]| cancel::cancel_new(unit, tasks, cancellation);
         // Those that wait go first, or cancelling what they wait for would wake them.
-        let mut cancelled = self.sweep(filter, &[Status::Suspended], cutoff, cancel, Some(Sort::Cancel))?;
-        // A live task may move to a shelf that a pass has been over.
+        let mut cancelled = self.sweep(filter, &[Status::Suspended], cutoff, cancel, Some(Sort::Trees))?;
+        // A live task may move to a state that a pass has been over.
         loop {
-            match self.sweep(filter, &live, cutoff, cancel, Some(Sort::Cancel))? {
+            match self.sweep(filter, &live, cutoff, cancel, Some(Sort::Trees))? {
                 0 => return Ok(cancelled),
                 more => cancelled += more,
             }
@@ -67,7 +69,7 @@ impl Queue {
         statuses: &[Status],
         cutoff: Time,
         rule: impl Fn(&mut Unit, &[Task]) -> Result<u64> + Copy + Send + 'static,
-        chores: Option<Sort>,
+        jobs: Option<Sort>,
     ) -> Result<u64> {
         let statuses: Vec<_> =
             statuses.iter().copied().filter(|&status| filter.status.is_none_or(|only| only == status)).collect();
@@ -78,15 +80,16 @@ impl Queue {
             let mut after = None;
             loop {
                 let (kind, statuses) = (filter.kind.clone(), statuses.clone());
-                let (count, next) = self.steer(chores, move |unit| {
-                    let (tasks, next) = query::select(unit, kind.as_ref(), &statuses, dated, after.as_ref())?;
+                let (count, next) = self.steer(jobs, move |unit| {
+                    let (tasks, next) = query::select(unit, kind.as_ref(), &statuses, dated, after)?;
                     Ok((rule(unit, &tasks)?, next))
                 })?;
-                (total, after) = (total + count, next);
+                total += count;
+                after = next;
                 if after.is_none() {
                     break;
                 }
-                if chores != Some(Sort::Purge) {
+                if jobs != Some(Sort::Purge) {
                     self.let_listeners_catch_up()?;
                 }
             }
@@ -97,7 +100,7 @@ impl Queue {
     /// Each step reads its tasks' text out of the store for the listeners. In memory they only share it.
     fn let_listeners_catch_up(&self) -> Result<()> {
         let node = self.node();
-        if node.store.shared().is_none() || node.is_own_thread() || !node.observers.is_behind() {
+        if node.peers().is_none() || node.threads.include_current() || !node.observers.is_behind() {
             return Ok(());
         }
         node.block_until(None, || Ok((!node.observers.is_behind()).then_some(())))

@@ -1,14 +1,14 @@
 //! Waiting: for one task, or until there is nothing to do.
 
 use super::Queue;
-use super::node::Ticket;
 use crate::rules::query;
-use crate::{Counts, Error, Kind, Result, TaskId, time};
+use crate::runtime::{Node, Ticket};
+use crate::{Counts, Error, Kind, Result, TaskId};
 use serde::de::DeserializeOwned;
 use std::fmt;
 use std::marker::PhantomData;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 /// A submitted task's id and, in time, its result. Dropping it does not cancel the task.
@@ -29,14 +29,15 @@ use std::time::Duration;
 /// # Ok(())
 /// ```
 pub struct TaskHandle<O> {
+    node: Weak<Node>,
     ticket: Arc<Ticket>,
     is_new: bool,
     output: PhantomData<fn() -> O>,
 }
 
 impl<O> TaskHandle<O> {
-    pub(super) fn new(ticket: Arc<Ticket>, is_new: bool) -> Self {
-        Self { ticket, is_new, output: PhantomData }
+    pub(super) fn new(node: &Arc<Node>, ticket: Arc<Ticket>, is_new: bool) -> Self {
+        Self { node: Arc::downgrade(node), ticket, is_new, output: PhantomData }
     }
 
     /// The task's id.
@@ -65,27 +66,16 @@ impl<O: DeserializeOwned> TaskHandle<O> {
     }
 
     fn wait_for(&self, timeout: Option<Duration>) -> Result<O> {
-        let ticket = &self.ticket;
-        if let Some(node) = ticket.node.upgrade() {
-            node.opener.check()?;
-            if node.is_own_thread() {
-                return Err(Error::WouldDeadlock);
-            }
-            if node.clock.is_manual() && ticket.result().is_none() {
-                return node.block_until(timeout, || ticket.result().transpose())?.decode();
-            }
-            if ticket.result().is_none() {
-                node.watch_store()?;
-                node.hurry();
-            }
+        match self.node.upgrade() {
+            Some(node) => node.await_ticket(&self.ticket, timeout)?.decode(),
+            None => self.ticket.result().unwrap_or(Err(Error::Closed))?.decode(),
         }
-        ticket.wait(timeout.map(time::deadline))?.decode()
     }
 }
 
 impl<O> Clone for TaskHandle<O> {
     fn clone(&self) -> Self {
-        Self::new(self.ticket.clone(), self.is_new)
+        Self { node: self.node.clone(), ticket: self.ticket.clone(), ..*self }
     }
 }
 
@@ -102,14 +92,14 @@ impl Queue {
         let node = self.node();
         node.opener.check()?;
         // The ticket comes first, so that an end between the two is not missed.
-        let ticket = node.ticket(id);
+        let ticket = node.waiters.ticket(id);
         let record = node.read(|unit| query::get(unit, id))?.ok_or(Error::NotFound(id))?;
         record.expect_kind(kind.name())?;
         match record.ending() {
             Some(ending) => ticket.resolve(ending.into_output(id)),
             None => node.watch_store()?,
         }
-        Ok(TaskHandle::new(ticket, false))
+        Ok(TaskHandle::new(node, ticket, false))
     }
 
     /// Blocks until no task of a kind that has a handler here is due, running, retrying, sleeping or
@@ -132,8 +122,8 @@ impl Queue {
         node.block_until(timeout, || {
             loop {
                 let unheard = quiet.is_some_and(|(_, posted)| node.observers.delivered() < posted);
-                if !node.unconfirmed.is_empty() {
-                    node.take_turn()?;
+                if !node.committer.unconfirmed.is_empty() {
+                    node.tick()?;
                 }
                 if unheard || node.pool.outstanding.load(SeqCst) > 0 {
                     return Ok(None);

@@ -1,26 +1,21 @@
-//! The kinds that a node handles or pulls.
+//! Registering handlers.
 
-use super::rest::Rest;
+use super::advisor::{self, Chain};
 use super::{Context, Queue};
-use crate::guard::Shielded;
-use crate::task::{Name, RunPolicy};
+use crate::guard::{self, Shielded};
+use crate::runtime::{Handler, WORKER_STATES};
 use crate::{Failure, Json, Kind, Limit, Outcome};
-use parking_lot::RwLock;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use std::any::Any;
-use std::cell::RefCell;
-use std::collections::HashMap;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
-
-pub(super) type Handler = dyn Fn(&mut Context) -> Result<Outcome<Json>, Failure> + Send + Sync;
 
 impl Queue {
     /// Runs `handler` for each task of this kind, and starts the pool if it is the first. A later
     /// handler for the same kind replaces it.
     ///
     /// An error or panic fails the attempt, and so does a stored input that does not decode.
+    ///
+    /// If the queue has shut down or a thread cannot be started, that is logged, and [`health`](Self::health) shows it.
     pub fn register<I, O>(
         &self,
         kind: Kind<I, O>,
@@ -72,14 +67,15 @@ impl Queue {
                 Outcome::Suspend(until) => Outcome::Suspend(until),
             })
         };
-        let handler: Arc<Shielded<Handler>> = Arc::new(Shielded::new(Box::new(untyped)));
-        let node = self.node();
-        if node.opener.check().is_ok() && node.is_open() {
-            node.kinds.add(kind.name(), kind.policy, Some(handler));
-            // There is no one to return this to, so `health` shows it.
-            if let Err(error) = node.start_workers() {
-                node.note_trouble(&error);
-            }
+        let handler: Shielded<advisor::Handler> = Shielded::new(Box::new(untyped));
+        let advisors = self.0.advisors.clone();
+        let run = Box::new(move |workplace, record, claim| {
+            let mut ctx = Context::new(workplace, record, claim);
+            let result = Chain { advisors: &advisors, handler: &**handler }.proceed(&mut ctx);
+            ctx.into_round(result)
+        });
+        if let Err(error) = self.0.runtime.register(kind.name(), Handler { policy: kind.policy, run }) {
+            guard::warn(format_args!("the handler of kind {:?} may not run: {error}", kind.name()));
         }
     }
 
@@ -126,83 +122,5 @@ impl Queue {
             WORKER_STATES.with_borrow_mut(|states| states.insert(slot, state));
             result
         });
-    }
-}
-
-thread_local!(static WORKER_STATES: RefCell<HashMap<u64, Box<dyn Any>>> = RefCell::default());
-
-/// Drops this thread's states, so that they are gone by the time that a shutdown returns.
-pub(super) fn drop_worker_states() {
-    drop(WORKER_STATES.take());
-}
-
-/// A kind keeps its index for the life of the node.
-#[derive(Default)]
-pub(super) struct Kinds {
-    all: RwLock<Vec<Known>>,
-    /// Changes with `all`, so that workers can keep a copy.
-    version: AtomicU64,
-}
-
-#[derive(Clone)]
-pub(super) struct Known {
-    pub name: Name,
-    pub policy: RunPolicy,
-    /// `None` for a kind that is only pulled by hand.
-    pub handler: Option<Arc<Shielded<Handler>>>,
-    pub pulled: bool,
-    pub rest: Arc<Rest>,
-}
-
-impl Kinds {
-    /// Returns the kind's rest, and whether the kind is new.
-    pub fn add(&self, name: &str, policy: RunPolicy, handler: Option<Arc<Shielded<Handler>>>) -> (Arc<Rest>, bool) {
-        let mut all = self.all.write();
-        let found = all.iter().position(|known| known.name == name);
-        let index = found.unwrap_or(all.len());
-        if found.is_none() {
-            all.push(Known { name: name.into(), policy, handler: None, pulled: false, rest: Arc::default() });
-        }
-        let known = &mut all[index];
-        known.pulled |= handler.is_none();
-        let replaced = handler.and_then(|handler| {
-            self.version.fetch_add(1, SeqCst);
-            known.policy = policy;
-            known.handler.replace(handler)
-        });
-        let rest = known.rest.clone();
-        // The old handler's `Drop` is user code.
-        drop(all);
-        drop(replaced);
-        (rest, found.is_none())
-    }
-
-    pub fn with<T>(&self, look: impl FnOnce(&[Known]) -> T) -> T {
-        look(&self.all.read())
-    }
-
-    pub fn names(&self) -> Vec<Name> {
-        self.with(|all| all.iter().map(|known| known.name.clone()).collect())
-    }
-
-    /// The names of those that have a handler.
-    pub fn handled(&self) -> Vec<Name> {
-        self.with(|all| all.iter().filter(|known| known.handler.is_some()).map(|known| known.name.clone()).collect())
-    }
-
-    /// Brings a worker's copy up to date.
-    #[inline]
-    pub fn refresh(&self, copy: &mut (u64, Vec<Known>)) {
-        let version = self.version.load(SeqCst);
-        if copy.0 != version {
-            *copy = (version, self.with(<[Known]>::to_vec));
-        }
-    }
-
-    /// Lets go of the handlers, and of any `Queue` that they hold.
-    pub fn release(&self) {
-        let handlers: Vec<_> = self.all.write().iter_mut().map(|known| known.handler.take()).collect();
-        self.version.fetch_add(1, SeqCst);
-        drop(handlers);
     }
 }

@@ -3,6 +3,7 @@
 use super::Queue;
 
 use crate::{Error, NodeId, TaskId};
+use std::sync::atomic::Ordering::SeqCst;
 
 /// One node at one moment; see [`Queue::health`].
 #[derive(Clone, Debug, Default)]
@@ -50,18 +51,17 @@ impl Queue {
             return Health { error: Some(error), ..Health::default() };
         }
         let alone = node.pool.alone.lock().as_ref().map(|alone| alone.id);
-        let resting = node.kinds.with(|kinds| {
-            kinds.iter().filter(|known| known.rest.until(node).is_some()).map(|known| known.name.to_string()).collect()
-        });
+        let mut resting = node.kinds.names(0);
+        resting.retain(|kind| node.rests.holds(kind, &None, node.driver.instant()));
         Health {
-            node: node.lease(),
-            closed: !node.is_open(),
-            error: node.trouble(),
-            workers: node.threads.workers(),
+            node: node.life.lease(),
+            closed: !node.life.is_open(),
+            error: node.committer.trouble.lock().clone(),
+            workers: node.pool.workers.load(SeqCst),
             running: node.pool.rounds(|_| true),
             overdue: node.pool.overdue(),
             alone,
-            resting,
+            resting: resting.into_iter().map(String::from).collect(),
             listeners_behind: node.observers.is_behind(),
         }
     }

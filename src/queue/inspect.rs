@@ -1,8 +1,10 @@
 //! Looking at what is in the store. All of this works after a shutdown too.
 
 use super::Queue;
-use super::node::Node;
-use crate::rules::{STEP, mail, nodes, query};
+use crate::rules::upkeep::nodes;
+use crate::rules::workflow::mail;
+use crate::rules::{STEP, Unit, query};
+use crate::runtime::Node;
 use crate::task::record::{Field, Text};
 use crate::{Counts, Cursor, Error, Filter, Limits, NodeInfo, Page, Result, TaskId, TaskRecord};
 use serde::de::DeserializeOwned;
@@ -10,11 +12,12 @@ use serde::de::DeserializeOwned;
 impl Queue {
     /// The task's record, or `None` if there is no such task.
     ///
-    /// If the memory store may have dropped it, the error is [`Error::Forgotten`].
+    /// If the memory store may have dropped it, the error is [`Error::Forgotten`]. If its record is damaged, it is
+    /// [`Error::Damaged`].
     pub fn get(&self, id: TaskId) -> Result<Option<TaskRecord>> {
         let node = self.node();
         let mut record = node.read(|unit| query::get(unit, id))?;
-        record.iter_mut().for_each(|record| node.show_live_state(record));
+        record.iter_mut().for_each(|record| show_live_state(node, record));
         Ok(record)
     }
 
@@ -26,6 +29,7 @@ impl Queue {
     /// Every task of this kind, in submit order, read a page at a time.
     ///
     /// If the memory store has dropped some, it yields [`Error::Forgotten`] once and goes on with the rest.
+    /// So it does with [`Error::Damaged`] for each task whose record is damaged.
     ///
     /// ```
     /// # use taskloom::{Kind, Queue};
@@ -50,12 +54,12 @@ impl Queue {
     /// Without a status they come in submit order. With one, ended tasks come in the order in which
     /// they ended, and others roughly in the order in which they will run.
     pub fn list(&self, filter: &Filter, after: Option<&Cursor>, limit: usize) -> Result<Page> {
-        self.node().page(|unit| query::list(unit, filter, after, limit))
+        page(self.node(), |unit| query::list(unit, filter, after, limit))
     }
 
     /// A page of up to `limit` (at most 2,048) of a task's children, in spawn order, from `after` on.
     pub fn children(&self, parent: TaskId, after: Option<&Cursor>, limit: usize) -> Result<Page> {
-        self.node().page(|unit| query::list_children(unit, parent, after, limit))
+        page(self.node(), |unit| query::list_children(unit, parent, after, limit))
     }
 
     /// The messages to a task that no committed round has read, oldest first.
@@ -63,7 +67,7 @@ impl Queue {
         self.node().read(|unit| mail::unread(unit, id, u64::MAX))?.iter().map(|(_, message)| message.decode()).collect()
     }
 
-    /// Every kind that the store has had a task, a limit or a pause for, by name.
+    /// Every kind that has a task, a limit or a pause in the store, by name.
     pub fn kinds(&self) -> Result<Vec<KindInfo>> {
         let kinds = self.node().read(query::kinds)?.into_iter();
         let info = kinds.map(|(name, (counts, control))| KindInfo {
@@ -81,18 +85,16 @@ impl Queue {
     }
 }
 
-impl Node {
-    fn page(&self, list: impl FnMut(&mut crate::rules::Unit) -> Result<Page>) -> Result<Page> {
-        let mut page = self.read(list)?;
-        page.records.iter_mut().for_each(|record| self.show_live_state(record));
-        Ok(page)
-    }
+fn page(node: &Node, list: impl FnMut(&mut Unit) -> Result<Page>) -> Result<Page> {
+    let mut page = node.read(list)?;
+    page.records.iter_mut().for_each(|record| show_live_state(node, record));
+    Ok(page)
+}
 
-    fn show_live_state(&self, record: &mut TaskRecord) {
-        let Some(claim) = record.0.claim().filter(|claim| Some(claim.node) == self.lease()) else { return };
-        if let Some(state) = self.pool.desks().iter().find_map(|desk| desk.live_state(claim)) {
-            record.0.set_text(Field::Progress, Text::Here(state));
-        }
+fn show_live_state(node: &Node, record: &mut TaskRecord) {
+    let Some(claim) = record.0.claim().filter(|claim| Some(claim.node) == node.life.lease()) else { return };
+    if let Some(state) = node.pool.slots().iter().find_map(|slot| slot.live_state(claim)) {
+        record.0.set_text(Field::Progress, Text::Here(state));
     }
 }
 
@@ -115,7 +117,7 @@ pub struct KindInfo {
 pub struct Records {
     queue: Queue,
     filter: Filter,
-    page: std::vec::IntoIter<TaskRecord>,
+    page: std::vec::IntoIter<Result<TaskRecord>>,
     position: Position,
     warned: bool,
 }
@@ -141,11 +143,13 @@ impl Iterator for Records {
                 Ok(page) => page,
                 Err(error) => return Some(Err(error)),
             };
-            (self.page, self.position) = (page.records.into_iter(), page.next.map_or(Position::End, Position::After));
+            let damaged = page.damaged.into_iter().map(|id| Err(Error::Damaged(id)));
+            self.page = page.records.into_iter().map(Ok).chain(damaged).collect::<Vec<_>>().into_iter();
+            self.position = page.next.map_or(Position::End, Position::After);
             if page.forgotten && !std::mem::replace(&mut self.warned, true) {
                 return Some(Err(Error::Forgotten));
             }
         }
-        self.page.next().map(Ok)
+        self.page.next()
     }
 }

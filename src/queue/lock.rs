@@ -2,7 +2,7 @@
 
 use super::access::{Access, call_number};
 use super::{Context, Queue};
-use crate::rules::locks;
+use crate::rules::workflow::locks;
 use crate::task::{Name, check_name};
 use crate::{Error, Result};
 use std::fmt;

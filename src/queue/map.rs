@@ -1,6 +1,6 @@
 //! The commonest batch job: inputs in, results out, in order.
 
-use super::submit::{Tickets, encode};
+use super::submit::{Tickets, encode, store_all, store_in_chunks};
 use super::{Queue, TaskHandle};
 use crate::{Error, IntoTask, Kind, Result, Submission};
 use serde::Serialize;
@@ -95,7 +95,7 @@ impl<O, Inputs: Iterator<Item = Result<Submission>>> Map<O, Inputs> {
             if self.bytes >= BYTES_IN_FLIGHT {
                 return None;
             }
-            let input = inputs.next().map(|input| input.and_then(|input| node.advise(input)));
+            let input = inputs.next().map(|input| input.and_then(|input| node.policy.advise(input)));
             has_run_out = input.is_none();
             let size = input.as_ref()?.as_ref().map(|submission| submission.input.len()).map_err(Error::clone);
             self.bytes += size.as_ref().unwrap_or(&0);
@@ -104,9 +104,9 @@ impl<O, Inputs: Iterator<Item = Result<Submission>>> Map<O, Inputs> {
         };
         let submissions = std::iter::from_fn(next_input).take(room).filter_map(Result::ok);
         let mut handles = Vec::new();
-        let stored = node.store_in_chunks(submissions, |chunk| {
-            node.store_all(chunk, Tickets::Wanted, |stored, ticket| {
-                handles.extend(ticket.map(|ticket| TaskHandle::new(ticket, stored.is_new)));
+        let stored = store_in_chunks(node, submissions, |chunk| {
+            store_all(node, chunk, Tickets::Wanted, |stored, ticket| {
+                handles.extend(ticket.map(|ticket| TaskHandle::new(node, ticket, stored.is_new)));
             })
         });
 
@@ -126,7 +126,7 @@ impl<O: DeserializeOwned, Inputs: Iterator<Item = Result<Submission>>> Iterator 
     type Item = Result<O>;
 
     fn next(&mut self) -> Option<Result<O>> {
-        if self.queue.node().is_own_thread() {
+        if self.queue.node().threads.include_current() {
             return self.inputs.take().map(|_| Err(Error::WouldDeadlock));
         }
         // Refilling at half empty lets many tasks share a commit.

@@ -1,7 +1,8 @@
 //! Defining and steering schedules, from any node.
 
 use super::Queue;
-use crate::rules::{STEP, schedules};
+use crate::rules::STEP;
+use crate::rules::schedules::state as schedules;
 use crate::task::{Name, Start, check_name};
 use crate::time::Time;
 use crate::{Error, NewTask, Result, Schedule, ScheduleInfo};
@@ -30,7 +31,7 @@ impl Queue {
         check_name("schedule", name)?;
         schedule.check()?;
         let calendar = schedule.timing.calendar()?;
-        if calendar.after(self.node().clock.now()) == Time::NEVER {
+        if calendar.after(self.node().driver.now()) == Time::NEVER {
             return Err(Error::invalid(format!("the schedule {:?} would never fire", schedule.to_string())));
         }
         let (name, task) = (Name::new(name), task.encode()?);

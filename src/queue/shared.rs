@@ -2,7 +2,7 @@
 
 use super::access::{Access, call_number};
 use super::{Context, Queue};
-use crate::rules::shared::{self, Change, PAGE, Receipt, Scope};
+use crate::rules::workflow::shared::{self, Change, PAGE, Receipt, Scope};
 use crate::task::{Name, check_name};
 use crate::{Json, Limit, Result, TaskId};
 use serde::Serialize;

@@ -2,14 +2,16 @@
 
 use super::Queue;
 use super::access::call_number;
-use super::node::Node;
-use crate::rules::chores::{self, Sort};
-use crate::rules::{Unit, cancel, control, mail, requeue};
+use crate::rules::Unit;
+use crate::rules::flow::control;
+use crate::rules::jobs::Sort;
+use crate::rules::life::{cancel, requeue};
+use crate::rules::upkeep::maintenance;
+use crate::rules::workflow::mail;
 use crate::task::record::Cancellation;
 use crate::task::{Name, check_name};
 use crate::{Json, Limit, Limits, Result, Status, TaskId};
 use serde::Serialize;
-use std::sync::Arc;
 
 impl Queue {
     /// Cancels a task and all its descendants. Says whether the task itself was still live.
@@ -18,7 +20,7 @@ impl Queue {
     /// raised, and ends as cancelled whatever its handler returns.
     pub fn cancel(&self, id: TaskId) -> Result<bool> {
         let cancellation = Cancellation(call_number());
-        let live = self.steer(Some(Sort::Cancel), move |unit| {
+        let live = self.steer(Some(Sort::Trees), move |unit| {
             let task = unit.named(id)?;
             cancel::cancel(unit, &[task], Some(cancellation))
         })?;
@@ -31,7 +33,7 @@ impl Queue {
     /// It undoes a cancel: the task goes back to its wait, or to the time of its first run if that is still
     /// ahead, and the descendants that were cancelled with it come back too.
     pub fn requeue(&self, id: TaskId) -> Result<bool> {
-        let requeued = self.steer(Some(Sort::Cancel), move |unit| {
+        let requeued = self.steer(Some(Sort::Trees), move |unit| {
             let task = unit.named(id)?;
             requeue::requeue(unit, &[task])
         })?;
@@ -77,29 +79,24 @@ impl Queue {
         self.steer(Some(Sort::Regroup), move |unit| control::set_limits(unit, &kind, limits))
     }
 
-    /// Applies a rule, and then does the chores of this sort that it has left.
+    /// Applies a rule, and then does the jobs of this sort that it has left.
     pub(super) fn steer<T: Send + 'static>(
         &self,
-        chores: Option<Sort>,
+        jobs: Option<Sort>,
         rule: impl Fn(&mut Unit) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let node = self.node();
         node.admit()?;
-        let (value, left) = node.write(move |unit| {
+        let (value, mut has_jobs) = node.write(move |unit| {
             let value = rule(unit)?;
-            Ok((value, chores.is_some() && unit.effects.chores && chores::step(unit, chores)?))
+            let has_jobs = if jobs.is_some() && unit.effects.jobs { maintenance::step(unit, jobs)? } else { false };
+            Ok((value, has_jobs))
         })?;
-        if left {
-            node.finish_chores(chores);
+        while has_jobs && node.life.is_open() {
+            // What led to them is stored, so a failure here is not the caller's: any node with handlers resumes them.
+            has_jobs = node.write(move |unit| maintenance::step(unit, jobs)).unwrap_or(false);
         }
         Ok(value)
-    }
-}
-
-impl Node {
-    /// What led to them is stored, so a failure here is not the caller's: any node with handlers resumes them.
-    fn finish_chores(self: &Arc<Self>, sort: Option<Sort>) {
-        while self.is_open() && self.write(move |unit| chores::step(unit, sort)).unwrap_or(false) {}
     }
 }
 

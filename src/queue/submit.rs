@@ -1,10 +1,10 @@
 //! Submitting tasks from outside a round.
 
-use super::node::{Node, Ticket};
 use super::{Queue, TaskHandle};
 use crate::chunks::{self, ChunkSize};
+use crate::rules::life::submit::{self, Id, Stored};
 use crate::rules::query;
-use crate::rules::submit::{self, Stored};
+use crate::runtime::{Node, Ticket};
 use crate::{Error, IntoTask, NewTask, Result, Submission, Submitted, TrySubmitError};
 use serde::Serialize;
 use std::sync::Arc;
@@ -19,8 +19,8 @@ impl Queue {
     pub fn submit<I: Serialize, O>(&self, task: NewTask<I, O>) -> Result<TaskHandle<O>> {
         let node = self.node();
         let mut handle = None;
-        node.store_all(vec![node.advise(task.encode()?)?], Tickets::Wanted, |stored, ticket| {
-            handle = ticket.map(|ticket| TaskHandle::new(ticket, stored.is_new));
+        store_all(node, vec![node.policy.advise(task.encode()?)?], Tickets::Wanted, |stored, ticket| {
+            handle = ticket.map(|ticket| TaskHandle::new(node, ticket, stored.is_new));
         })?;
         handle.ok_or(Error::Closed)
     }
@@ -28,9 +28,9 @@ impl Queue {
     /// Like [`submit`](Self::submit), but where that would block, this hands the task back.
     pub fn try_submit<I: Serialize, O>(&self, task: NewTask<I, O>) -> Result<TaskHandle<O>, TrySubmitError<I, O>> {
         let node = self.node();
-        let batch = Arc::new(vec![node.advise(task.encode()?)?]);
-        match node.store_some(&batch, 0, Tickets::Wanted)?.pop() {
-            Some((stored, Some(ticket))) => Ok(TaskHandle::new(ticket, stored.is_new)),
+        let batch = Arc::new(vec![node.policy.advise(task.encode()?)?]);
+        match store_some(node, &batch, 0, Tickets::Wanted)?.pop() {
+            Some((stored, Some(ticket))) => Ok(TaskHandle::new(node, ticket, stored.is_new)),
             _ => Err(TrySubmitError::Full(Box::new(task))),
         }
     }
@@ -59,10 +59,10 @@ impl Queue {
     ) -> Result<Submitted> {
         let node = self.node();
         let (mut submitted, mut read) = (Submitted::default(), Ok(()));
-        let submissions = tasks.into_iter().map(|task| node.advise(encode(task)?));
+        let submissions = tasks.into_iter().map(|task| node.policy.advise(encode(task)?));
         let submissions = submissions.map_while(|submission| submission.map_err(|error| read = Err(error)).ok());
-        let stored = node.store_in_chunks(submissions, |chunk| {
-            node.store_all(chunk, Tickets::None, |stored, _| {
+        let stored = store_in_chunks(node, submissions, |chunk| {
+            store_all(node, chunk, Tickets::None, |stored, _| {
                 *if stored.is_new { &mut submitted.new } else { &mut submitted.existing } += 1;
             })
         });
@@ -83,81 +83,78 @@ pub(super) enum Tickets {
     None,
 }
 
-impl Node {
-    /// Calls `store` with each chunk of the submissions, perhaps on another thread, until it fails.
-    pub(super) fn store_in_chunks(
-        &self,
-        submissions: impl Iterator<Item = Submission>,
-        mut store: impl FnMut(Vec<Submission>) -> Result<()> + Send,
-    ) -> Result<()> {
-        let bytes_of = |submission: &Submission| submission.input.len();
-        if self.clock.is_manual() {
-            chunks::store_inline(submissions, bytes_of, CHUNK, store)
-        } else if self.is_own_thread() {
-            chunks::store_in_background(submissions, bytes_of, CHUNK, |chunk| self.as_own_thread(|| store(chunk)))
-        } else {
-            chunks::store_in_background(submissions, bytes_of, CHUNK, store)
-        }
+/// Calls `store` with each chunk of the submissions, perhaps on another thread, until it fails.
+pub(super) fn store_in_chunks(
+    node: &Node,
+    submissions: impl Iterator<Item = Submission>,
+    mut store: impl FnMut(Vec<Submission>) -> Result<()> + Send,
+) -> Result<()> {
+    let bytes_of = |submission: &Submission| submission.input.len();
+    if !node.driver.is_real_time() {
+        chunks::store_inline(submissions, bytes_of, CHUNK, store)
+    } else if node.threads.include_current() {
+        chunks::store_in_background(submissions, bytes_of, CHUNK, |chunk| node.threads.enter(|| store(chunk)))
+    } else {
+        chunks::store_in_background(submissions, bytes_of, CHUNK, store)
     }
+}
 
-    /// Stores all of `batch`, waiting for room where it must, and tells `each` of every task in order.
-    pub(super) fn store_all(
-        self: &Arc<Self>,
-        batch: Vec<Submission>,
-        tickets: Tickets,
-        mut each: impl FnMut(Stored, Option<Arc<Ticket>>),
-    ) -> Result<()> {
-        let (batch, mut done) = (Arc::new(batch), 0);
-        let mut store = || {
-            for (stored, ticket) in self.store_some(&batch, done, tickets)? {
-                each(stored, ticket);
-                done += 1;
-            }
-            Ok((done == batch.len()).then_some(()))
-        };
-        store()?.map_or_else(|| self.block_until(None, store), Ok)
-    }
+/// Stores all of `batch`, waiting for room where it must, and tells `each` of every task in order.
+pub(super) fn store_all(
+    node: &Node,
+    batch: Vec<Submission>,
+    tickets: Tickets,
+    mut each: impl FnMut(Stored, Option<Arc<Ticket>>),
+) -> Result<()> {
+    let batch = Arc::new(batch);
+    let mut done = 0;
+    let mut store = || {
+        for (stored, ticket) in store_some(node, &batch, done, tickets)? {
+            each(stored, ticket);
+            done += 1;
+        }
+        Ok((done == batch.len()).then_some(()))
+    };
+    store()?.map_or_else(|| node.block_until(None, store), Ok)
+}
 
-    /// Stores as many from `from` on as there is room for.
-    fn store_some(
-        self: &Arc<Self>,
-        batch: &Arc<Vec<Submission>>,
-        from: usize,
-        tickets: Tickets,
-    ) -> Result<Vec<(Stored, Option<Arc<Ticket>>)>> {
-        self.admit()?;
-        let outside = !self.is_own_thread();
-        if from == batch.len() || (outside && self.observers.is_behind()) {
-            return Ok(Vec::new());
-        }
-        let (batch, cap) = (batch.clone(), self.settings.max_queued.filter(|_| outside));
-        let stored = self.write_then(
-            move |unit| {
-                let room = submit::room(unit, cap)?;
-                let stored = submit::submit(unit, batch[from..].iter().map(|submission| (None, submission)), room)?;
-                let found = stored.iter().filter(|stored| !stored.is_new && tickets == Tickets::Wanted);
-                let results = query::results(unit, &found.map(|stored| stored.id).collect::<Vec<_>>())?;
-                Ok((stored, results))
-            },
-            move |node, (stored, results)| {
-                let mut results = results.into_iter();
-                let mut ticket = |stored: Stored| {
-                    let ticket = node.ticket(stored.id);
-                    if let Some(result) = (!stored.is_new).then(|| results.next()).flatten().flatten() {
-                        ticket.resolve(result);
-                    }
-                    ticket
-                };
-                stored
-                    .into_iter()
-                    .map(|stored| (stored, (tickets == Tickets::Wanted).then(|| ticket(stored))))
-                    .collect()
-            },
-        )?;
-        if tickets == Tickets::Wanted {
-            // The tasks are stored, so this is no time to fail. A wait tries again, and reports it.
-            let _ = self.watch_store();
-        }
-        Ok(stored)
+/// Stores as many from `from` on as there is room for.
+fn store_some(
+    node: &Node,
+    batch: &Arc<Vec<Submission>>,
+    from: usize,
+    tickets: Tickets,
+) -> Result<Vec<(Stored, Option<Arc<Ticket>>)>> {
+    node.admit()?;
+    let is_outside = !node.threads.include_current();
+    if from == batch.len() || (is_outside && node.observers.is_behind()) {
+        return Ok(Vec::new());
     }
+    let batch = batch.clone();
+    let cap = node.settings.max_queued.filter(|_| is_outside);
+    let stored = node.write_then(
+        move |unit| {
+            let room = submit::room(unit, cap)?;
+            let stored = submit::submit(unit, batch[from..].iter().map(|submission| (Id::Any, submission)), room)?;
+            let found = stored.iter().filter(|stored| !stored.is_new && tickets == Tickets::Wanted);
+            let results = query::results(unit, &found.map(|stored| stored.id).collect::<Vec<_>>())?;
+            Ok((stored, results))
+        },
+        move |waiters, (stored, results)| {
+            let mut results = results.into_iter();
+            let mut ticket = |stored: Stored| {
+                let ticket = waiters.ticket(stored.id);
+                if let Some(result) = (!stored.is_new).then(|| results.next()).flatten().flatten() {
+                    ticket.resolve(result);
+                }
+                ticket
+            };
+            stored.into_iter().map(|stored| (stored, (tickets == Tickets::Wanted).then(|| ticket(stored)))).collect()
+        },
+    )?;
+    if tickets == Tickets::Wanted {
+        // The tasks are stored, so this is no time to fail. A wait tries again, and reports it.
+        let _ = node.watch_store();
+    }
+    Ok(stored)
 }

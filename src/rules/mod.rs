@@ -56,6 +56,7 @@ pub(crate) mod upkeep {
     pub(crate) mod nodes;
     pub(crate) mod purge;
     mod recovery;
+    pub(crate) mod retention;
     pub(crate) mod survey;
 }
 

@@ -60,6 +60,12 @@ pub(crate) fn idle_counts(unit: &mut Unit, kinds: &[Name]) -> Result<Option<Coun
     Ok(Some(total.counts(forgotten(unit, Some(kinds))?)))
 }
 
+/// For each kind, the first position of a ready task.
+pub(crate) fn first_ready(unit: &mut Unit, kinds: &[Name]) -> Result<Vec<Option<Position>>> {
+    let scans: Vec<_> = kinds.chunks(1).map(|kind| Scan::new(Index::States(Some(kind), &State::READY), 1)).collect();
+    Ok(unit.scan_all(&scans)?.iter().map(|first| first.first().map(|entry| entry.position)).collect())
+}
+
 /// A page of the parent's children.
 pub(crate) fn list_children(unit: &mut Unit, parent: TaskId, after: Option<&Cursor>, limit: usize) -> Result<Page> {
     page(unit, Scan::new(Index::Children(parent), limit).after(after.map(position)), |_| true)

@@ -31,6 +31,12 @@ pub(crate) enum Sharing<'a> {
     Shared(&'a dyn Peers),
 }
 
+impl<'a> Sharing<'a> {
+    pub fn peers(self) -> Option<&'a dyn Peers> {
+        if let Self::Shared(peers) = self { Some(peers) } else { None }
+    }
+}
+
 /// The store as one unit of work sees it, which is with the unit's own cells and moves. Every read is a batch, so
 /// that a remote store needs one round trip for it.
 pub(crate) trait Transaction {

@@ -65,7 +65,8 @@ impl Ordered<'_> {
 
     fn read_counters(&mut self, kinds: Option<&[Name]>) -> Result<()> {
         let is_unread = |kind: &&Name| !self.stored_counters.contains_key(*kind);
-        let unread: Option<Vec<_>> = kinds.map(|kinds| kinds.iter().filter(is_unread).cloned().collect());
+        let mut unread: Option<Vec<_>> = kinds.map(|kinds| kinds.iter().filter(is_unread).cloned().collect());
+        unread.iter_mut().for_each(Vec::dedup);
         if self.has_all_counters || unread.as_ref().is_some_and(Vec::is_empty) {
             return Ok(());
         }
@@ -154,6 +155,8 @@ impl Transaction for Ordered<'_> {
 
     fn scan(&mut self, scans: &[Scan]) -> Result<Vec<Vec<Entry>>> {
         self.update_index()?;
+        let kinds = scans.iter().filter_map(|scan| if let Index::States(kinds, _) = scan.index { kinds } else { None });
+        self.read_counters(Some(&kinds.flatten().cloned().collect::<Vec<_>>()))?;
         let sources = scans.iter().map(|scan| self.sources(scan.index)).collect::<Result<Vec<_>>>()?;
         scan::scan(&mut self.overlay, scans.iter().zip(sources))
     }

@@ -1,8 +1,10 @@
 //! Starting other tasks from a round, and reading what became of them.
 
-use super::Context;
-use super::holder::Holder;
-use crate::rules::{STEP, query, round, submit};
+use super::round::Context;
+use crate::rules::life::submit;
+use crate::rules::upkeep::nodes;
+use crate::rules::{STEP, query};
+use crate::runtime::Holder;
 use crate::task::record::{Field, WaitOn};
 use crate::{Cursor, Error, Kind, NewTask, Result, TaskId, TaskRecord};
 use serde::Serialize;
@@ -64,14 +66,14 @@ impl Context {
 
     fn add(&mut self, submission: crate::Submission) -> Result<TaskId> {
         self.check_can_add()?;
-        let submission = self.seat.node.advise(submission)?;
+        let submission = self.workplace.node.policy.advise(submission)?;
         let id = match submission.options.key.clone() {
-            None => self.next_id()?,
+            None => self.workplace.next_id(self.claim)?,
             Some(key) => {
                 let (claim, sent) = (self.claim, submission.clone());
                 self.changes().reserved.push((submission.kind.clone(), key.clone()));
                 self.holder().write(move |unit| {
-                    round::writable(unit, claim)?;
+                    nodes::writable(unit, claim)?;
                     submit::reserve_key(unit, &key, &sent)
                 })?
             }
@@ -87,7 +89,8 @@ impl Context {
             holder: self.holder(),
             parent: self.id(),
             page: Vec::new().into_iter(),
-            next: Some(Cursor(self.record.0.extra().era.0.to_be_bytes().into())),
+            damaged: Vec::new(),
+            next: Some(Cursor([0; 3])),
             uncommitted: spawned.map(|(id, _)| *id).collect::<Vec<_>>().into_iter(),
         }
     }
@@ -126,6 +129,7 @@ struct Children {
     holder: Holder,
     parent: TaskId,
     page: std::vec::IntoIter<TaskRecord>,
+    damaged: Vec<TaskId>,
     next: Option<Cursor>,
     uncommitted: std::vec::IntoIter<TaskId>,
 }
@@ -135,12 +139,21 @@ impl Iterator for Children {
 
     fn next(&mut self) -> Option<Result<Child>> {
         while self.page.as_slice().is_empty()
+            && self.damaged.is_empty()
             && let Some(after) = self.next.take()
         {
             match self.holder.read(|unit| query::list_children(unit, self.parent, Some(&after), STEP)) {
-                Ok(page) => (self.page, self.next) = (page.records.into_iter(), page.next),
+                Ok(mut page) => {
+                    page.records.retain(|child| child.0.extra().lineage.is_none_or(|lineage| !lineage.is_detached));
+                    self.page = page.records.into_iter();
+                    self.damaged = page.damaged;
+                    self.next = page.next;
+                }
                 Err(error) => return Some(Err(error)),
             }
+        }
+        if let Some(id) = self.damaged.pop() {
+            return Some(Err(Error::Damaged(id)));
         }
         self.page.next().map(Child::Stored).or_else(|| self.uncommitted.next().map(Child::Uncommitted)).map(Ok)
     }

@@ -1,7 +1,7 @@
 //! Reading and sending messages in a round.
 
-use super::Context;
-use crate::rules::mail;
+use super::round::Context;
+use crate::rules::workflow::mail;
 use crate::{Error, Json, Limit, Result, TaskId};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -11,7 +11,7 @@ impl Context {
     /// as read once the round commits.
     ///
     /// A message of another type stays unread, for a later call with its type; [`Json`] takes any. If the round
-    /// leaves it, that is logged once, and it wakes the task no more.
+    /// leaves it, that is logged once, and it wakes the task no extra.
     ///
     /// ```
     /// # use taskloom::{Kind, Outcome, Queue, Until};

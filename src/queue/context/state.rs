@@ -1,6 +1,6 @@
 //! A task's state: live progress, and what a retry starts from.
 
-use super::Context;
+use super::round::Context;
 use crate::task::record::{Field, Text};
 use crate::{Json, Limit, Result, Transition};
 use serde::Serialize;
@@ -13,10 +13,10 @@ impl Context {
     /// on the record at the end. A retry starts from it only once it is committed.
     pub fn update_state<T: Serialize + ?Sized>(&mut self, state: &T) -> Result<()> {
         let state = Json::encode(state, Limit::State)?;
-        let (live, commits) = (state.clone(), self.record.0.extra().commits);
-        self.seat.desk.during(self.claim, |current| (current.progress, current.unsaved) = (Some(live), Some(commits)));
+        let live = (state.clone(), self.record.0.extra().commits);
+        self.workplace.slot.during(self.claim, |current| current.set_progress(Some(live)));
         self.changes().state = Some(state);
-        let observers = &self.seat.node.observers;
+        let observers = &self.workplace.node.observers;
         if observers.is_behind() {
             self.state_unheard = observers.has_listeners();
         } else if observers.has_listeners() {
@@ -38,7 +38,7 @@ impl Context {
         {
             record.0.set_text(Field::Progress, Text::Here(state.clone()));
         }
-        self.seat.node.announce_live(Transition::StateChanged, record);
+        self.workplace.node.observers.announce_live(Transition::StateChanged, &record);
         self.state_unheard = false;
     }
 }

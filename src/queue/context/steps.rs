@@ -1,7 +1,7 @@
 //! Durable steps: parts of a handler that run once, however often the handler does.
 
-use super::Context;
-use crate::rules::steps;
+use super::round::Context;
+use crate::rules::workflow::steps;
 use crate::task::{Name, check_name};
 use crate::{Failure, Json, Limit};
 use serde::Serialize;
@@ -47,8 +47,9 @@ impl Context {
     where
         T: Serialize + DeserializeOwned,
     {
-        let (holder, claim, era) = (self.holder(), self.claim, self.record.0.extra().era);
-        if let Some(stored) = holder.read(|unit| steps::recall(unit, claim, era, name))? {
+        let holder = self.holder();
+        let claim = self.claim;
+        if let Some(stored) = holder.read(|unit| steps::recall(unit, claim, name))? {
             return Ok(self.decode_stored(&stored)?);
         }
         // Work that could not be stored is not begun.
@@ -65,7 +66,7 @@ impl Context {
     }
 
     fn check_not_told(&self, step: &str) -> Result<(), Failure> {
-        match self.seat.desk.told() {
+        match self.workplace.slot.told() {
             Some(_) => Err(format!("the step {step:?} was not stored, because its round was told to stop").into()),
             None => Ok(()),
         }

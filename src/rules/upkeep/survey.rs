@@ -11,7 +11,6 @@ use crate::time::Time;
 use crate::{NodeId, Result};
 
 pub(crate) struct Survey {
-    pub now: Time,
     pub has_lost_lease: bool,
     /// The node's claims that a cancel is waiting for.
     pub stops: Vec<Claim>,
@@ -23,7 +22,6 @@ pub(crate) struct Survey {
 
 pub(crate) fn survey(unit: &mut Unit, node: Option<NodeId>, kinds: &[Name]) -> Result<Survey> {
     let mut survey = Survey {
-        now: unit.now,
         has_lost_lease: false,
         stops: Vec::new(),
         has_jobs: !unit.cells.list::<()>(CellRange::under(jobs::all(None), 1))?.is_empty(),

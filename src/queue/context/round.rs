@@ -1,0 +1,239 @@
+//! A handler's view of its round, and its checkpoints.
+
+use crate::rules::life::round::{self, Changes};
+use crate::runtime::{Holder, Round, Workplace};
+use crate::task::Name;
+use crate::task::record::{Claim, Field, Text};
+use crate::{Error, Failure, Json, Outcome, Result, StopReason, TaskId, TaskRecord, Wake};
+use parking_lot::Mutex;
+use rustc_hash::FxHashSet;
+use serde::de::DeserializeOwned;
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::SystemTime;
+
+/// A handler's view of its task during one round.
+///
+/// A round is a transaction. Its state, spawns, submits, sent messages and the mail that it read
+/// commit together, at [`checkpoint`](Self::checkpoint) or when it returns `Done` or `Suspend`. A retry
+/// starts from the last such commit.
+///
+/// Calls that need the store wait while it is down, so an outage fails no task.
+pub struct Context {
+    pub(super) workplace: Workplace,
+    /// As of the last commit.
+    pub(super) record: TaskRecord,
+    pub(in crate::queue) claim: Claim,
+    pub(super) changes: Option<Box<Changes>>,
+    pub(super) has_stored_step: AtomicBool,
+    /// Something that the task has stored does not decode in this program.
+    is_unreadable: AtomicBool,
+    handler_has_run: bool,
+    /// How often the round has been rolled back.
+    pub(in crate::queue) run: u32,
+    /// The steps that this run has taken.
+    pub(super) steps: Mutex<FxHashSet<Name>>,
+    /// Listeners were too far behind to be told of the last state.
+    pub(super) state_unheard: bool,
+}
+
+impl Context {
+    /// The task's id.
+    pub fn id(&self) -> TaskId {
+        self.claim.id
+    }
+
+    /// The task's record, as of its last commit.
+    pub fn record(&self) -> &TaskRecord {
+        &self.record
+    }
+
+    /// Which attempt this is, from 1. Only failures in a row count: a suspend or a newly stored step starts
+    /// the count again, and shutdowns and crashes leave it alone.
+    pub fn attempt(&self) -> u32 {
+        self.record.attempt()
+    }
+
+    /// Whether the task has suspended and woken before.
+    pub fn is_resumed(&self) -> bool {
+        self.woken_by().is_some()
+    }
+
+    /// Why the task last woke.
+    pub fn woken_by(&self) -> Option<Wake> {
+        self.record.0.extra().woken
+    }
+
+    /// The time of the firing that made the task, if a [`Schedule`](crate::Schedule) did.
+    pub fn scheduled_for(&self) -> Option<SystemTime> {
+        self.record.scheduled_for()
+    }
+
+    /// The time, which in a [`TestQueue`](crate::testing::TestQueue) is that of its clock.
+    pub fn now(&self) -> SystemTime {
+        self.workplace.node.driver.now().into()
+    }
+
+    /// Whether the handler should return soon: the task was cancelled or timed out, the node lost its
+    /// lease, or the queue is shutting down. It is cheap enough for an inner loop.
+    ///
+    /// Once this has said yes, whatever the handler returns is thrown away, since it may be half done. After a
+    /// timeout the attempt fails, and after a shutdown the task is queued again at no cost.
+    pub fn should_stop(&self) -> bool {
+        self.stop_reason().is_some()
+    }
+
+    /// Like [`should_stop`](Self::should_stop), in what it does too, and says why.
+    pub fn stop_reason(&self) -> Option<StopReason> {
+        let Workplace { node, slot, .. } = &self.workplace;
+        if !node.driver.is_real_time() {
+            node.raise_due_stops(slot, node.driver.instant());
+        }
+        slot.tell()
+    }
+
+    /// Calls `hook` within 10 ms of [`should_stop`](Self::should_stop) being raised, for any reason, if
+    /// the round is still running. Use it to break a blocking call, as by shutting a socket down.
+    ///
+    /// It runs on another thread, and must be quick. It has returned by the time that the round ends. Once it has
+    /// run, whatever the handler returns is thrown away.
+    pub fn on_cancel(&self, hook: impl FnOnce() + Send + 'static) {
+        self.workplace.slot.add_hook(self.claim, Box::new(hook));
+    }
+
+    /// Commits the round so far. A retry, or a run after a crash, starts from here.
+    ///
+    /// It fails, and commits nothing, if the task has been cancelled or the node has lost its lease.
+    ///
+    /// ```
+    /// # use taskloom::{Kind, Queue};
+    /// const IMPORT: Kind<u64> = Kind::new("import");
+    /// # let queue = Queue::builder().in_memory()?;
+    /// queue.register(IMPORT, |ctx, pages| {
+    ///     for page in ctx.state::<u64>()?.unwrap_or(0)..pages {
+    ///         println!("importing page {page}");
+    ///         ctx.update_state(&(page + 1))?;
+    ///         ctx.checkpoint()?;
+    ///     }
+    ///     Ok(())
+    /// });
+    /// # queue.submit(IMPORT.task(3))?.wait()?;
+    /// # Ok::<(), taskloom::Error>(())
+    /// ```
+    pub fn checkpoint(&mut self) -> Result<()> {
+        let (claim, commits) = (self.claim, self.record.0.extra().commits);
+        let changes: Arc<Changes> = self.changes.take().unwrap_or_default().into();
+        let sent = changes.clone();
+        let stored = self.holder().write(move |unit| round::checkpoint(unit, claim, commits, &sent));
+        let changes = Arc::unwrap_or_clone(changes);
+        if stored.is_err() {
+            self.changes = Some(Box::new(changes));
+            return stored;
+        }
+        let extra = self.record.0.extra_mut();
+        extra.commits += 1;
+        if let Some(reading) = &changes.mail {
+            reading.count_on(&mut extra.mail);
+        }
+        if let Some(state) = changes.state {
+            extra.progress = None;
+            self.record.0.set_text(Field::State, Text::Here(state));
+            self.workplace.slot.during(claim, |current| current.set_progress(None));
+        }
+        self.changes().reserved = changes.reserved;
+        self.changes().run = changes.run;
+        Ok(())
+    }
+
+    #[inline]
+    pub(in crate::queue) fn new(workplace: Workplace, record: TaskRecord, claim: Claim) -> Self {
+        Self {
+            workplace,
+            record,
+            claim,
+            changes: None,
+            has_stored_step: AtomicBool::new(false),
+            is_unreadable: AtomicBool::new(false),
+            handler_has_run: false,
+            run: 0,
+            steps: Mutex::default(),
+            state_unheard: false,
+        }
+    }
+
+    #[inline]
+    pub(in crate::queue) fn into_round(mut self, result: Result<Outcome<Json>, Failure>) -> Round {
+        if self.state_unheard {
+            self.announce_state();
+        }
+        if self.has_stored_step.into_inner() {
+            self.record.0.extra_mut().attempts = 0;
+        }
+        Round {
+            result,
+            workplace: self.workplace,
+            record: self.record,
+            changes: self.changes,
+            is_unreadable: self.is_unreadable.into_inner(),
+        }
+    }
+
+    /// Decodes the task's input or a step's result, which a newer program may have stored.
+    #[inline]
+    pub(in crate::queue) fn decode_stored<T: DeserializeOwned>(&self, json: &Json) -> Result<T> {
+        json.decode().inspect_err(|_| self.is_unreadable.store(true, SeqCst))
+    }
+
+    /// Runs the handler, whose uncommitted work counts only if this run of it succeeds.
+    #[inline]
+    pub(in crate::queue) fn enter_handler<T, E>(
+        &mut self,
+        handler: impl FnOnce(&mut Self) -> Result<T, E>,
+    ) -> Result<T, E> {
+        if std::mem::replace(&mut self.handler_has_run, true) {
+            self.roll_back();
+        }
+        handler(self).inspect_err(|_| self.roll_back())
+    }
+
+    /// Has each commit of this run confirm the keys that it has won in shared maps.
+    pub(in crate::queue) fn note_shared_use(&mut self) {
+        self.changes().run = Some(self.run);
+    }
+
+    fn roll_back(&mut self) {
+        self.run = self.run.wrapping_add(1);
+        self.steps.get_mut().clear();
+        if let Some(changes) = self.changes.as_deref_mut() {
+            let Changes { state, progress, reserved, .. } = std::mem::take(changes);
+            changes.progress = state.or(progress);
+            changes.reserved = reserved;
+        }
+    }
+
+    pub(in crate::queue) fn holder(&self) -> Holder {
+        self.workplace.holder(self.claim)
+    }
+
+    pub(super) fn changes(&mut self) -> &mut Changes {
+        self.changes.get_or_insert_default()
+    }
+
+    /// Refuses a spawn, submit or message that would never be stored, or is past the limit.
+    pub(super) fn check_can_add(&mut self) -> Result<()> {
+        match self.workplace.slot.raised() {
+            Some(StopReason::Cancelled) => return Err(Error::Cancelled(self.id())),
+            Some(StopReason::LeaseLost) => return Err(Error::LeaseLost(self.id())),
+            _ => {}
+        }
+        let changes = self.changes();
+        crate::Limit::Spawns.check(changes.tasks.len() + changes.messages.len() + 1)
+    }
+}
+
+impl fmt::Debug for Context {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Context").field("task", &self.record).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,140 @@
+//! Gathers what the pool has finished, and works out how much to claim for it.
+//!
+//! The pool holds a few milliseconds of work by measured time: thousands of tiny tasks, and no more long ones than
+//! there are free workers.
+
+use super::outcomes::Outcomes;
+use crate::rules::flow::claim::Claimed;
+use crate::rules::flow::demand::{Claimant, Demand};
+use crate::rules::life::round::Finish;
+use crate::runtime::pool::batch::Assignment;
+use crate::runtime::pool::holdings::{Alone, Pool};
+use crate::runtime::pool::slot::Timing;
+use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::{Duration, Instant};
+
+const MOST_AHEAD: usize = 4096;
+const MOST_BYTES: usize = 4 << 20;
+/// How much work each worker has queued for it: enough to last through a few commits, and well short of the time
+/// after which it would go back.
+const SHORTEST_HORIZON: Duration = Duration::from_millis(10);
+const LONGEST_HORIZON: Duration = Duration::from_millis(30);
+
+#[derive(Default)]
+pub(crate) struct Prefetcher {
+    /// Tasks that are queued or running.
+    pub busy: usize,
+    /// Rounds that have run since the last claim.
+    ran: usize,
+    /// By the index of the kind, how long a round takes.
+    costs: FxHashMap<usize, Duration>,
+    /// The mean cost of the last batch.
+    queued_cost: Duration,
+    commit_time: Duration,
+}
+
+impl Prefetcher {
+    /// Gathers the ends of rounds, and their live state if asked to.
+    pub fn collect(&mut self, pool: &Pool, outcomes: &mut Outcomes, with_progress: bool, now: Instant) {
+        // Held throughout, so that `Pool::unfinished` finds each task here if not where it was.
+        let mut unstored = pool.unstored.lock();
+        let mut timings = Vec::new();
+        let before = outcomes.waiting.len();
+        for slot in pool.slots() {
+            let mut state = slot.state.lock();
+            outcomes.waiting.append(&mut state.finished);
+            timings.append(&mut state.timings);
+            if let Some(current) = state.current.as_mut().filter(|_| with_progress) {
+                let live = current.unsaved.take().zip(current.progress.clone());
+                outcomes.progress.extend(live.map(|live| (current.claim, live)));
+            }
+        }
+        outcomes.waiting.append(&mut pool.returned.lock());
+        self.busy -= outcomes.waiting.len() - before;
+        outcomes.waiting.append(&mut pool.loans.lock().back);
+        unstored.extend(outcomes.waiting[before..].iter().map(|finish| finish.claim.id));
+        self.learn(timings);
+        self.tend_alone(pool, &outcomes.waiting[before..], now);
+    }
+
+    /// Starts the task that must run alone once the node has drained, and lets the node go on after it.
+    fn tend_alone(&self, pool: &Pool, ended: &[Finish], now: Instant) {
+        let mut alone = pool.alone.lock();
+        alone.take_if(|alone| ended.iter().any(|end| end.claim.id == alone.id));
+        let Some(waiting) = alone.as_mut().map(|alone| &mut alone.waiting) else { return };
+        // Rounds that are overdue may never end.
+        let has_drained = self.busy <= 1 + pool.overdue().len() && pool.has_nothing_on_loan();
+        let task = waiting.take_if(|task| has_drained || pool.is_cancelled(task.claim));
+        drop(alone);
+        if let Some(task) = task {
+            pool.send(vec![task], 1, now);
+        }
+    }
+
+    /// An estimate rises at once and falls by halves: claiming too much is the worse mistake.
+    fn learn(&mut self, mut timings: Vec<Timing>) {
+        timings.sort_unstable_by_key(|timing| timing.kind);
+        for alike in timings.chunk_by(|a, b| a.kind == b.kind) {
+            let rounds: u32 = alike.iter().map(|timing| timing.rounds).sum();
+            let mean = alike.iter().map(|timing| timing.total).sum::<Duration>() / rounds;
+            let cost = self.costs.entry(alike[0].kind).or_insert(mean);
+            *cost = mean.max((*cost + mean) / 2);
+            self.ran += rounds as usize;
+        }
+    }
+
+    pub fn cost(&self, kind: usize) -> Option<Duration> {
+        self.costs.get(&kind).copied()
+    }
+
+    /// What a pool of this usual size can take now, if anything.
+    pub fn demand(&self, pool: &Pool, size: usize) -> Option<Demand> {
+        let workers = pool.workers.load(SeqCst);
+        let batches = pool.batches();
+        let queued: usize = batches.iter().map(|batch| batch.queued()).sum();
+        let bytes: usize = batches.iter().filter(|batch| batch.queued() > 0).map(|batch| batch.bytes).sum();
+        let free = workers.saturating_sub(self.busy.min(batches.iter().map(|batch| batch.permits()).sum()));
+        drop(batches);
+        // Workers that have finished nothing lately may be in long rounds, and get nothing queued for them.
+        let flowing = workers.min(free + self.ran) as u32;
+        let horizon = (self.commit_time * 3).clamp(SHORTEST_HORIZON, LONGEST_HORIZON);
+        (flowing > 0 && pool.alone.lock().is_none()).then(|| Demand {
+            free,
+            ahead: MOST_AHEAD.saturating_sub(queued),
+            time: (horizon * flowing).saturating_sub(self.queued_cost * queued as u32),
+            bytes: MOST_BYTES.saturating_sub(bytes),
+            claimant: Claimant::Pool { workers: workers.max(size) },
+        })
+    }
+
+    /// Hands the workers what was claimed in a commit that began at `began`.
+    pub fn dispatch(&mut self, pool: &Pool, mut claimed: Claimed, began: Instant, now: Instant) {
+        self.ran = 0;
+        self.commit_time = (self.commit_time * 3 + (now - began).min(LONGEST_HORIZON)) / 4;
+        let count = claimed.tasks.len();
+        if count == 0 {
+            return;
+        }
+        self.busy += count;
+        let cost =
+            |alike: &[(usize, _)]| self.cost(alike[0].0).unwrap_or_default().min(LONGEST_HORIZON) * alike.len() as u32;
+        self.queued_cost = claimed.tasks.chunk_by(|a, b| a.0 == b.0).map(cost).sum::<Duration>() / count as u32;
+        if let Some((kind, record)) = claimed.tasks.pop_if(|_| claimed.alone) {
+            let task = Assignment::new(record, kind);
+            *pool.alone.lock() = Some(Alone { id: task.claim.id, waiting: Some(task) });
+            self.tend_alone(pool, &[], now);
+        }
+        // One batch for each kind that has fewer slots than tasks, and one for all the rest.
+        let mut batches = BTreeMap::<_, Vec<_>>::new();
+        for (kind, record) in claimed.tasks {
+            let limit = claimed.slots.iter().copied().find(|&(limited, _)| limited == kind);
+            let room = || Vec::with_capacity(count / (claimed.slots.len() + 1));
+            batches.entry(limit).or_insert_with(room).push(Assignment::new(record, kind));
+        }
+        for (limit, tasks) in batches {
+            pool.send(tasks, limit.map_or(usize::MAX, |(_, slots)| slots), now);
+        }
+    }
+}

@@ -1,0 +1,50 @@
+//! The kinds that a node handles or pulls. Each keeps its index for the life of the node.
+
+use crate::store::Topics;
+use crate::task::Name;
+use parking_lot::RwLock;
+use rustc_hash::FxHashMap;
+
+#[derive(Default)]
+pub(crate) struct Kinds(pub RwLock<KindList>);
+
+#[derive(Default)]
+pub(crate) struct KindList {
+    pub all: Vec<KnownKind>,
+    pub indexes: FxHashMap<Name, usize>,
+    pub topics: Topics,
+}
+
+pub(crate) struct KnownKind {
+    pub name: Name,
+    pub is_handled: bool,
+    pub is_pulled: bool,
+}
+
+impl Kinds {
+    /// Returns the kind's index, and whether it is new.
+    pub fn add(&self, name: &str, mark: impl FnOnce(usize, &mut KnownKind)) -> (usize, bool) {
+        let KindList { all, indexes, topics } = &mut *self.0.write();
+        let index = *indexes.entry(name.into()).or_insert(all.len());
+        let is_new = index == all.len();
+        if is_new {
+            all.push(KnownKind { name: name.into(), is_handled: false, is_pulled: false });
+            topics.add(Topics::of(name));
+        }
+        mark(index, &mut all[index]);
+        (index, is_new)
+    }
+
+    pub fn name(&self, index: usize) -> Name {
+        self.0.read().all[index].name.clone()
+    }
+
+    /// The names of all from this index on.
+    pub fn names(&self, from: usize) -> Vec<Name> {
+        self.0.read().all[from..].iter().map(|kind| kind.name.clone()).collect()
+    }
+
+    pub fn handled(&self) -> Vec<Name> {
+        self.0.read().all.iter().filter(|kind| kind.is_handled).map(|kind| kind.name.clone()).collect()
+    }
+}

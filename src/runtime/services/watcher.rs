@@ -1,0 +1,110 @@
+//! Notices other nodes' commits, and finds the results that handles here are waiting for.
+
+use crate::rules::upkeep::survey;
+use crate::rules::{STEP, query};
+use crate::runtime::driver::{Retries, Service, Step};
+use crate::runtime::node::Node;
+use crate::runtime::requests::Request;
+use crate::runtime::waiters::Ticket;
+use crate::store::Peers;
+use crate::{Error, Result, TaskId};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+/// How long a wait for a change lasts while a sweep is owed.
+const SHORT_WAIT: Duration = Duration::from_millis(7);
+
+pub(crate) struct Watcher {
+    pub node: Arc<Node>,
+    pub retries: Retries,
+    /// What is left of a *sweep*, which looks up every ticket, the lowest ids last in this list.
+    pub unswept: Vec<(TaskId, Weak<Ticket>)>,
+    pub next_sweep: Instant,
+}
+
+impl Service for Watcher {
+    fn step(&mut self) -> Step {
+        let node = self.node.clone();
+        let Some(peers) = node.peers().filter(|_| !node.life.is_closed()) else { return Step::Done };
+        // Whoever begins to wait notifies after it has said so.
+        if !node.roles.dispatcher.is_started() && node.waiters.is_empty() && node.blocked.load(SeqCst) == 0 {
+            return Step::IDLE;
+        }
+        if self.watch(&node, peers).is_err() {
+            node.waiters.doubt();
+            return Step::Pause(self.retries.next_pause().min(SHORT_WAIT * 10));
+        }
+        self.retries = Retries::default();
+        Step::Pause(Duration::ZERO)
+    }
+}
+
+impl Watcher {
+    fn watch(&mut self, node: &Node, peers: &dyn Peers) -> Result<()> {
+        let waiters = &node.waiters;
+        let is_sweep_owed = waiters.in_doubt.load(SeqCst) || !self.unswept.is_empty();
+        if let Some(topics) = peers.wait_for_change(if is_sweep_owed { SHORT_WAIT } else { peers.longest_wait() })? {
+            waiters.foreign_changes.fetch_add(1, SeqCst);
+            waiters.doubt();
+            node.changes.notify();
+            if node.roles.dispatcher.is_started() && topics.concern(node.kinds.0.read().topics) {
+                look_for_work(node).inspect_err(|_| node.ask(Request::Look))?;
+            }
+        }
+        if waiters.in_doubt.load(SeqCst) || !self.unswept.is_empty() {
+            let urgent = waiters.urgent.lock().clone();
+            look_up(node, &urgent)?;
+            self.sweep_on(node)?;
+        }
+        Ok(())
+    }
+
+    fn sweep_on(&mut self, node: &Node) -> Result<()> {
+        let began = Instant::now();
+        if began < self.next_sweep {
+            return Ok(());
+        }
+        if self.unswept.is_empty() {
+            node.waiters.in_doubt.store(false, SeqCst);
+            self.unswept = node.waiters.all();
+            self.unswept.sort_unstable_by_key(|&(id, _)| std::cmp::Reverse(id));
+        }
+        let step = self.unswept.drain(self.unswept.len().saturating_sub(STEP)..);
+        look_up(node, &step.filter_map(|(_, ticket)| ticket.upgrade()).collect::<Vec<_>>())?;
+        // With very many handles, sweeping takes a fifth of the time at most.
+        self.next_sweep = began + began.elapsed() * 5;
+        Ok(())
+    }
+}
+
+/// It reads before the node writes, so that idle nodes do not all take turns at the store after each commit.
+fn look_for_work(node: &Node) -> Result<()> {
+    let kinds = node.kinds.names(0);
+    let found = node.read(|unit| survey::survey(unit, node.life.lease(), &kinds))?;
+    let has_new_stops = found.stops.iter().any(|&claim| !node.pool.is_cancelled(claim));
+    let mut state = node.committer.state.lock();
+    if found.has_lost_lease || has_new_stops || found.has_jobs || found.next_due < state.view.next_due {
+        node.ask(Request::Look);
+    } else if found.has_ready_tasks {
+        state.view.mark_all(&node.kinds.0.read());
+        node.roles.dispatcher.notify();
+    }
+    Ok(())
+}
+
+/// Gives these tickets the results that the store has for them.
+fn look_up(node: &Node, tickets: &[Arc<Ticket>]) -> Result<()> {
+    if tickets.is_empty() {
+        return Ok(());
+    }
+    let ids: Vec<TaskId> = tickets.iter().map(|ticket| ticket.id).collect();
+    for (ticket, result) in tickets.iter().zip(node.read(|unit| query::results(unit, &ids))?) {
+        if let Some(Err(Error::NotFound(_))) = result {
+            // This node may have ended and purged it in one commit, and be about to say how it ended.
+            node.await_publication();
+        }
+        result.into_iter().for_each(|result| ticket.resolve(result));
+    }
+    Ok(())
+}

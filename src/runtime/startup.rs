@@ -1,0 +1,146 @@
+//! Puts a node together, and starts its services as it comes to need them.
+
+use super::driver::{Driver, Retries, Service};
+use super::handlers::{Handler, Handlers};
+use super::node::{Committer, Node, Roles};
+use super::observers::Observers;
+use super::policy::Policy;
+use super::pool::holdings::Pool;
+use super::requests::Request;
+use super::services::dispatcher::Dispatcher;
+use super::services::heartbeat::Heartbeat;
+use super::services::observer::Observer;
+use super::services::scheduler::Scheduler;
+use super::services::watchdog::Watchdog;
+use super::services::watcher::Watcher;
+use super::services::worker;
+use super::threads::{Role, Threads};
+use crate::group_commit::GroupCommit;
+use crate::guard::Shielded;
+use crate::store::Store;
+use crate::{Config, Error, Listener, Result};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, Weak};
+use std::time::Instant;
+
+#[derive(Clone)]
+pub(crate) struct Runtime {
+    pub node: Arc<Node>,
+    pub(super) handlers: Arc<Handlers>,
+}
+
+impl Runtime {
+    pub fn start(
+        settings: Config,
+        store: Box<dyn Store>,
+        driver: Arc<dyn Driver>,
+        policy: Policy,
+        listeners: Vec<Shielded<dyn Listener>>,
+    ) -> Result<Self> {
+        let handlers = Arc::<Handlers>::default();
+        let threads = Threads::new(driver.clone());
+        let node = Arc::new_cyclic(|node| Node {
+            roles: roles(node, &threads, handlers.clone()),
+            observers: Observers::new(listeners, role("observer", node, &threads, Observer)),
+            pool: Pool::new(settings.workers),
+            committer: Committer {
+                operations: GroupCommit::new(),
+                state: Default::default(),
+                unconfirmed: Default::default(),
+                trouble: Default::default(),
+            },
+            store,
+            settings,
+            policy,
+            driver,
+            threads: threads.clone(),
+            opener: Default::default(),
+            life: Default::default(),
+            kinds: Default::default(),
+            rests: Default::default(),
+            waiters: Default::default(),
+            requests: Default::default(),
+            changes: Default::default(),
+            blocked: Default::default(),
+        });
+        node.requests.add(Request::Look);
+        if node.settings.retention.is_some() {
+            node.roles.dispatcher.start()?;
+        }
+        Ok(Self { node, handlers })
+    }
+
+    /// Has the pool run this handler for the kind.
+    pub fn register(&self, kind: &str, handler: Handler) -> Result<()> {
+        let node = &self.node;
+        self.check_open()?;
+        let mut replaced = None;
+        node.kinds.add(kind, |index, known| {
+            replaced = self.handlers.set(index, handler);
+            known.is_handled = true;
+        });
+        drop(replaced);
+        self.start_pool().and(self.enlist()).inspect_err(|error| node.note_trouble(error))
+    }
+
+    /// Gets ready for callers to pull the kind by hand.
+    pub fn expect_pulls(&self, kind: &str) -> Result<()> {
+        self.check_open()?;
+        let (_, is_new) = self.node.kinds.add(kind, |_, known| known.is_pulled = true);
+        if is_new || !self.node.roles.dispatcher.is_started() { self.enlist() } else { Ok(()) }
+    }
+
+    fn check_open(&self) -> Result<()> {
+        self.node.opener.check()?;
+        if self.node.life.is_open() { Ok(()) } else { Err(Error::Closed) }
+    }
+
+    fn start_pool(&self) -> Result<()> {
+        let node = &self.node;
+        let is_short = || node.pool.workers.load(SeqCst) < node.settings.workers;
+        if is_short() {
+            node.roles.watchdog.start()?;
+            let _one_at_a_time = node.pool.resizing.lock();
+            while is_short() && node.pool.has_free_slot() {
+                worker::start(node, &self.handlers)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Starts what a node needs to hold a lease, and has the store told of its kinds.
+    fn enlist(&self) -> Result<()> {
+        let node = &self.node;
+        node.requests.add(Request::Beat);
+        node.requests.add(Request::Look);
+        node.roles.dispatcher.start()?;
+        if node.peers().is_some() && !node.roles.heartbeat.is_started() {
+            node.roles.heartbeat.start()?;
+        }
+        node.watch_store()
+    }
+}
+
+fn roles(node: &Weak<Node>, threads: &Arc<Threads>, handlers: Arc<Handlers>) -> Roles {
+    let retries = Retries::default;
+    let dispatcher = move |node| Dispatcher { node, handlers: handlers.clone(), retries: retries(), alarm: None };
+    let scheduler = move |node| Scheduler { node, retries: retries(), warned_of: Default::default() };
+    let watcher = move |node| Watcher { node, retries: retries(), unswept: Vec::new(), next_sweep: Instant::now() };
+    Roles {
+        dispatcher: role("dispatcher", node, threads, dispatcher),
+        heartbeat: role("heartbeat", node, threads, Heartbeat::new),
+        scheduler: role("scheduler", node, threads, scheduler),
+        watchdog: role("watchdog", node, threads, |node| Watchdog { node, looks: 0, idle_looks: 0 }),
+        watcher: role("watcher", node, threads, watcher),
+    }
+}
+
+fn role<S: Service + 'static>(
+    name: &'static str,
+    node: &Weak<Node>,
+    threads: &Arc<Threads>,
+    make: impl Fn(Arc<Node>) -> S + Send + Sync + 'static,
+) -> Role {
+    let node = node.clone();
+    Role::new(name, threads, move || node.upgrade().map(&make))
+}
