@@ -43,11 +43,11 @@ mod linger;
 pub mod observe;
 mod open;
 mod process;
-#[cfg(test)]
-mod proof;
 mod queue;
 mod rules;
 mod runtime;
+#[cfg(test)]
+mod simulation;
 mod store;
 mod task;
 mod time;

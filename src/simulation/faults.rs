@@ -32,7 +32,7 @@ pub struct Faults {
     pub injected: AtomicU64,
     /// Each unit is run once in vain.
     pub repeats: AtomicBool,
-    /// A commit with a longer text than this is refused.
+    /// A commit with a longer text than this fails, as if the server had hung up on it.
     pub longest_text: Mutex<Option<usize>>,
     /// How many of the next commits that write anything lose their reply.
     pub lost_replies: Mutex<u32>,

@@ -266,7 +266,7 @@ impl Transaction for FaultyTransaction<'_> {
 
     fn save(&mut self, writes: Writes) -> Result<()> {
         if writes.records.iter().any(|record| self.is_too_large(record)) {
-            return Err(failure(StoreFault::Full));
+            return Err(failure(StoreFault::Unavailable));
         }
         self.commit.records = writes.records.clone();
         self.commit.removed = writes.removed.iter().map(|record| record.id).collect();

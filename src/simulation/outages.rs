@@ -1,7 +1,7 @@
 //! One story that touches every rule, told with real threads while each store call in turn fails.
 
-use super::fixture::{Backend, Fixture};
 use super::faults::{Fault, Faults};
+use super::fixture::{Backend, Fixture};
 use super::{Run, seeds};
 use crate::store::{Address, Family};
 use crate::testing::TestQueue;

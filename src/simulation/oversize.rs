@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 const PAD: Kind<usize, String> = Kind::new("pad");
-const LONGEST: usize = 10_000;
+const LONGEST: usize = 1 << 20;
 const PATIENCE: Duration = Duration::from_secs(60);
 
 #[test]

@@ -2,9 +2,9 @@
 
 mod operations;
 
-use super::script::{self, KINDS, Script, Stage, State, Token};
-use super::fixture::{Backend, Fixture};
 use super::faults::{Fault, Faults, Race};
+use super::fixture::{Backend, Fixture};
+use super::script::{self, KINDS, Script, Stage, State, Token};
 use super::{Run, rival, seeds};
 use crate::rules::upkeep::nodes;
 use crate::task::record::{Field, Phase};
