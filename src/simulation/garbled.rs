@@ -23,7 +23,7 @@ use std::time::Duration;
 
 const MINUTE: Duration = Duration::from_secs(60);
 /// A run makes a few thousand reads. One that makes this many is spinning.
-const MOST_READS: u64 = 200_000;
+const MOST_READS: u64 = 50_000;
 
 #[derive(Clone, Default)]
 struct PlainMap {
@@ -105,6 +105,9 @@ impl PlainStore {
     }
 
     fn run(&self, work: &mut dyn FnMut(&mut dyn Transaction) -> Result<()>) -> Result<Changes> {
+        if self.panics.load(SeqCst) > 0 {
+            return Err(crate::store::damaged("a unit has panicked"));
+        }
         catch_unwind(AssertUnwindSafe(|| ordered::run(&mut *self.map.lock(), work))).unwrap_or_else(|_| {
             self.panics.fetch_add(1, SeqCst);
             Err(crate::store::damaged("a unit panicked"))

@@ -67,6 +67,9 @@ fn the_rate_windows_of_more_groups_than_one_step_takes_go_once_they_have_run_out
     queue.register(NOTE, |_, _| Ok(()));
     queue.run();
     assert_eq!(windows(), groups);
-    (0..10).for_each(|_| queue.advance(PERIOD * 10));
+    for _ in 0..3 {
+        queue.advance(PERIOD * 2);
+        queue.submit(NOTE.task(String::new())).unwrap().wait().unwrap();
+    }
     assert_eq!(windows(), 0);
 }

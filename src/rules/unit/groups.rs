@@ -98,7 +98,8 @@ impl Groups {
         let addresses: Vec<_> =
             unread.iter().flat_map(|kind| [address::control(kind), address::rotation(kind)]).collect();
         for (kind, found) in unread.into_iter().zip(cells.transaction.cells(&addresses)?.chunks(2)) {
-            let control = found[0].as_deref().map(crate::store::decode).transpose()?.unwrap_or_default();
+            let control: Control = found[0].as_deref().map(crate::store::decode).transpose()?.unwrap_or_default();
+            control.limits.check().map_err(crate::store::damaged)?;
             let rotation = found[1].as_deref().map(crate::store::decode).transpose()?.unwrap_or_default();
             self.kinds.insert(kind.clone(), KindState { control, rotation, has_rotated: false });
         }
@@ -212,7 +213,8 @@ impl Groups {
         }
         let Some(id) = new else { return };
         let was_ready = old.is_some_and(|old| old.state == State::ReadyInGroup);
-        let must_wait = self[id].tally.has_held && !was_ready;
+        let is_blocked = self[id].tally.has_held || self[id].tally.deferred > 0;
+        let must_wait = is_blocked && !was_ready;
         let KindState { control, rotation, .. } = &self.kinds[&record.kind];
         set_standing(record, control.limits, must_wait, now);
 
@@ -245,7 +247,7 @@ impl std::ops::Index<GroupId> for Groups {
     }
 }
 
-/// Brings a task's phase, slot and turn into line with its group's limits. It `must_wait` if others are held.
+/// Brings a task's phase, slot and turn into line with its group's limits. It `must_wait` if others wait.
 fn set_standing(record: &mut Record, limits: Limits, must_wait: bool, now: Time) {
     let is_strict = limits.keeps_groups_in_order();
     let has_slot = record.extra().has_slot;
@@ -284,7 +286,12 @@ impl Tally {
     fn turn_for(&self, record: &Record, rotation: &Rotation) -> u64 {
         let lane = self.lanes.iter().find(|lane| (lane.priority, lane.depth) == (record.priority, record.depth()));
         let after_own = lane.map_or(0, |lane| lane.last_turn.saturating_add(TURN_LENGTH));
-        let last = after_own.max(rotation.next_for_newcomer(record.priority));
+        let first = match record.extra().has_slot {
+            // It comes off the wait list. As a newcomer each time, its group would have two turns for one of the others'.
+            true => rotation.present(record.priority).saturating_add(TURN_LENGTH),
+            false => rotation.next_for_newcomer(record.priority),
+        };
+        let last = after_own.max(first);
         record.extra().turn.map_or(last, |earlier| earlier.clamp(rotation.present(record.priority), last))
     }
 

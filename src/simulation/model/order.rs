@@ -72,6 +72,11 @@ impl Arrivals {
     }
 }
 
+pub fn is_ahead_in_group(task: &Record, other: &Record) -> bool {
+    let are_together = task.kind == other.kind && task.extra().group == other.extra().group;
+    are_together && (Reverse(task.priority), task.seq) < (Reverse(other.priority), other.seq)
+}
+
 fn is_due(task: &Record) -> bool {
     !matches!(task.phase, Phase::Scheduled(_) | Phase::Suspended(_) | Phase::Ended(..))
 }
