@@ -180,13 +180,10 @@ impl Model {
         let left: Vec<_> = self.records.values().filter(was_left).cloned().collect();
         for new in claimed {
             let limits = self.control(&new.kind).limits;
-            let is_strict = limits.keeps_groups_in_order();
-            // A rate may allow more by now than when tasks last left the wait list. Then only its first is sure to be ready.
-            let is_ahead = |other: &&Record| order::is_ahead_in_group(other, new);
-            let may_pass_held = limits.rate_per_group.is_some() && claimed.iter().any(is_ahead);
-            let is_rival = |task: &&Record| task.kind == new.kind && !(may_pass_held && matches!(task.phase, Phase::Held(_)));
-            let mut rivals = left.iter().filter(is_rival);
-            let passed_over = rivals.find_map(|task| Some((self.arrivals.why_first(task, new, is_strict)?, task)));
+            let is_first_of_group = !claimed.iter().any(|other| order::is_ahead_in_group(other, new));
+            let mut rivals = left.iter().filter(|task| task.kind == new.kind);
+            let passed_over =
+                rivals.find_map(|task| Some((self.arrivals.why_first(task, new, limits, is_first_of_group)?, task)));
             if let Some((rule, task)) = passed_over {
                 self.require(false, rule, (new, task));
             }

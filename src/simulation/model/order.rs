@@ -1,6 +1,6 @@
 //! Which of two tasks of a kind must be claimed first. It goes by when they came, not by the turns that the rules store.
 
-use crate::TaskId;
+use crate::{Limits, TaskId};
 use crate::task::record::{Phase, Record, Seq};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -17,16 +17,21 @@ struct Arrival {
     is_from_submit: bool,
     /// When its record was last written.
     written: u64,
+    /// When it last left a wait list.
+    released: Option<u64>,
 }
 
 impl Arrivals {
     pub fn note(&mut self, old: Option<&Record>, new: &Record, commit: u64) {
         let standing = |task: &Record| (task.extra().commits, task.priority, task.extra().group.clone());
         let has_stayed = old.is_some_and(|old| is_due(old) && standing(old) == standing(new));
-        let arrival = match self.0.get(&new.id) {
+        let mut arrival = match self.0.get(&new.id) {
             Some(&arrival) if has_stayed => Arrival { written: commit, ..arrival },
-            _ => Arrival { due: commit, is_from_submit: old.is_none(), written: commit },
+            _ => Arrival { due: commit, is_from_submit: old.is_none(), written: commit, released: None },
         };
+        if old.is_some_and(is_held) && !is_held(new) {
+            arrival.released = Some(commit);
+        }
         self.0.insert(new.id, arrival);
     }
 
@@ -36,7 +41,7 @@ impl Arrivals {
     }
 
     /// The rule by which `waiting` should have gone before `claimed`, if there is one.
-    pub fn why_first(&self, waiting: &Record, claimed: &Record, is_strict: bool) -> Option<&'static str> {
+    pub fn why_first(&self, waiting: &Record, claimed: &Record, limits: Limits, is_first_of_group: bool) -> Option<&'static str> {
         let is_ready = waiting.phase == Phase::Ready;
         if is_ready && waiting.priority > claimed.priority {
             return Some("priority holds across groups");
@@ -47,20 +52,25 @@ impl Arrivals {
         if waiting.extra().group.is_none() {
             return (is_ready && rank(waiting) < rank(claimed)).then_some("the order of tasks without a group");
         }
-        if is_strict {
+        if limits.keeps_groups_in_order() {
             // One that was running when its group became strict keeps its slot until it ends.
             let is_first_run = claimed.claims == 1;
             return (is_first_run && self.came_first(waiting, claimed)).then_some("a strict group keeps submit order");
         }
-        if !is_ready && !matches!(waiting.phase, Phase::Held(_)) {
+        if !is_ready && !is_held(waiting) {
             return None;
         }
-        if waiting.priority > claimed.priority {
+        // A rate may allow more by now than when tasks last left the wait list, so only the most urgent is sure to have.
+        let may_lag = !is_ready && limits.rate_per_group.is_some();
+        if waiting.priority > claimed.priority && (is_first_of_group || !may_lag) {
             return Some("priority holds within a group");
         }
         let are_alike = waiting.priority == claimed.priority && waiting.depth() == claimed.depth();
         let are_first_runs = waiting.claims == 0 && claimed.claims == 1;
-        (are_alike && are_first_runs && self.came_first(waiting, claimed)).then_some("first come within a group")
+        let held_at = self.0[&waiting.id].written;
+        let was_held_too_late = !is_ready && self.0[&claimed.id].released.is_some_and(|released| released < held_at);
+        let are_in_line = are_alike && are_first_runs && !may_lag && !was_held_too_late;
+        (are_in_line && self.came_first(waiting, claimed)).then_some("first come within a group")
     }
 
     /// Whether `task` was both submitted and due before `other`.
@@ -74,7 +84,11 @@ impl Arrivals {
 
 pub fn is_ahead_in_group(task: &Record, other: &Record) -> bool {
     let are_together = task.kind == other.kind && task.extra().group == other.extra().group;
-    are_together && (Reverse(task.priority), task.seq) < (Reverse(other.priority), other.seq)
+    are_together && task.priority > other.priority
+}
+
+fn is_held(task: &Record) -> bool {
+    matches!(task.phase, Phase::Held(_))
 }
 
 fn is_due(task: &Record) -> bool {
