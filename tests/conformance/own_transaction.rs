@@ -161,8 +161,8 @@ fn purging_a_tree_leaves_none_of_its_steps_and_shared_entries_in_the_file() {
     });
     queue.submit(SHIP.task(0)).unwrap();
     assert_eq!(idle(&queue).completed, 4);
-    assert!(rows(&connection, "taskloom_bulk") > 200);
+    assert!(rows(&connection, "taskloom_blobs") > 200);
     queue.purge(&Filter::new()).unwrap();
     queue.shutdown(PATIENCE).unwrap();
-    assert_eq!(rows(&connection, "taskloom_bulk"), 0);
+    assert_eq!(rows(&connection, "taskloom_blobs"), 0);
 }

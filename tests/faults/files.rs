@@ -106,7 +106,11 @@ fn what_is_not_a_store_is_refused_untouched() {
         fs::write(path, bytes).unwrap();
         assert_refused(path, StoreFault::Unusable);
     }
-    for tables in ["taskloom_formats (other)", "taskloom_cells (other); CREATE TABLE taskloom_events (other)"] {
+    for tables in [
+        "taskloom_formats (other)",
+        "taskloom_leaves (other); CREATE TABLE taskloom_events (other)",
+        "taskloom_cells (other); CREATE TABLE taskloom_events (other)",
+    ] {
         fs::remove_file(path).unwrap();
         connect(&backend).execute_batch(&format!("CREATE TABLE {tables}")).unwrap();
         assert_refused(path, StoreFault::Unusable);

@@ -9,7 +9,7 @@ use taskloom::channel::PersistentChannels;
 use taskloom::{Limits, TaskRecord};
 
 /// The first byte of the key of every sort of cell.
-const SPACES: [u8; 22] = [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 64, 65, 66, 67, 68, 69, 70, 72, 255];
+const SPACES: [u8; 22] = [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 14, 64, 65, 66, 67, 68, 69, 70, 72, 255];
 
 fn job(queue: &Queue, name: &str) -> TaskRecord {
     queue.records(JOB).map(Result::unwrap).find(|task| task.key() == Some(name)).unwrap()
@@ -20,20 +20,23 @@ fn assert_holds_every_sort_of_cell(backend: &Backend) {
     let blobs = |sql| -> Vec<Vec<u8>> {
         file.prepare(sql).unwrap().query_map([], |row| row.get(0)).unwrap().map(Result::unwrap).collect()
     };
-    let mut spaces = BTreeSet::from_iter(blobs("SELECT key FROM taskloom_bulk").iter().map(|key| key[0]));
-    for leaf in blobs("SELECT cells FROM taskloom_cells") {
+    let mut spaces = BTreeSet::from_iter(blobs("SELECT key FROM taskloom_blobs").iter().map(|key| key[0]));
+    for leaf in blobs("SELECT cells FROM taskloom_leaves") {
         let mut rest = &leaf[..];
-        // A cell has a value, and the frame that ends the leaf has none.
-        while let [key, value @ (1..)] = [0, 2].map(|at| usize::from(u16::from_le_bytes([rest[at], rest[at + 1]]))) {
-            spaces.insert(rest[4]);
-            rest = &rest[4 + key + value..];
+        let mut firsts = Vec::new();
+        while let Some(&[k0, k1, v0, v1]) = rest.first_chunk().filter(|lengths| **lengths != [0; 4]) {
+            firsts.push(rest[4]);
+            rest = &rest[4 + usize::from(u16::from_le_bytes([k0, k1])) + usize::from(u16::from_le_bytes([v0, v1]))..];
         }
+        // The last frame is no cell.
+        firsts.pop();
+        spaces.extend(firsts);
     }
     assert_eq!(spaces, SPACES.into());
-    assert!(number(&file, "SELECT length(records) FROM taskloom_inbox") > 0);
+    assert!(number(&file, "SELECT length(records) FROM taskloom_staging") > 0);
 }
 
-fn assert_records(queue: &Queue) {
+fn assert_records(queue: &Queue, lease: Duration) {
     use Status::*;
     for (name, status) in [
         ("done", Completed),
@@ -77,7 +80,7 @@ fn assert_records(queue: &Queue) {
     assert_eq!(running.state().unwrap(), Some("live".to_owned()));
     assert_eq!(queue.unread_messages::<String>(running.id()).unwrap(), ["short".into(), long("mail")]);
     let [node] = &queue.nodes().unwrap()[..] else { panic!("there is not just one node") };
-    assert_eq!((Some(node.id()), node.workers(), node.lease()), (running.node(), 4, DAY));
+    assert_eq!((Some(node.id()), node.workers(), node.lease()), (running.node(), 4, lease));
 }
 
 fn assert_controls(queue: &Queue) {
@@ -143,22 +146,40 @@ fn run_to_the_end(queue: &Queue) {
     assert_eq!((total(), 0), (queue.purge(&taskloom::Filter::new()).unwrap(), total()));
 }
 
-fn assert_whole(backend: &Backend) {
-    assert_intact(backend);
-    assert_holds_every_sort_of_cell(backend);
+/// `lease` is that of the node which held two tasks when the specimen was taken.
+pub fn assert_whole_through_the_api(backend: &Backend, lease: Duration) {
     let queue = backend.queue(1);
-    assert_records(&queue);
+    assert_records(&queue, lease);
     assert_controls(&queue);
     assert_events(backend);
     run_to_the_end(&queue);
+}
+
+pub fn assert_whole(backend: &Backend) {
     assert_intact(backend);
+    assert_whole_through_the_api(backend, DAY);
+    assert_intact(backend);
+}
+
+pub fn load_format_1(backend: &Backend) {
+    fs::write(backend.location(), include_bytes!("fixtures/format-1.sqlite")).unwrap();
 }
 
 #[test]
 fn a_file_of_format_1_is_read_whole_and_runs_to_its_end() {
     let backend = Backend::sqlite();
-    fs::write(backend.location(), include_bytes!("fixtures/format-1.sqlite")).unwrap();
+    load_format_1(&backend);
     assert_eq!(number(&connect(&backend), "SELECT count(*) FROM taskloom_formats WHERE version = 1"), 2);
+    assert_whole(&backend);
+}
+
+#[test]
+fn a_file_of_format_2_is_read_whole_and_runs_to_its_end() {
+    let backend = Backend::sqlite();
+    fs::copy(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/faults/fixtures/format-2.sqlite"), backend.location())
+        .unwrap();
+    assert_eq!(number(&connect(&backend), "SELECT version FROM taskloom_formats WHERE name = 'tasks'"), 2);
+    assert_holds_every_sort_of_cell(&backend);
     assert_whole(&backend);
 }
 
@@ -169,5 +190,6 @@ fn a_backup_of_a_running_store_is_read_whole_and_runs_to_its_end() {
     if let Some(path) = env::var_os("PROOF_SAVE_TO") {
         fs::copy(backend.location(), path).unwrap();
     }
+    assert_holds_every_sort_of_cell(&backend);
     assert_whole(&backend);
 }

@@ -9,8 +9,14 @@ mod files;
 mod format;
 mod kills;
 mod limits;
+mod migration;
+#[cfg(feature = "redis")]
+mod migration_redis;
 mod outsiders;
 mod probe;
+#[cfg(feature = "redis")]
+#[path = "../support/proxy.rs"]
+mod proxy;
 mod soak;
 mod specimen;
 #[allow(dead_code, unused_imports, unused_macros, reason = "this suite uses a part")]

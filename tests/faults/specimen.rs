@@ -10,11 +10,11 @@ pub const PAUSED: Kind<u32> = Kind::new("paused");
 pub const LINED_UP: Kind<u32> = Kind::new("lined up");
 pub const RATED: Kind<u32> = Kind::new("rated");
 pub const LEAF: Kind<()> = Kind::new("leaf");
-/// Long enough that part of the line is filed in cells of its own.
+/// Long enough that format 1 filed part of this wait list in cells of its own.
 pub const LINE: u32 = 300;
 const TICK: Kind<u32> = Kind::new("tick");
 
-/// A few more than one step of a chore takes.
+/// A few more than one step of a maintenance job takes.
 pub const LEAVES: u64 = 2100;
 pub const CENTURY: Duration = Duration::from_secs(36_500 * 86_400);
 
@@ -141,13 +141,13 @@ fn back_up(backend: &Backend) -> Backend {
     copy
 }
 
-/// Adds what a node with handlers would not leave alone: half a chore, a due timer and a task in the inbox.
+/// Adds what a node with handlers would not leave alone: half a job, a due timer and a staged task.
 fn add_loose_ends(backend: &Backend, wide: TaskId) {
     let (client, file) = (backend.queue(1), connect(backend));
-    // It refuses the second step, which changes the leaf that has the first step's chore.
-    let chore = format!("x'0200{:016x}'", wide.to_string().parse::<u64>().unwrap());
+    // It refuses the second step, which changes the leaf that has the first step's job.
+    let job = format!("x'02{:048x}'", u64::from(wide));
     file.execute_batch(&format!(
-        "CREATE TRIGGER interrupt BEFORE UPDATE ON taskloom_cells WHEN instr(old.cells, {chore})
+        "CREATE TRIGGER interrupt BEFORE UPDATE ON taskloom_leaves WHEN instr(old.cells, {job})
          BEGIN SELECT raise(FAIL, 'interrupted'); END",
     ))
     .unwrap();
@@ -160,10 +160,12 @@ fn add_loose_ends(backend: &Backend, wide: TaskId) {
     let host = client.nodes().unwrap()[0].host().as_bytes().to_owned();
     let node = "substr(key, 1, 1) = x'40'";
     let mut cell: Vec<u8> =
-        file.query_row(&format!("SELECT value FROM taskloom_bulk WHERE {node}"), [], |row| row.get(0)).unwrap();
+        file.query_row(&format!("SELECT value FROM taskloom_blobs WHERE {node}"), [], |row| row.get(0)).unwrap();
     let at = cell.windows(host.len()).position(|bytes| bytes == host).unwrap();
     cell[at..at + host.len()].fill(b'x');
-    file.execute(&format!("UPDATE taskloom_bulk SET value = ?1 WHERE {node}"), [cell]).unwrap();
+    let (value, checksum) = cell.split_last_chunk_mut().unwrap();
+    *checksum = crc32fast::hash(value).to_le_bytes();
+    file.execute(&format!("UPDATE taskloom_blobs SET value = ?1 WHERE {node}"), [cell]).unwrap();
 }
 
 /// A backup that was taken while a node held two tasks. In the copy, that node is dead.

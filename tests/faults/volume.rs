@@ -119,7 +119,7 @@ fn a_task_with_large_mail_and_steps_is_purged() {
         });
         task.wait().unwrap();
         assert_eq!(queue.purge(&Filter::new()).unwrap(), 1);
-        assert!(number(&connect(backend), "SELECT count(*) FROM taskloom_bulk") <= 1, "only the node is left");
+        assert!(number(&connect(backend), "SELECT count(*) FROM taskloom_blobs") <= 1, "only the node is left");
     });
 }
 

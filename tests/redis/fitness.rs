@@ -47,9 +47,9 @@ fn a_newer_format_is_refused_even_by_a_queue_that_is_already_open() {
 #[test]
 fn keys_that_are_not_ours_are_left_alone() {
     let server = Server::start("");
-    server.run::<()>("SET {taskloom}:tasks:index mine");
+    server.run::<()>("SET {taskloom}:tasks:order mine");
     assert_fault(builder(1).open(server.url()), StoreFault::Unusable, "choose another prefix");
-    assert_eq!(server.run::<Vec<String>>("KEYS *"), ["{taskloom}:tasks:index"]);
+    assert_eq!(server.run::<Vec<String>>("KEYS *"), ["{taskloom}:tasks:order"]);
 }
 
 #[test]

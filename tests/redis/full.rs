@@ -77,7 +77,7 @@ fn purging_works_on_a_full_server_and_leaves_no_task_behind() {
     queue.shutdown(PATIENCE).unwrap();
     server.run::<()>("CONFIG SET maxmemory 1");
     assert_eq!(client(&server.url()).purge(&Filter::new()).unwrap(), 100);
-    assert_eq!(server.run::<u64>("HLEN {taskloom}:tasks:records"), 0);
-    let cells: u64 = server.run("HLEN {taskloom}:tasks:cells");
-    assert!(cells < 3 && cells == server.run::<u64>("ZCARD {taskloom}:tasks:index"), "{cells}");
+    assert_eq!(server.run::<u64>("HLEN {taskloom}:tasks:bundles"), 0);
+    let cells: u64 = server.run("HLEN {taskloom}:tasks:values");
+    assert!(cells < 3 && cells == server.run::<u64>("ZCARD {taskloom}:tasks:order"), "{cells}");
 }

@@ -27,6 +27,7 @@ impl fmt::Display for Host {
 }
 
 /// It holds passwords, and so has no `Debug`.
+#[derive(Clone)]
 pub(crate) struct Address {
     pub(super) hosts: Vec<Host>,
     pub(super) login: RedisConnectionInfo,
@@ -38,6 +39,7 @@ pub(crate) struct Address {
     tls: Option<TlsCertificates>,
 }
 
+#[derive(Clone)]
 pub(super) struct Sentinel {
     pub master: String,
     pub login: RedisConnectionInfo,

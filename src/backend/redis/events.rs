@@ -15,7 +15,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-pub(super) const SCHEMA: Schema = Schema { name: "events", format: 1, keys: &["spans", "names", "events", "cursors"] };
+pub(super) const SCHEMA: Schema =
+    Schema { name: "events", format: "1", earlier: &[], keys: &["spans", "names", "events", "cursors"] };
 const NAMES: usize = 3;
 const CURSORS: usize = 5;
 const CURSORS_PER_SCAN: usize = 1000;

@@ -16,7 +16,8 @@ static RECORD: LazyLock<Script> = script!("allow-oom", "greet", "history", "hist
 pub(super) fn check_and_record(link: &mut Link, keys: &Keys, fit: &Fit, highest: u64) -> Tried<()> {
     let run = |link: &mut Link, script| -> Tried<Option<u64>> {
         let mut call = keys.call(link, script);
-        call.arg(&keys.channel).arg(&fit.history).arg(highest).arg(&fit.run).arg(fit.promoted).arg(fit.synced);
+        call.arg(&keys.channel).list(keys.schema.earlier.iter());
+        call.arg(&fit.history).arg(highest).arg(&fit.run).arg(fit.promoted).arg(fit.synced);
         match link.run(&call)? {
             Value::BulkString(why) => Err(link.peer.error(StoreFault::Unusable, String::from_utf8_lossy(&why)).into()),
             Value::Int(floor) => Ok(Some(floor.unsigned_abs())),

@@ -7,7 +7,9 @@ use redis::{Cmd, FromRedisValue, ToRedisArgs};
 /// One set of our keys. Each has its own format version, so that either can be on a server alone.
 pub(super) struct Schema {
     pub name: &'static str,
-    pub format: u32,
+    pub format: &'static str,
+    /// The formats that are migrated to it. A new connection accepts them, though no other script does.
+    pub earlier: &'static [&'static str],
     /// Those beyond the two that `prelude.lua` names.
     pub keys: &'static [&'static str],
 }
@@ -41,7 +43,7 @@ impl Script {
 
 /// The names of one schema's keys under one prefix. They share a hash tag, and so a Cluster slot.
 pub(super) struct Keys {
-    schema: &'static Schema,
+    pub schema: &'static Schema,
     pub names: Vec<String>,
     /// Where commits are announced. Redis has one set of channels for all its databases.
     pub channel: String,

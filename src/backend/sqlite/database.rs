@@ -1,6 +1,7 @@
 //! The SQLite plumbing that tasks and events share: opening, transactions and errors.
 
 use super::aliases;
+use super::migration_lock::MigrationLock;
 use crate::{Durability, Error, Result, StoreError, StoreFault, time};
 use parking_lot::Mutex;
 use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, Transaction};
@@ -21,8 +22,18 @@ pub(super) struct Schema {
     pub name: &'static str,
     /// Small pages suit small commits, and large ones suit batches. Only a new file takes this size.
     pub page_size: u32,
-    /// Step `n` takes format `n` to format `n + 1`; format 0 is no tables at all.
-    pub steps: &'static [&'static str],
+    /// Format 0 is no tables at all.
+    pub format: usize,
+    /// The statements that create them.
+    pub tables: &'static str,
+    pub migration: Option<Migration>,
+}
+
+/// How the tables of the format before become this one's. The two have no name in common.
+pub(super) struct Migration {
+    /// They are dropped, so that a process which still uses them fails.
+    pub old_tables: &'static [&'static str],
+    pub copy: fn(&Database, &Connection) -> Result<()>,
 }
 
 /// An open file: one connection that writes, and a few that read beside it.
@@ -57,14 +68,27 @@ impl Database {
             }
             format
         };
-        if format == schema.steps.len() {
+        if format == schema.format {
             return Ok(());
         }
-        self.write(|connection| {
-            // Another process may have got here first.
-            let steps = &schema.steps[self.format(connection, schema)?..];
-            migrate(connection, schema, steps).map_err(|error| self.error(error))
-        })
+        let _lock = (format > 0).then(|| MigrationLock::wait_for(&self.path)).transpose()?;
+        // Another process may have got here first, and be busy with the file by now.
+        if self.format(&self.writer.lock(), schema)? == schema.format {
+            return Ok(());
+        }
+        self.write(|connection| self.bring_up_to_date(connection, schema))
+    }
+
+    fn bring_up_to_date(&self, connection: &Connection, schema: &Schema) -> Result<()> {
+        let format = self.format(connection, schema)?;
+        if format == schema.format {
+            return Ok(());
+        }
+        create_tables(connection, schema).map_err(|error| self.error(error))?;
+        let Some(migration) = schema.migration.as_ref().filter(|_| format > 0) else { return Ok(()) };
+        (migration.copy)(self, connection)?;
+        let drop_table = |table| connection.execute_batch(&format!("DROP TABLE {table}"));
+        migration.old_tables.iter().try_for_each(drop_table).map_err(|error| self.error(error))
     }
 
     /// Returns the format of a file that is whole. The snapshot keeps others from changing its length meanwhile.
@@ -74,7 +98,7 @@ impl Database {
         if ends_inside_a_page(connection, &self.path).map_err(|error| self.error(error))? {
             return Err(self.unusable("the file is cut short, or is not a database"));
         }
-        if format == 0 && has_namesakes(connection, schema).map_err(|error| self.error(error))? {
+        if format < schema.format && has_namesakes(connection, schema, format).map_err(|error| self.error(error))? {
             return Err(self.unusable("it has tables with taskloom's names, but of no known format"));
         }
         Ok(format)
@@ -82,7 +106,7 @@ impl Database {
 
     fn format(&self, connection: &Connection, schema: &Schema) -> Result<usize> {
         let found = stored_format(connection, schema).map_err(|error| refusal(&self.path, error))?;
-        let known = schema.steps.len();
+        let known = schema.format;
         usize::try_from(found).ok().filter(|&found| found <= known).ok_or_else(|| {
             let name = schema.name;
             self.unusable(format_args!(
@@ -303,10 +327,14 @@ pub(super) fn wal_of(database: &Path) -> PathBuf {
     wal.into()
 }
 
-/// Whether a table that the first step creates is there already.
-fn has_namesakes(connection: &Connection, schema: &Schema) -> rusqlite::Result<bool> {
+/// Whether a table with one of the schema's names is there, though a file of this earlier format has none such.
+fn has_namesakes(connection: &Connection, schema: &Schema, format: usize) -> rusqlite::Result<bool> {
     let sql = "SELECT count(*) FROM sqlite_schema WHERE instr(?1, 'CREATE TABLE ' || name || ' (')";
-    connection.query_row(sql, [schema.steps.first()], |row| row.get(0))
+    let mut found = connection.query_row(sql, [schema.tables], |row| row.get(0))?;
+    for &table in schema.migration.iter().filter(|_| format == 0).flat_map(|migration| migration.old_tables) {
+        found |= connection.table_exists(None, table)?;
+    }
+    Ok(found)
 }
 
 /// The version is in a table of ours because `user_version` belongs to the file's owner.
@@ -318,12 +346,12 @@ fn stored_format(connection: &Connection, schema: &Schema) -> rusqlite::Result<i
     Ok(connection.query_row(version, [schema.name], |row| row.get(0)).optional()?.unwrap_or(0))
 }
 
-fn migrate(connection: &Connection, schema: &Schema, steps: &[&str]) -> rusqlite::Result<()> {
+fn create_tables(connection: &Connection, schema: &Schema) -> rusqlite::Result<()> {
     connection.execute_batch(
         "CREATE TABLE IF NOT EXISTS taskloom_formats (name TEXT PRIMARY KEY, version INTEGER NOT NULL) WITHOUT ROWID",
     )?;
-    steps.iter().try_for_each(|step| connection.execute_batch(step))?;
-    let version = (schema.name, schema.steps.len() as i64);
+    connection.execute_batch(schema.tables)?;
+    let version = (schema.name, schema.format as i64);
     connection.execute("INSERT OR REPLACE INTO taskloom_formats VALUES (?1, ?2)", version).map(drop)
 }
 
@@ -373,7 +401,7 @@ mod tests {
     #[test]
     fn readers_sync_as_fully_as_the_writer() {
         let directory = tempfile::tempdir().unwrap();
-        let schema = Schema { name: "none", page_size: 4096, steps: &[] };
+        let schema = Schema { name: "none", page_size: 4096, format: 0, tables: "", migration: None };
         let database = Database::open(&directory.path().join("test.db"), Durability::PowerLoss, &schema).unwrap();
         for pragma in ["fullfsync", "checkpoint_fullfsync"] {
             let is_on = |connection: &super::Connection| connection.pragma_query_value(None, pragma, |row| row.get(0));

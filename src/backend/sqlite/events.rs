@@ -20,7 +20,8 @@ use std::time::Duration;
 const SCHEMA: Schema = Schema {
     name: "events",
     page_size: 2048,
-    steps: &["
+    format: 1,
+    tables: "
         CREATE TABLE taskloom_segments (
             id INTEGER PRIMARY KEY CHECK (id < 1 << 31), channel TEXT NOT NULL, base INTEGER NOT NULL,
             pruned INTEGER NOT NULL DEFAULT 0, UNIQUE (channel, base)
@@ -29,7 +30,8 @@ const SCHEMA: Schema = Schema {
         CREATE TABLE taskloom_cursors (
             channel TEXT NOT NULL, consumer TEXT NOT NULL, seq INTEGER NOT NULL, PRIMARY KEY (channel, consumer)
         ) WITHOUT ROWID;
-    "],
+    ",
+    migration: None,
 };
 
 /// The row of `taskloom_formats` that has the highest seq of any removed channel. New channels begin after it.

@@ -9,6 +9,8 @@ mod doorbell;
 mod event_rows;
 pub(crate) mod events;
 mod leaf;
+mod migration;
+mod migration_lock;
 mod presence;
 mod records;
 mod sql;

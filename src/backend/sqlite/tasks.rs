@@ -1,7 +1,8 @@
 //! Tasks in a SQLite file.
 
 use super::changes::{self, Changes};
-use super::database::{Database, Schema};
+use super::database::{Database, Migration, Schema};
+use super::migration;
 use super::presence::Presence;
 use super::sql::Sql;
 use super::tables::Tables;
@@ -17,16 +18,15 @@ use std::time::Duration;
 const SCHEMA: Schema = Schema {
     name: "tasks",
     page_size: 4096,
-    steps: &[
-        "",
-        "CREATE TABLE taskloom_tasks (bundle INTEGER PRIMARY KEY, records BLOB NOT NULL);
+    format: 2,
+    tables: "CREATE TABLE taskloom_tasks (bundle INTEGER PRIMARY KEY, records BLOB NOT NULL);
         CREATE TABLE taskloom_task_updates (bundle INTEGER PRIMARY KEY, records BLOB NOT NULL);
         CREATE TABLE taskloom_staging (last_number INTEGER NOT NULL, records BLOB NOT NULL);
         INSERT INTO taskloom_staging VALUES (0, x'');
         CREATE TABLE taskloom_leaves (id INTEGER PRIMARY KEY, first BLOB NOT NULL UNIQUE, cells BLOB NOT NULL);
         INSERT INTO taskloom_leaves VALUES (1, x'', x'02000400ffff00854ecd');
         CREATE TABLE taskloom_blobs (key BLOB NOT NULL UNIQUE, value BLOB NOT NULL);",
-    ],
+    migration: Some(Migration { old_tables: migration::OLD_TABLES, copy: migration::copy }),
 };
 
 pub(crate) struct SqliteTasks {

@@ -76,7 +76,7 @@ fn replace(unit: &mut Unit, entry: &Entry, place: Place) -> Result<()> {
     end::end(unit, task, Ending::Failed(report))
 }
 
-fn note_damage(unit: &mut Unit, task: Task) -> Result<Arc<Report>> {
+pub(crate) fn note_damage(unit: &mut Unit, task: Task) -> Result<Arc<Report>> {
     let report = Report::new(format_args!("the stored record of task {} was damaged or missing", unit[task].id));
     end::note_failure(unit, task, &report, NodeId(0))?;
     Ok(Arc::new(report))

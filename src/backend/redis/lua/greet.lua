@@ -1,6 +1,8 @@
 -- Begins the scripts that a new connection runs. Returns why the keys cannot be used, if they cannot.
 
 local channel = take()
+local known_formats = {[format] = true}
+for _ = 1, take_number() do known_formats[take()] = true end
 
 -- A script that is refused a command half way is not undone, so each is asked about beforehand.
 local needed = {
@@ -22,6 +24,6 @@ end
 local stored = redis.call('HMGET', meta, 'format', 'history', 'sequence', 'floor')
 if not stored[1] and redis.call('EXISTS', unpack(KEYS)) > 0 then
   return meta .. ' has no format, though keys beside it exist; choose another prefix'
-elseif stored[1] and stored[1] ~= format then
+elseif stored[1] and not known_formats[stored[1]] then
   return meta .. ' is in format ' .. stored[1] .. ', and this release reads ' .. format .. '; upgrade taskloom'
 end

@@ -14,6 +14,7 @@ mod commit;
 mod footprint;
 mod habits;
 mod lock;
+mod migration;
 mod query;
 mod view;
 
@@ -34,8 +35,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 use view::{Clock, Purpose, View};
 
-pub(super) const SCHEMA: Schema =
-    Schema { name: "tasks", format: 2, keys: &["bundles", "values", "order", "counters", "waiters"] };
+pub(super) const SCHEMA: Schema = Schema {
+    name: "tasks",
+    format: "2",
+    earlier: &[migration::OLD, migration::UNDER_WAY],
+    keys: &["bundles", "values", "order", "counters", "waiters"],
+};
 
 /// For this long after it met another node's edit, a node's edits begin with the lock.
 const CONTENDED: Duration = Duration::from_millis(250);
@@ -57,7 +62,20 @@ struct WriteSide {
 
 impl RedisTasks {
     pub fn open(address: Address, durability: Durability) -> Result<Self> {
-        let server = Arc::new(Server::open(address, durability, &SCHEMA)?);
+        let tasks = Self::with_schema(address.clone(), durability, &SCHEMA)?;
+        if migration::is_needed(&tasks.server)? {
+            let outcome = Self::with_schema(address, durability, &migration::SCHEMA)
+                .and_then(|migrating| migration::run(&migrating, &migrating.server, SCHEMA.format));
+            // If another process has finished it, ours has failed for that very reason.
+            if migration::is_needed(&tasks.server)? {
+                outcome?;
+            }
+        }
+        Ok(tasks)
+    }
+
+    fn with_schema(address: Address, durability: Durability, schema: &'static Schema) -> Result<Self> {
+        let server = Arc::new(Server::open(address, durability, schema)?);
         let writer =
             WriteSide { session: Session::new(), habits: Habits::default(), contended_at: None, edited: false };
         Ok(Self { wake: Wake::new(server.clone()), writer: Mutex::new(writer), clock: Clock::default(), server })
