@@ -76,6 +76,7 @@ fn room(unit: &mut Unit, id: GroupId) -> usize {
 
 /// Has some of a kind's groups look at their wait lists, and leaves a job for the rest. Returns the work that this may cost.
 pub(crate) fn reopen(unit: &mut Unit, kind: &Name, after: Option<Address>) -> Result<usize> {
+    unit.groups.read_kinds(&mut unit.cells, std::iter::once(kind))?;
     let prefix = address::groups(kind);
     let cells = unit.cells.list::<()>(CellRange::under(prefix.clone(), STEP).after(after))?;
     let ids: Vec<_> =
