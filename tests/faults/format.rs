@@ -121,6 +121,7 @@ fn run_to_the_end(queue: &Queue) {
         }))
     });
     let [paused, lined_up, rated] = [PAUSED, LINED_UP, RATED].map(|kind| note_inputs(queue, kind));
+    queue.register(IN_TURNS, |_, _| Ok(()));
     let ended = |name| result(&queue.handle(JOB, job(queue, name).id()).unwrap());
     assert_eq!(ended("running").unwrap(), r#"stored, Some("committed"), 2 messages"#);
     assert!(matches!(ended("cancelling"), Err(Error::Cancelled(_))));

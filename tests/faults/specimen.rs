@@ -9,6 +9,8 @@ pub const JOB: Kind<String, String> = Kind::new("job");
 pub const PAUSED: Kind<u32> = Kind::new("paused");
 pub const LINED_UP: Kind<u32> = Kind::new("lined up");
 pub const RATED: Kind<u32> = Kind::new("rated");
+/// Its groups are in the middle of their turns. Format 1 had no turns, and has no such tasks.
+pub const IN_TURNS: Kind<u32> = Kind::new("in turns");
 pub const LEAF: Kind<()> = Kind::new("leaf");
 /// Long enough that format 1 filed part of this wait list in cells of its own.
 pub const LINE: u32 = 300;
@@ -116,6 +118,8 @@ fn add_controls(queue: &Queue) {
     queue.set_limits(RATED, rate_limits()).unwrap();
     queue.submit_all((0..2).map(|n| RATED.task(n).group("group"))).unwrap();
     assert_eq!([(); 2].map(|()| queue.take(RATED).unwrap()), [Some(0), None]);
+    queue.submit_all((0..3).map(|n| IN_TURNS.task(n).group(n.to_string()))).unwrap();
+    assert_eq!(queue.take(IN_TURNS).unwrap(), Some(0));
 
     let ticks = note_inputs(queue, TICK);
     schedules().into_iter().for_each(|(name, schedule)| queue.schedule(name, schedule, TICK.task(0)).unwrap());
