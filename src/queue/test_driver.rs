@@ -1,14 +1,15 @@
 //! Runs a node's services on the caller's thread, with clocks that are moved by hand.
 
-use crate::runtime::{Driver, Service, Signal, Step};
+use crate::runtime::{Driver, Node, Request, Service, Signal, Step};
 use crate::time::{FOREVER, Time};
 use crate::{Error, Result};
 use parking_lot::Mutex;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
 pub(super) struct TestDriver {
-    pub clocks: Mutex<(Time, Instant)>,
+    pub node: OnceLock<Weak<Node>>,
+    clocks: Mutex<(Time, Instant)>,
     /// Held by the caller who is running them.
     services: Mutex<Vec<Driven>>,
     /// Those that have been started since they last ran.
@@ -24,13 +25,19 @@ struct Driven {
 
 impl TestDriver {
     pub fn new() -> Self {
-        Self { clocks: Mutex::new((Time::now(), Instant::now())), services: Mutex::default(), new: Mutex::default() }
+        let clocks = Mutex::new((Time::now(), Instant::now()));
+        Self { node: OnceLock::new(), clocks, services: Mutex::default(), new: Mutex::default() }
     }
 
     pub fn pass(&self, span: Duration) {
         let span = span.min(FOREVER);
-        let mut clocks = self.clocks.lock();
-        *clocks = (clocks.0.plus(span), clocks.1.checked_add(span).unwrap_or(clocks.1));
+        let now = self.instant();
+        self.set_clocks(self.now().plus(span), now.checked_add(span).unwrap_or(now));
+    }
+
+    pub fn set_clocks(&self, wall: Time, steady: Instant) {
+        *self.clocks.lock() = (wall, steady);
+        self.node.get().and_then(Weak::upgrade).inspect(|node| node.ask(Request::Look));
     }
 
     /// Steps the services until none has anything to do. Returns when work is next due.

@@ -3,7 +3,7 @@
 use super::test_driver::TestDriver;
 use super::{Builder, Queue};
 use crate::Result;
-use crate::runtime::{Driver, Request};
+use crate::runtime::Driver;
 use crate::store::Store;
 use std::fmt;
 use std::sync::Arc;
@@ -40,7 +40,9 @@ pub struct TestQueue(Queue, Arc<TestDriver>);
 impl TestQueue {
     pub(crate) fn over(builder: Builder, store: Box<dyn Store>) -> Result<Self> {
         let driver = Arc::new(TestDriver::new());
-        Ok(Self(builder.workers(1).build_with(|_| Ok(store), driver.clone())?, driver))
+        let queue = builder.workers(1).build_with(|_| Ok(store), driver.clone())?;
+        driver.node.get_or_init(|| Arc::downgrade(queue.node()));
+        Ok(Self(queue, driver))
     }
 
     /// Runs tasks and listeners until nothing is due, without moving the clock.
@@ -69,8 +71,7 @@ impl TestQueue {
 
     /// Sets the wall clock, forwards or back, as an operator or a time service might. Nothing runs yet.
     pub fn set_time(&self, time: impl Into<SystemTime>) {
-        self.1.clocks.lock().0 = time.into().into();
-        self.0.node().ask(Request::Look);
+        self.1.set_clocks(time.into().into(), self.1.instant());
     }
 }
 

@@ -192,6 +192,7 @@ fn sum(unit: &mut Unit, kinds: Option<&[Name]>) -> Result<Counters> {
 /// How many tasks of these kinds the memory store has dropped, by how they ended.
 fn forgotten(unit: &mut Unit, kinds: Option<&[Name]>) -> Result<[u64; 3]> {
     let each: Vec<[u64; 3]> = match kinds {
+        _ if !unit.situation.may_forget => Vec::new(),
         Some(kinds) => {
             let addresses: Vec<_> = kinds.iter().map(|kind| address::forgotten(kind)).collect();
             unit.cells.get_all(&addresses)?.into_iter().flatten().collect()

@@ -87,6 +87,8 @@ pub(crate) struct Situation {
     pub rollbacks: u64,
     /// Whether this node's last commit that was in doubt has turned out to have taken effect.
     pub doubtful_commit_was_stored: bool,
+    /// Whether the store is one that drops old tasks, and may have counted some as forgotten.
+    pub may_forget: bool,
 }
 
 pub(crate) enum Loaded {

@@ -44,17 +44,6 @@ pub(crate) enum Start {
     At(Time),
 }
 
-impl Start {
-    #[inline]
-    pub fn timer(self, now: Time) -> Option<super::record::Timer> {
-        match self {
-            Self::Now => None,
-            Self::After(delay) => Some(super::record::Timer::after(now, delay)),
-            Self::At(time) => Some(super::record::Timer::at(time)),
-        }
-    }
-}
-
 impl NewTask<Json, Json> {
     /// A task of a kind that is known only at run time, as in a tool that serves any program.
     pub fn untyped(kind: &str, input: Json) -> Self {

@@ -1,6 +1,6 @@
 //! A task as the rules and the stores see it.
 
-use super::{Name, Wake};
+use super::{Name, Start, Wake};
 use crate::time::Time;
 use crate::{Json, NodeId, TaskId};
 use serde::{Deserialize, Serialize};
@@ -147,6 +147,17 @@ impl Timer {
     /// A delay that began in what is now the future begins again.
     pub fn rewound(self, now: Time) -> Self {
         if self.since > now { Self::after(now, self.due.since(self.since)) } else { self }
+    }
+}
+
+impl Start {
+    #[inline]
+    pub fn timer(self, now: Time) -> Option<Timer> {
+        match self {
+            Self::Now => None,
+            Self::After(delay) => Some(Timer::after(now, delay)),
+            Self::At(time) => Some(Timer::at(time)),
+        }
     }
 }
 

@@ -153,7 +153,7 @@ fn rates_allow_exactly_their_count_in_each_period() {
     let queue = TestQueue::new();
     queue.set_limits(NOTE, Limits::new().rate(2, SECOND).rate_per_group(2, DAY)).unwrap();
     let times = always_fail(&queue);
-    queue.submit_all((0..10).map(|n| NOTE.task(n).group((n / 5).to_string()))).unwrap();
+    queue.submit_all((0..10).map(|n| NOTE.task(n).group((n / 5).to_string()).priority((n < 5).into()))).unwrap();
     queue.wait_idle().unwrap();
     let times = Vec::from_iter(times.all().iter().map(Duration::as_secs));
     assert_eq!(times, [0, 0, 1, 1, 86_400, 86_400, 86_401, 86_401, 172_800, 172_801]);

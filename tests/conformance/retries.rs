@@ -67,7 +67,7 @@ on_every_backend!(
 
     fn a_group_that_keeps_failing_rests_alone(backend: &Backend) {
         let queue = backend.open(eager(2).rest_after(100, DAY));
-        queue.submit_all((0..2000).map(|n| HOOK.task(n).group("dead").max_attempts(20))).unwrap();
+        queue.submit_all((0..2000).map(|n| HOOK.task(n).group("dead").priority(1).max_attempts(20))).unwrap();
         let good = queue.submit(HOOK.task(0).group("alive")).unwrap();
         let (failed, log) = Log::pair();
         queue.register(HOOK, move |ctx, _| match ctx.record().group() {

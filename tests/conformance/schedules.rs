@@ -208,13 +208,18 @@ on_shared_backends!(
 /// Replaces a text in a closed store, to make it what another version of the program would have written.
 #[track_caller]
 fn rewrite(backend: &Backend, old: &str, new: &str) {
-    let mut bytes = std::fs::read(backend.location()).unwrap();
-    let places = Vec::from_iter((0..bytes.len()).filter(|&at| bytes[at..].starts_with(old.as_bytes())));
-    assert!(!places.is_empty());
-    for at in places {
+    let file = taskloom::rusqlite::Connection::open(backend.location()).unwrap();
+    let mut select = file.prepare("SELECT rowid, value FROM taskloom_blobs WHERE instr(value, ?1)").unwrap();
+    let rows = select.query_map([old.as_bytes()], |row| <(i64, Vec<u8>)>::try_from(row)).unwrap();
+    let rows = Vec::from_iter(rows.map(Result::unwrap));
+    assert!(!rows.is_empty());
+    for (row, mut value) in rows {
+        let (bytes, checksum) = value.split_last_chunk_mut().unwrap();
+        let at = bytes.windows(old.len()).position(|text| text == old.as_bytes()).unwrap();
         bytes[at..at + old.len()].copy_from_slice(new.as_bytes());
+        *checksum = crc32fast::hash(bytes).to_le_bytes();
+        file.execute("UPDATE taskloom_blobs SET value = ?2 WHERE rowid = ?1", (row, value)).unwrap();
     }
-    std::fs::write(backend.location(), bytes).unwrap();
 }
 
 #[test]

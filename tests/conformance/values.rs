@@ -162,7 +162,8 @@ on_every_backend!(
             assert!(errors.iter().all(|error| matches!(error, Some(Error::NotFound(_)))));
         }
         assert!("00".parse::<Cursor>().is_err());
-        for text in ["00".repeat(8), "ff".repeat(8), "ff".repeat(16), "7f".repeat(5000)] {
+        assert!("7f".repeat(5000).parse::<Cursor>().is_err());
+        for text in ["00".repeat(24), "ff".repeat(24), "00".repeat(16) + &"ff".repeat(8), "7f".repeat(24)] {
             for filter in [Filter::new(), Filter::new().status(Status::Queued)] {
                 let cursor = text.parse().unwrap();
                 let found = |filter| queue.list(&filter, Some(&cursor), 20).unwrap().records.len();

@@ -1,9 +1,10 @@
 //! Tasks in this process's memory.
 
 use crate::backend::ordered::{self, Changes, Map, Staging, Walk};
-use crate::store::{Counters, Key, Loaded, Sharing, Store, Transaction, Value};
+use crate::store::{Counters, Key, Loaded, Sharing, Situation, Store, Transaction, Value};
 use crate::task::record::Record;
 use crate::task::{Direction, Name};
+use crate::time::Time;
 use crate::{Result, TaskId};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -95,6 +96,9 @@ impl Tables {
 }
 
 impl Map for Tables {
+    fn situation(&mut self, local: Time) -> Result<Situation> {
+        Ok(Situation { now: local, may_forget: true, ..Situation::default() })
+    }
     fn new_numbers(&mut self, count: u64) -> Result<u64> {
         Ok(self.last_number.fetch_add(count, Relaxed) + 1)
     }

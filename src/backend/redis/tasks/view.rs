@@ -191,7 +191,7 @@ impl Map for View<'_> {
         Ok(match self.purpose {
             Purpose::Read => Situation { now, ..Situation::default() },
             Purpose::Write { rollbacks, doubtful_was_stored, .. } => {
-                Situation { now, rollbacks, doubtful_commit_was_stored: doubtful_was_stored }
+                Situation { now, rollbacks, doubtful_commit_was_stored: doubtful_was_stored, may_forget: false }
             }
         })
     }
