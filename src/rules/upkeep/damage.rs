@@ -115,7 +115,7 @@ fn count_children(unit: &mut Unit, parent: TaskId) -> Result<Option<Children>> {
     Ok((!entries.is_empty()).then_some(children))
 }
 
-fn note_damage(unit: &mut Unit, task: Task) -> Result<Arc<Report>> {
+pub(crate) fn note_damage(unit: &mut Unit, task: Task) -> Result<Arc<Report>> {
     let report = Report::new(format_args!("the stored record of task {} was damaged or missing", unit[task].id));
     end::note_failure(unit, task, &report, NodeId(0))?;
     Ok(Arc::new(report))
