@@ -134,6 +134,16 @@ impl Error {
         StoreError::new(fault, message).into()
     }
 
+    /// Some stored bytes make no sense.
+    pub(crate) fn damage(message: impl fmt::Display) -> Self {
+        StoreError { is_damage: true, ..StoreError::new(StoreFault::Unusable, message) }.into()
+    }
+
+    /// Whether the store failed in a way that waiting may mend.
+    pub(crate) fn is_outage(&self) -> bool {
+        matches!(self, Self::Store(error) if !error.is_damage)
+    }
+
     /// Whether the write may have been stored after all. After any other error it was not.
     ///
     /// Submit with a key to make trying again safe.
@@ -164,13 +174,14 @@ pub(crate) fn without_value(error: serde_json::Error) -> String {
 pub struct StoreError {
     fault: StoreFault,
     message: Arc<str>,
+    is_damage: bool,
     source: Option<Arc<dyn std::error::Error + Send + Sync>>,
 }
 
 impl StoreError {
     /// An error that says which store failed, and how.
     pub fn new(fault: StoreFault, message: impl fmt::Display) -> Self {
-        Self { fault, message: message.to_string().into(), source: None }
+        Self { fault, message: message.to_string().into(), is_damage: false, source: None }
     }
 
     /// Keeps the error that caused this one, as its [`source`](std::error::Error::source).

@@ -53,7 +53,7 @@ impl TestDriver {
             let has_more = |Driven { signal, last: (seen, step), .. }: &Driven| {
                 let is_due =
                     matches!(*step, Step::Wait { due, recheck } if due.into_iter().chain(recheck).any(|at| at <= now));
-                is_due || signal.count() != *seen
+                is_due || (signal.count() != *seen && !matches!(step, Step::Pause(_)))
             };
             if !services.iter().any(has_more) && self.new.lock().is_empty() {
                 let due = |driven: &Driven| if let Step::Wait { due, .. } = driven.last.1 { due } else { None };

@@ -66,7 +66,7 @@ impl Holder {
         let mut retries = Retries::default();
         loop {
             let result = call();
-            if !matches!(result, Err(Error::Store(_))) {
+            if !result.as_ref().is_err_and(Error::is_outage) {
                 return result;
             }
             let may_wait = self.slot.during(self.claim, |_| {

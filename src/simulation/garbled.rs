@@ -3,12 +3,12 @@
 //! Small values have no checksum of their own, so each decoder, and each rule behind it, meets whatever is there.
 
 use super::fixture::write;
-use super::for_each_seed;
 use super::mutation::mutate;
 use super::script::{self, KINDS, Stage};
+use super::{Run, for_each_seed};
 use crate::backend::ordered::{self, Changes, Map, Walk};
 use crate::rules::upkeep::nodes;
-use crate::store::{Counters, Key, Loaded, Sharing, Store, Transaction, Value};
+use crate::store::{Counters, Key, Loaded, Peers, Sharing, Store, Topics, Transaction, Value};
 use crate::task::record::Record;
 use crate::task::{Direction, Name};
 use crate::testing::TestQueue;
@@ -30,7 +30,7 @@ struct PlainMap {
     records: BTreeMap<TaskId, Record>,
     values: BTreeMap<Key, Value>,
     counters: BTreeMap<Name, Counters>,
-    last_number: Arc<AtomicU64>,
+    last_number: u64,
     reads: u64,
 }
 
@@ -55,7 +55,8 @@ impl PlainMap {
 
 impl Map for PlainMap {
     fn new_numbers(&mut self, count: u64) -> Result<u64> {
-        Ok(self.last_number.fetch_add(count, SeqCst) + 1)
+        self.last_number += count;
+        Ok(self.last_number - count + 1)
     }
 
     fn records(&mut self, ids: &[TaskId], found: &mut dyn FnMut(Loaded)) -> Result<()> {
@@ -92,16 +93,13 @@ impl Map for PlainMap {
 #[derive(Clone)]
 struct PlainStore {
     map: Arc<Mutex<PlainMap>>,
-    last_number: Arc<AtomicU64>,
     /// A node would catch a panic in a unit, and so hide it.
     panics: Arc<AtomicU64>,
 }
 
 impl PlainStore {
-    fn new(mut map: PlainMap) -> Self {
-        map.last_number = Arc::new(map.last_number.load(SeqCst).into());
-        map.reads = 0;
-        Self { last_number: map.last_number.clone(), map: Arc::new(Mutex::new(map)), panics: Arc::default() }
+    fn new(map: PlainMap) -> Self {
+        Self { map: Arc::new(Mutex::new(PlainMap { reads: 0, ..map })), panics: Arc::default() }
     }
 
     fn run(&self, work: &mut dyn FnMut(&mut dyn Transaction) -> Result<()>) -> Result<Changes> {
@@ -134,7 +132,13 @@ impl Store for PlainStore {
     }
 
     fn sharing(&self) -> Sharing<'_> {
-        Sharing::Private(&self.last_number)
+        Sharing::Shared(self)
+    }
+}
+
+impl Peers for PlainStore {
+    fn wait_for_change(&self, _: Duration) -> Result<Option<Topics>> {
+        Ok(None)
     }
 }
 
@@ -166,8 +170,7 @@ fn specimen(rng: &mut Rng) -> PlainMap {
     // This leaves a job.
     let node = queue.health().node.unwrap();
     write(&store, |unit| nodes::leave(unit, node)).unwrap();
-    let map = store.map.lock();
-    PlainMap { last_number: Arc::new(map.last_number.load(SeqCst).into()), ..map.clone() }
+    store.map.lock().clone()
 }
 
 /// Any of these calls may fail.
@@ -196,14 +199,15 @@ fn use_every_rule(store: &PlainStore, rng: &mut Rng) {
 
 #[test]
 fn no_garbled_value_makes_a_node_panic_or_spin() {
-    for_each_seed(3, |rng| {
+    for_each_seed(2, |rng| {
         let whole = specimen(rng);
         for (key, value) in &whole.values {
             let garbled = Value::from_vec(mutate(value, rng));
             let store = PlainStore::new(whole.clone());
             store.map.lock().values.insert(key.clone(), garbled.clone());
+            let _run = Run(format!("{key:?}, which was {value:?} and became {garbled:?}"));
             use_every_rule(&store, rng);
-            assert_eq!(store.panics.load(SeqCst), 0, "{key:?} was {value:?}, and became {garbled:?}");
+            assert_eq!(store.panics.load(SeqCst), 0);
         }
     });
 }

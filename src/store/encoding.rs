@@ -1,6 +1,6 @@
 //! The stored form of cells' values, and of the parts of records.
 
-use crate::{Error, Result, StoreFault};
+use crate::{Error, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use smallvec::SmallVec;
@@ -31,5 +31,5 @@ pub(crate) fn decode_first<T: DeserializeOwned>(bytes: &[u8]) -> Result<(T, &[u8
 
 #[cold]
 pub(crate) fn damaged(what: impl std::fmt::Display) -> Error {
-    Error::store(StoreFault::Unusable, format_args!("the stored tasks are damaged: {what}"))
+    Error::damage(format_args!("the stored tasks are damaged: {what}"))
 }

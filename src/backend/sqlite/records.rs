@@ -23,7 +23,7 @@ macro_rules! table {
     ($name:literal) => {
         Table {
             get: concat!("SELECT records FROM ", $name, " WHERE bundle = ?1"),
-            put: concat!("INSERT INTO ", $name, " VALUES (?1, ?2) ON CONFLICT DO UPDATE SET records = ?2"),
+            put: concat!("INSERT INTO ", $name, " VALUES (?1, ?2) ON CONFLICT (bundle) DO UPDATE SET records = ?2"),
             delete: concat!("DELETE FROM ", $name, " WHERE bundle = ?1"),
         }
     };

@@ -104,7 +104,7 @@ impl<'a> Values<'a> {
         for (key, value) in writes.iter().filter(|(key, _)| is_bulky(key)) {
             match value {
                 Some(value) => self.sql.execute(
-                    "INSERT INTO taskloom_blobs VALUES (?1, ?2) ON CONFLICT DO UPDATE SET value = ?2",
+                    "INSERT INTO taskloom_blobs VALUES (?1, ?2) ON CONFLICT (key) DO UPDATE SET value = ?2",
                     (&key[..], &value[..]),
                 )?,
                 None => self.sql.execute("DELETE FROM taskloom_blobs WHERE key = ?1", [&key[..]])?,

@@ -99,12 +99,19 @@ pub(crate) fn finish(unit: &mut Unit, rounds: &[Finish]) -> Result<Vec<TaskId>> 
     Ok(refused.into_iter().map(|claim| claim.id).collect())
 }
 
-/// A task whose record was lost while it ran would stay running for as long as its node does.
+/// A task whose record was lost while it ran, or lost its claim, would stay running for as long as its node does.
 fn set_aside_lost(unit: &mut Unit, refused: &[Claim]) -> Result<()> {
     for claim in refused {
-        if unit.find(claim.id)?.is_none() {
-            let held = nodes::claimed_by(unit, claim.node, usize::MAX)?;
-            return damage::load(unit, &held).map(drop);
+        let task = unit.find(claim.id)?;
+        if task.is_some_and(|task| unit[task].claims >= claim.number) {
+            continue;
+        }
+        let mut entries = nodes::claimed_by(unit, claim.node, usize::MAX)?;
+        entries.retain(|entry| entry.id == claim.id);
+        damage::load(unit, &entries)?;
+        // It must not run again: a store that has kept only half of one claim may do so with each.
+        if let Some(task) = task.filter(|&task| !entries.is_empty() && unit[task].end().is_none()) {
+            damage::fail(unit, task)?;
         }
     }
     Ok(())

@@ -69,6 +69,11 @@ pub(crate) fn fail_for_lost_text(unit: &mut Unit, task: Task, snapshot: &TaskRec
         unit[task].set_text(field, Text::Here(Json::stored("null")));
     }
     unit.effects.damaged.push(snapshot.id());
+    fail(unit, task)
+}
+
+/// Fails a live task whose record cannot be trusted.
+pub(crate) fn fail(unit: &mut Unit, task: Task) -> Result<()> {
     let report = note_damage(unit, task)?;
     end::end(unit, task, Ending::Failed(report))
 }

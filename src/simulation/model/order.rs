@@ -1,7 +1,7 @@
 //! Which of two tasks of a kind must be claimed first. It goes by when they came, not by the turns that the rules store.
 
-use crate::{Limits, TaskId};
 use crate::task::record::{Phase, Record, Seq};
+use crate::{Limits, TaskId};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
@@ -41,7 +41,13 @@ impl Arrivals {
     }
 
     /// The rule by which `waiting` should have gone before `claimed`, if there is one.
-    pub fn why_first(&self, waiting: &Record, claimed: &Record, limits: Limits, is_first_of_group: bool) -> Option<&'static str> {
+    pub fn why_first(
+        &self,
+        waiting: &Record,
+        claimed: &Record,
+        limits: Limits,
+        is_first_of_group: bool,
+    ) -> Option<&'static str> {
         let is_ready = waiting.phase == Phase::Ready;
         if is_ready && waiting.priority > claimed.priority {
             return Some("priority holds across groups");
