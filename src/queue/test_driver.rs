@@ -43,17 +43,21 @@ impl TestDriver {
     /// Steps the services until none has anything to do. Returns when work is next due.
     fn run_due(&self) -> Option<Instant> {
         let mut services = self.services.lock();
+        // A back-off lasts until the next call.
+        services.iter_mut().for_each(|driven| driven.last.1 = Step::IDLE);
         loop {
             services.append(&mut self.new.lock());
             services.retain_mut(|driven| {
-                driven.last = (driven.signal.count(), driven.service.step());
+                if !matches!(driven.last.1, Step::BackOff(_)) {
+                    driven.last = (driven.signal.count(), driven.service.step());
+                }
                 !matches!(driven.last.1, Step::Done)
             });
             let now = self.instant();
             let has_more = |Driven { signal, last: (seen, step), .. }: &Driven| {
                 let is_due =
                     matches!(*step, Step::Wait { due, recheck } if due.into_iter().chain(recheck).any(|at| at <= now));
-                is_due || (signal.count() != *seen && !matches!(step, Step::Pause(_)))
+                is_due || (signal.count() != *seen && !matches!(step, Step::BackOff(_)))
             };
             if !services.iter().any(has_more) && self.new.lock().is_empty() {
                 let due = |driven: &Driven| if let Step::Wait { due, .. } = driven.last.1 { due } else { None };

@@ -27,6 +27,8 @@ pub(crate) enum Step {
     },
     /// After this long, whatever its signal says.
     Pause(Duration),
+    /// The same, because the store has failed.
+    BackOff(Duration),
     Done,
 }
 
@@ -78,7 +80,7 @@ impl Driver for SystemDriver {
             let seen = signal.count();
             match service.step() {
                 Step::Wait { due, recheck } => service.sleep(&signal, seen, due.into_iter().chain(recheck).min()),
-                Step::Pause(pause) => std::thread::sleep(pause),
+                Step::Pause(pause) | Step::BackOff(pause) => std::thread::sleep(pause),
                 Step::Done => return,
             }
         };

@@ -43,7 +43,7 @@ impl Service for Dispatcher {
             return Step::Done;
         }
         if ticked.is_err() {
-            return Step::Pause(self.retries.next_pause());
+            return Step::BackOff(self.retries.next_pause());
         }
         self.retries = Retries::default();
         let recheck = state.alarm.filter(|_| node.life.is_open());

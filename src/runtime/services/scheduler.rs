@@ -30,7 +30,7 @@ impl Service for Scheduler {
         node.requests.take(Request::Fire);
         if self.fire_some().is_err() {
             self.node.requests.add(Request::Fire);
-            return Step::recheck(self.node.driver.instant() + self.retries.next_pause());
+            return Step::BackOff(self.retries.next_pause());
         }
         self.retries = Retries::default();
         Step::IDLE
