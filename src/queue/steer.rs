@@ -5,7 +5,7 @@ use super::access::call_number;
 use crate::rules::Unit;
 use crate::rules::flow::control;
 use crate::rules::jobs::Sort;
-use crate::rules::life::{cancel, requeue};
+use crate::rules::life::{cancel, edit, requeue};
 use crate::rules::upkeep::maintenance;
 use crate::rules::workflow::mail;
 use crate::task::record::Cancellation;
@@ -38,6 +38,11 @@ impl Queue {
             requeue::requeue(unit, &[task])
         })?;
         Ok(requeued > 0)
+    }
+
+    /// Gives a queued or suspended task another priority. Says whether it was one.
+    pub fn set_priority(&self, id: TaskId, priority: i32) -> Result<bool> {
+        self.steer(None, move |unit| edit::set_priority(unit, id, priority))
     }
 
     /// Stores a message for a task, and wakes it if its wait includes [`notified`](crate::Until::notified).

@@ -5,6 +5,7 @@ use crate::chunks::{self, ChunkSize};
 use crate::rules::life::submit::{self, Id, Stored};
 use crate::rules::query;
 use crate::runtime::{Node, Ticket};
+use crate::store::Sharing;
 use crate::{Error, IntoTask, NewTask, Result, Submission, Submitted, TrySubmitError};
 use serde::Serialize;
 use std::sync::Arc;
@@ -18,8 +19,12 @@ impl Queue {
     /// behind. After an error the task is not stored, unless [`Error::is_in_doubt`].
     pub fn submit<I: Serialize, O>(&self, task: NewTask<I, O>) -> Result<TaskHandle<O>> {
         let node = self.node();
+        let mut submission = Some(node.policy.advise(task.encode()?)?);
+        if let Some(ticket) = add_to_stream(node, &mut submission) {
+            return Ok(TaskHandle::new(node, ticket, true));
+        }
         let mut handle = None;
-        store_all(node, vec![node.policy.advise(task.encode()?)?], Tickets::Wanted, |stored, ticket| {
+        store_all(node, submission.into_iter().collect(), Tickets::Wanted, |stored, ticket| {
             handle = ticket.map(|ticket| TaskHandle::new(node, ticket, stored.is_new));
         })?;
         handle.ok_or(Error::Closed)
@@ -83,19 +88,30 @@ pub(super) enum Tickets {
     None,
 }
 
+/// Takes the submission without a commit of its own, if nothing could refuse it or hold it up.
+#[inline]
+fn add_to_stream(node: &Node, submission: &mut Option<Submission>) -> Option<Arc<Ticket>> {
+    let Sharing::Private(last_id) = node.store.sharing() else { return None };
+    let is_plain = submission.as_ref()?.options.key.is_none() && node.settings.max_queued.is_none();
+    let is_admitted = node.admit().is_ok() && !node.observers.is_behind();
+    (is_plain && is_admitted).then(|| node.intake.add(submission, last_id, &node.waiters))?
+}
+
 /// Calls `store` with each chunk of the submissions, perhaps on another thread, until it fails.
 pub(super) fn store_in_chunks(
     node: &Node,
     submissions: impl Iterator<Item = Submission>,
     mut store: impl FnMut(Vec<Submission>) -> Result<()> + Send,
 ) -> Result<()> {
+    #[allow(non_snake_case)]
+    let CHUNK_ = ChunkSize { items: crate::knob("CHUNK", 4096), bytes: crate::knob("CHUNKB", 4 << 20) };
     let bytes_of = |submission: &Submission| submission.input.len();
     if !node.driver.is_real_time() {
         chunks::store_inline(submissions, bytes_of, CHUNK, store)
     } else if node.threads.include_current() {
         chunks::store_in_background(submissions, bytes_of, CHUNK, |chunk| node.threads.enter(|| store(chunk)))
     } else {
-        chunks::store_in_background(submissions, bytes_of, CHUNK, store)
+        chunks::store_in_background(submissions, bytes_of, CHUNK_, store)
     }
 }
 

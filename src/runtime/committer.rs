@@ -1,13 +1,14 @@
 //! The one path by which a node writes. Every commit carries the callers' operations and the node's own tick, so
 //! submits, outcomes and the next claim share it.
 
-use super::commit::operation::{Call, Operation, Reply};
+use super::commit::operation::{self, Call, Operation, Reply};
 use super::commit::unconfirmed::Proof;
 use super::node::Node;
 use super::tick::{Part, Tick};
 use super::waiters::Waiters;
 use crate::group_commit::Verdicts;
 use crate::rules::life::round::{Finish, RoundEnd};
+use crate::rules::life::submit::{self, Id};
 use crate::rules::{self, Unit};
 use crate::{Error, Result, StoreFault};
 use std::sync::atomic::Ordering::SeqCst;
@@ -15,6 +16,19 @@ use std::sync::atomic::Ordering::SeqCst;
 type Operations = Vec<Option<Box<dyn Operation>>>;
 
 impl Node {
+    /// Runs a rule that only reads.
+    pub fn read<T>(&self, mut rule: impl FnMut(&mut Unit) -> Result<T>) -> Result<T> {
+        self.opener.check()?;
+        if !self.intake.is_empty() {
+            self.write(|_| Ok(()))?;
+        }
+        let mut result = Err(Error::Closed);
+        self.store.read(&mut |transaction| {
+            result = rule(&mut Unit::new(transaction, self.driver.now())?);
+            operation::fault_of(&result)
+        })?;
+        result
+    }
     /// Runs a rule in the next commit, and returns once that is stored.
     pub fn write<T: Send + 'static>(&self, rule: impl Fn(&mut Unit) -> Result<T> + Send + 'static) -> Result<T> {
         self.write_then(rule, |_, value| value)
@@ -69,7 +83,9 @@ fn lead(node: &Node, mut operations: Operations) -> Verdicts<Reply> {
         }
         None => _ = node.committer.trouble.lock().take_if(|trouble| matches!(trouble, Error::Store(_))),
     }
-    if !parts.is_empty() && node.roles.dispatcher.is_started() {
+    if parts.is_empty() && node.peers().is_none() {
+        node.intake.open();
+    } else if !parts.is_empty() && node.roles.dispatcher.is_started() {
         tick.end();
     }
     if callers > 0 && node.roles.dispatcher.is_started() {
@@ -128,6 +144,8 @@ fn commit(node: &Node, tick: &mut Tick, parts: &[Part], operations: &mut Operati
         last_run = None;
         let mut unit = node.begin(transaction)?;
         node.committer.unconfirmed.confirm(&mut unit, &node.observers)?;
+        let intake = node.intake.take();
+        submit::submit(&mut unit, intake.iter().map(|(id, submission)| (Id::Drawn(*id), submission)), u64::MAX)?;
         let mut progress = tick.open(&mut unit, parts)?;
         // For each operation, how many tasks had ended when it was done.
         let mut ended_by = Vec::with_capacity(operations.len());

@@ -1,9 +1,10 @@
 //! A node: the parts that the handles and the services of one open queue share.
 
-use super::commit::operation::{self, Operation, Reply};
+use super::commit::operation::{Operation, Reply};
 use super::commit::state::CommitState;
 use super::commit::unconfirmed::{Proof, Unconfirmed};
 use super::driver::Driver;
+use super::intake::Intake;
 use super::kinds::Kinds;
 use super::life_cycle::{GRACE_ON_DROP, LifeCycle};
 use super::observers::Observers;
@@ -45,6 +46,7 @@ pub(crate) struct Node {
     pub waiters: Waiters,
     pub observers: Observers,
     pub requests: Requests,
+    pub intake: Intake,
     pub committer: Committer,
     /// Notified when the store may have changed, and when the node stops.
     pub changes: Signal,
@@ -111,17 +113,6 @@ impl Node {
         }
     }
 
-    /// Runs a rule that only reads.
-    pub fn read<T>(&self, mut rule: impl FnMut(&mut Unit) -> Result<T>) -> Result<T> {
-        self.opener.check()?;
-        let mut result = Err(Error::Closed);
-        self.store.read(&mut |transaction| {
-            result = rule(&mut Unit::new(transaction, self.driver.now())?);
-            operation::fault_of(&result)
-        })?;
-        result
-    }
-
     /// Begins a unit of work that writes.
     pub fn begin<'a>(&self, transaction: &'a mut dyn Transaction) -> Result<Unit<'a>> {
         let mut unit = Unit::new(transaction, self.driver.now())?;
@@ -155,26 +146,31 @@ impl Node {
 
         self.blocked.fetch_add(1, SeqCst);
         let _blocked = Blocked(&self.blocked);
+        self.check_may_wait()?;
+        self.driver.catch_up();
         self.wait_on(&self.changes, timeout, || self.admit().and_then(|()| poll()))
     }
 
     /// Blocks the caller until the ticket has its result.
     pub fn await_ticket(&self, ticket: &Arc<Ticket>, timeout: Option<Duration>) -> Result<Json> {
-        let mut is_urgent = false;
-        let result = self.wait_on(&ticket.resolved, timeout, || {
-            if !is_urgent && ticket.result().is_none() {
-                is_urgent = true;
-                self.waiters.urgent.lock().push(ticket.clone());
-                self.hurry();
-                linger::yield_while(|| self.driver.is_real_time() && ticket.result().is_none());
-            }
-            ticket.result().transpose()
-        });
-        let mut urgent = self.waiters.urgent.lock();
-        if let Some(index) = urgent.iter().position(|other| is_urgent && Arc::ptr_eq(other, ticket)) {
-            urgent.swap_remove(index);
+        self.check_may_wait()?;
+        if ticket.result().is_none() {
+            self.driver.catch_up();
+            self.hurry();
+            linger::yield_while(|| self.driver.is_real_time() && ticket.result().is_none());
         }
-        result
+        ticket.result().unwrap_or_else(|| {
+            self.waiters.urgent.lock().push(ticket.clone());
+            let result = self.wait_on(&ticket.resolved, timeout, || ticket.result().transpose());
+            let mut urgent = self.waiters.urgent.lock();
+            urgent.iter().position(|other| Arc::ptr_eq(other, ticket)).map(|index| urgent.swap_remove(index));
+            result
+        })
+    }
+
+    fn check_may_wait(&self) -> Result<()> {
+        self.opener.check()?;
+        if self.threads.include_current() { Err(Error::WouldDeadlock) } else { Ok(()) }
     }
 
     fn wait_on<T>(
@@ -183,12 +179,7 @@ impl Node {
         timeout: Option<Duration>,
         mut poll: impl FnMut() -> Result<Option<T>>,
     ) -> Result<T> {
-        self.opener.check()?;
-        if self.threads.include_current() {
-            return Err(Error::WouldDeadlock);
-        }
         let deadline = timeout.map(|timeout| self.driver.instant() + timeout.min(FOREVER));
-        self.driver.catch_up();
         loop {
             // Read before polling, so that a change during the poll ends the wait below at once.
             let seen = signal.count();

@@ -57,6 +57,7 @@ impl Runtime {
             opener: Default::default(),
             life: Default::default(),
             kinds: Default::default(),
+            intake: Default::default(),
             rests: Default::default(),
             waiters: Default::default(),
             requests: Default::default(),

@@ -1,6 +1,7 @@
 //! The node's own share of a commit: its lease, its workers' outcomes, its timers, maintenance and the next claim.
 
 use super::commit::lease::Lease;
+use super::commit::pacing::TICK_SPACING;
 use super::commit::state::CommitState;
 use super::life_cycle::Stage;
 use super::node::Node;
@@ -345,6 +346,11 @@ impl<'a> Tick<'a> {
         state.has_work_left |= state.view.may_have_jobs || !state.outcomes.waiting.is_empty();
         let next_purge = node.settings.retention.map_or(Time::NEVER, |_| state.retention.purge_pause.end);
         let next = if state.has_work_left { Some(now) } else { state.instant_of(state.view.next_due.min(next_purge)) };
+        let next_intake = node.intake.is_open().then(|| now + TICK_SPACING);
+        if next_intake.is_some() {
+            node.requests.add(Request::OwedTick);
+        }
+        let next = next.into_iter().chain(next_intake).min();
         let soonest = if node.observers.is_behind() { now + LISTENER_CHECK } else { now };
         if !node.life.is_open() {
             node.roles.dispatcher.notify();

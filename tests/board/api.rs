@@ -68,6 +68,7 @@ fn tasks_are_steered_one_at_a_time_and_in_bulk() {
 #[test]
 fn kinds_and_schedules_are_paused_and_resumed() {
     let queue = memory();
+    queue.submit(Kind::<()>::new("x&y").task(())).unwrap();
     queue.schedule("a b/c", Schedule::every(DAY), JOB.task(0)).unwrap();
     let board = Client::serve(Board::new(&queue));
     for (verb, paused) in [("pause", true), ("resume", false)] {

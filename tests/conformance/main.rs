@@ -9,6 +9,7 @@ mod calendar;
 mod cancelling;
 mod crashes;
 mod deploys;
+mod editing;
 mod failures;
 #[cfg(unix)]
 mod forks;

@@ -23,7 +23,7 @@ type Sample = [u64; GAUGES.len()];
 
 fn sample(backend: &Backend) -> Sample {
     let file = connect(backend);
-    let rows = ["records", "updates", "cells", "bulk", "cursors", "segments"];
+    let rows = ["tasks", "task_updates", "leaves", "blobs", "cursors", "segments"];
     [
         own_status("VmRSS"),
         own_status("Threads"),

@@ -286,9 +286,10 @@ fn configure(connection: &Connection, durability: Durability, page_size: u32) ->
         ("NORMAL", CHECKPOINT_BYTES)
     };
     connection.execute_batch(&format!(
-        "PRAGMA synchronous = {synchronous}; PRAGMA cache_size = -8192;
+        "PRAGMA synchronous = {synchronous}; PRAGMA cache_size = -{};
          PRAGMA wal_autocheckpoint = {}; PRAGMA journal_size_limit = {};",
-        checkpoint / page_size,
+        crate::knob("CACHE", 8192),
+        crate::knob("CKPT", checkpoint as usize) as u32 / page_size,
         CHECKPOINT_BYTES * 4,
     ))?;
     if durability == Durability::PowerLoss {

@@ -30,7 +30,7 @@ pub(super) fn copy(database: &Database, connection: &Connection) -> Result<()> {
     }
     let mut tables = Tables::new(sql);
     let changes = ordered::run(&mut tables, &mut migrate::forget_progress)?;
-    tables.apply(changes)
+    tables.apply(changes).map(drop)
 }
 
 struct OldTables<'a>(Sql<'a>);

@@ -3,7 +3,7 @@
 use super::leaf::LAST;
 use super::records;
 use super::sql::Sql;
-use super::values::Values;
+use super::values::{Leaves, Values};
 use crate::backend::ordered::{Changes, Map, Staging, Walk, bundle};
 use crate::store::{self, Counters, Key, Loaded, Value};
 use crate::task::record::Record;
@@ -33,7 +33,13 @@ impl<'a> Tables<'a> {
         Self { sql, values: Values::new(sql), staging: None }
     }
 
-    pub fn apply(mut self, mut changes: Changes) -> Result<()> {
+    pub fn with_leaves(mut self, leaves: Leaves) -> Self {
+        self.values.leaves = leaves;
+        self
+    }
+
+    /// Returns the leaves that still hold.
+    pub fn apply(mut self, mut changes: Changes) -> Result<Leaves> {
         if changes.staging == Staging::Add {
             let row = self.staging_row()?;
             row.is_changed = true;

@@ -1,14 +1,16 @@
 //! Tasks in a SQLite file.
 
 use super::changes::{self, Changes};
-use super::database::{Database, Migration, Schema};
+use super::database::{Database, Migration, Schema, data_version};
 use super::migration;
 use super::presence::Presence;
 use super::sql::Sql;
 use super::tables::Tables;
+use super::values::Leaves;
 use crate::backend::ordered;
 use crate::store::{Peers, Sharing, Store, Topics, Transaction};
 use crate::{Durability, NodeId, Result};
+use parking_lot::Mutex;
 use rusqlite::Connection;
 use std::path::Path;
 use std::time::Duration;
@@ -32,6 +34,9 @@ const SCHEMA: Schema = Schema {
 pub(crate) struct SqliteTasks {
     pub(super) database: Database,
     changes: Changes,
+    /// What the last commit read and left alone, which a stream of submits reads again and again. It holds while
+    /// the writing connection's data version is this.
+    leaves: Mutex<Option<(i64, Leaves)>>,
 }
 
 type Work<'a> = &'a mut dyn FnMut(&mut dyn Transaction) -> Result<()>;
@@ -39,18 +44,12 @@ type Work<'a> = &'a mut dyn FnMut(&mut dyn Transaction) -> Result<()>;
 impl SqliteTasks {
     pub fn open(path: &Path, durability: Durability) -> Result<Self> {
         let database = Database::open(path, durability, &SCHEMA)?;
-        Ok(Self { changes: Changes::default(), database })
+        Ok(Self { changes: Changes::default(), leaves: Mutex::default(), database })
     }
 
     /// Like [`Store::write`], inside the user's transaction.
     pub fn write_in(&self, transaction: &rusqlite::Transaction<'_>, work: Work) -> Result<()> {
-        self.database.write_in(transaction, |connection| self.apply(connection, work))
-    }
-
-    fn apply(&self, connection: &Connection, work: Work) -> Result<()> {
-        let mut tables = self.tables(connection);
-        let changes = ordered::run(&mut tables, work)?;
-        tables.apply(changes)
+        self.database.write_in(transaction, |connection| apply(self.tables(connection), work).map(drop))
     }
 
     fn tables<'a>(&'a self, connection: &'a Connection) -> Tables<'a> {
@@ -62,9 +61,21 @@ impl SqliteTasks {
     }
 }
 
+fn apply(mut tables: Tables, work: Work) -> Result<Leaves> {
+    let changes = ordered::run(&mut tables, work)?;
+    tables.apply(changes)
+}
+
 impl Store for SqliteTasks {
     fn write(&self, work: Work) -> Result<()> {
-        self.database.write(|connection| self.apply(connection, work))
+        let mut kept = self.leaves.lock();
+        let (version, leaves) = self.database.write(|connection| {
+            let version = data_version(connection).map_err(|error| self.database.error(error))?;
+            let leaves = kept.take().filter(|(then, _)| *then == version).unwrap_or_default().1;
+            Ok((version, apply(self.tables(connection).with_leaves(leaves), work)?))
+        })?;
+        *kept = leaves.are_few().then_some((version, leaves));
+        Ok(())
     }
 
     fn read(&self, work: Work) -> Result<()> {

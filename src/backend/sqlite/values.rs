@@ -17,16 +17,22 @@ const BUSY: usize = 8;
 
 pub(super) struct Values<'a> {
     sql: Sql<'a>,
-    leaves: Leaves,
+    pub leaves: Leaves,
 }
 
-/// The leaves that a transaction has read.
+/// The leaves that have been read. They hold until any is written.
 #[derive(Default)]
-struct Leaves {
+pub(crate) struct Leaves {
     all: Vec<Leaf>,
     by_first: BTreeMap<Key, usize>,
     /// A batch of reads mostly stays in one leaf for a while.
     recent: usize,
+}
+
+impl Leaves {
+    pub fn are_few(&self) -> bool {
+        self.all.len() <= 8
+    }
 }
 
 struct Leaf {
@@ -99,8 +105,11 @@ impl<'a> Values<'a> {
         Ok(found)
     }
 
-    /// Nothing may be read afterwards.
-    pub fn write(mut self, writes: &BTreeMap<Key, Option<Value>>) -> Result<()> {
+    /// Returns the leaves that still hold.
+    pub fn write(mut self, writes: &BTreeMap<Key, Option<Value>>) -> Result<Leaves> {
+        if writes.is_empty() {
+            return Ok(self.leaves);
+        }
         for (key, value) in writes.iter().filter(|(key, _)| is_bulky(key)) {
             match value {
                 Some(value) => self.sql.execute(
@@ -134,9 +143,8 @@ impl<'a> Values<'a> {
                 None => self.sql.execute("INSERT INTO taskloom_leaves (first, cells) VALUES (?1, ?2)", (first, stored)),
             })?;
         }
-        Ok(())
+        Ok(Leaves::default())
     }
-
     fn leaf(&mut self, seek: Seek) -> Result<&Leaf> {
         let Leaves { all, by_first, recent } = &self.leaves;
         if !all.get(*recent).is_some_and(|leaf| leaf.answers(seek)) {

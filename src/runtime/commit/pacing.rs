@@ -3,7 +3,7 @@
 
 use std::time::{Duration, Instant};
 
-const TICK_SPACING: Duration = Duration::from_millis(1);
+pub(crate) const TICK_SPACING: Duration = Duration::from_millis(1);
 const BACK_TO_BACK: Duration = Duration::from_micros(8);
 /// A commit that takes longer carries a batch already.
 const SMALL: Duration = Duration::from_micros(150);

@@ -102,7 +102,11 @@ impl Prefetcher {
         let horizon = (self.commit_time * 3).clamp(SHORTEST_HORIZON, LONGEST_HORIZON);
         (flowing > 0 && pool.alone.lock().is_none()).then(|| Demand {
             free,
-            ahead: MOST_AHEAD.saturating_sub(queued),
+            ahead: {
+                static A: std::sync::LazyLock<usize> = std::sync::LazyLock::new(|| crate::knob("AHEAD", MOST_AHEAD));
+                *A
+            }
+            .saturating_sub(queued),
             time: (horizon * flowing).saturating_sub(self.queued_cost * queued as u32),
             bytes: MOST_BYTES.saturating_sub(bytes),
             claimant: Claimant::Pool { workers: workers.max(size) },

@@ -1,7 +1,7 @@
 //! The pool: the crossbeam queue of claimed tasks, and the slots of the workers that pull from it.
 
 use super::batch::{Assignment, Batch, Permit};
-use super::slot::{Current, Slot, Thread};
+use super::slot::{Current, Slot, State, Thread};
 use crate::rules::life::round::{Finish, RoundEnd};
 use crate::runtime::signal::Signal;
 use crate::task::record::Claim;
@@ -96,6 +96,12 @@ impl Pool {
         self.all_slots[index].state.lock().thread = Thread::Working;
         self.used_slots.fetch_max(index + 1, SeqCst);
         Some(index)
+    }
+
+    /// Whether the round in this slot is overdue, and another thread can and should take the place of its own.
+    pub fn needs_spare(&self, slot: &State) -> bool {
+        let is_overdue = slot.current.as_ref().is_some_and(|round| round.is_overdue);
+        is_overdue && slot.thread == Thread::Working && self.workers.load(SeqCst) < self.all_slots.len()
     }
 
     pub fn has_free_slot(&self) -> bool {

@@ -172,12 +172,6 @@ impl Slot {
         current.is_overdue.then_some(current.claim.id)
     }
 
-    /// Whether its round is overdue, and no other thread has taken the place of its own.
-    pub fn needs_spare(&self) -> bool {
-        let state = self.state.lock();
-        state.thread == Thread::Working && state.current.as_ref().is_some_and(|round| round.is_overdue)
-    }
-
     pub fn add_hook(&self, claim: Claim, hook: Hook) {
         self.has_hooks.store(true, SeqCst);
         self.during(claim, |current| current.hooks.push(hook));

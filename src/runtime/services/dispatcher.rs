@@ -10,7 +10,7 @@ use crate::runtime::node::{Node, Roles};
 use crate::runtime::pool::slot::Thread;
 use crate::runtime::requests::Request;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::SeqCst;
+
 use std::time::Instant;
 
 pub(crate) struct Dispatcher {
@@ -47,8 +47,8 @@ impl Service for Dispatcher {
         }
         self.retries = Retries::default();
         let recheck = state.alarm.filter(|_| node.life.is_open());
-        let timer = state.instant_of(state.view.next_due).max(recheck).filter(|_| recheck.is_some());
-        let timer = timer.filter(|_| state.view.next_due < crate::time::Time::NEVER);
+        // The alarm is the later of the two while listeners hold timers back.
+        let timer = state.instant_of(state.view.next_due).zip(recheck).map(|(timer, alarm)| timer.max(alarm));
         let due = [timer, end_of_rest, node.rests.next_change(now)].into_iter().flatten().min();
         self.alarm = due.into_iter().chain(recheck).min();
         Step::Wait { due, recheck }
@@ -63,9 +63,8 @@ impl Dispatcher {
         let _no_commit = node.committer.state.lock();
         let _one_at_a_time = node.pool.resizing.lock();
         for slot in node.pool.slots() {
-            if slot.needs_spare() && node.pool.workers.load(SeqCst) < 2 * node.settings.workers {
-                let mut state = slot.state.lock();
-                let Some(_) = state.current.as_ref().filter(|round| round.is_overdue) else { continue };
+            let mut state = slot.state.lock();
+            if node.pool.needs_spare(&state) {
                 state.thread = Thread::Replaced;
                 drop(state);
                 node.pool.take_back(None);

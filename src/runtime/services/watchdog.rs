@@ -5,7 +5,7 @@ use crate::runtime::driver::{Service, Step};
 use crate::runtime::node::Node;
 use crate::runtime::pool::slot::{Current, OVERDUE_AFTER, Slot};
 use crate::runtime::requests::Request;
-use crate::runtime::signal::Signal;
+
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
@@ -39,19 +39,7 @@ impl Service for Watchdog {
             node.roles.dispatcher.notify();
         }
         node.pool.slots().iter().for_each(|slot| self.look_at(slot, now));
-        Step::recheck(now + INTERVAL)
-    }
-
-    /// While it is looking anyway, only the end of the node is worth waking for.
-    fn sleep(&mut self, signal: &Signal, seen: u64, deadline: Option<Instant>) {
-        match deadline {
-            Some(_) => {
-                let ended = &self.node.threads.ended;
-                let seen = ended.count();
-                ended.wait_past(seen, deadline.filter(|_| !self.node.life.is_closed()).or(Some(Instant::now())));
-            }
-            None => signal.wait_past(seen, None),
-        }
+        Step::Pause(INTERVAL)
     }
 }
 
@@ -66,10 +54,10 @@ impl Watchdog {
             node.observers.warn(line);
             node.ask(Request::Beat);
         }
-        if slot.needs_spare() && node.pool.workers.load(SeqCst) < 2 * node.settings.workers {
+        let state = slot.state.lock();
+        if node.pool.needs_spare(&state) {
             node.ask(Request::Spares);
         }
-        let state = slot.state.lock();
         if self.looks.is_multiple_of(PROGRESS_LOOKS) && matches!(state.current, Some(Current { unsaved: Some(_), .. }))
         {
             node.ask(Request::SaveProgress);
