@@ -10,6 +10,7 @@ mod cancelling;
 mod crashes;
 mod damaged;
 mod deploys;
+mod editing;
 mod failures;
 mod fairness;
 #[cfg(unix)]
