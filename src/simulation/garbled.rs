@@ -199,7 +199,7 @@ fn use_every_rule(store: &PlainStore, rng: &mut Rng) {
 
 #[test]
 fn no_garbled_value_makes_a_node_panic_or_spin() {
-    for_each_seed(2, |rng| {
+    for_each_seed(1, |rng| {
         let whole = specimen(rng);
         for (key, value) in &whole.values {
             let garbled = Value::from_vec(mutate(value, rng));

@@ -160,6 +160,15 @@ fn an_earlier_claim_by_the_same_node_cannot_write() {
 }
 
 #[test]
+fn giving_back_a_claim_that_was_never_stored_leaves_the_one_before_it() {
+    let (fixture, queue, id) = stage();
+    let leased = queue.pop(ROUND).unwrap().unwrap();
+    let lost = Claim { number: claim(&leased).number + 1, ..claim(&leased) };
+    fixture.write(|unit| round::finish(unit, &[Finish::new(lost, RoundEnd::Unstarted)]).map(drop));
+    assert_eq!(status(&queue, id), Status::Running);
+}
+
+#[test]
 fn the_end_of_a_task_from_an_earlier_wait_wakes_nobody() {
     let (fixture, queue, id) = stage();
     let awaited = [(); 2].map(|()| queue.submit(NOTE.task(String::new())).unwrap().id());

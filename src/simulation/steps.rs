@@ -52,7 +52,9 @@ fn many_tasks_that_wait_for_the_same_tasks_are_parked_and_woken_in_short_steps()
     queue.run();
     assert_eq!(queue.counts(WAITER).unwrap().completed, count as u64);
     let largest = take_largest_commit(&fixture);
-    assert!(largest <= 5 * (STEP + count), "one step has written {largest} records and cells");
+    // Each task that a commit ends pays for some more maintenance in it.
+    let step = STEP + 32 * count.min(STEP);
+    assert!(largest <= 3 * step, "one step has written {largest} records and cells");
     fixture.audit();
 }
 

@@ -108,9 +108,9 @@ fn set_aside_lost(unit: &mut Unit, refused: &[Claim]) -> Result<()> {
         }
         let mut entries = nodes::claimed_by(unit, claim.node, usize::MAX)?;
         entries.retain(|entry| entry.id == claim.id);
-        damage::load(unit, &entries)?;
+        let differs_from_index = damage::load(unit, &entries)?.contains(&None);
         // It must not run again: a store that has kept only half of one claim may do so with each.
-        if let Some(task) = task.filter(|&task| !entries.is_empty() && unit[task].end().is_none()) {
+        if let Some(task) = task.filter(|&task| differs_from_index && unit[task].end().is_none()) {
             damage::fail(unit, task)?;
         }
     }
