@@ -70,7 +70,3 @@ pub use task::{
     Outcome, Page, Schedule, ScheduleInfo, Status, StopReason, Submission, Submitted, TaskRecord, Transition,
     TrySubmitError, Until, Wake, listener_fn,
 };
-
-fn knob(name: &str, default: usize) -> usize {
-    std::env::var(name).map_or(default, |v| v.parse().unwrap())
-}

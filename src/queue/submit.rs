@@ -10,7 +10,7 @@ use crate::{Error, IntoTask, NewTask, Result, Submission, Submitted, TrySubmitEr
 use serde::Serialize;
 use std::sync::Arc;
 
-const CHUNK: ChunkSize = ChunkSize { items: 4096, bytes: 4 << 20 };
+const CHUNK: ChunkSize = ChunkSize { items: 16_384, bytes: 4 << 20 };
 
 impl Queue {
     /// Stores a task, as firmly as the queue's [`Durability`](crate::Durability) says, and returns a handle for it.
@@ -103,15 +103,13 @@ pub(super) fn store_in_chunks(
     submissions: impl Iterator<Item = Submission>,
     mut store: impl FnMut(Vec<Submission>) -> Result<()> + Send,
 ) -> Result<()> {
-    #[allow(non_snake_case)]
-    let CHUNK_ = ChunkSize { items: crate::knob("CHUNK", 4096), bytes: crate::knob("CHUNKB", 4 << 20) };
     let bytes_of = |submission: &Submission| submission.input.len();
     if !node.driver.is_real_time() {
         chunks::store_inline(submissions, bytes_of, CHUNK, store)
     } else if node.threads.include_current() {
         chunks::store_in_background(submissions, bytes_of, CHUNK, |chunk| node.threads.enter(|| store(chunk)))
     } else {
-        chunks::store_in_background(submissions, bytes_of, CHUNK_, store)
+        chunks::store_in_background(submissions, bytes_of, CHUNK, store)
     }
 }
 

@@ -286,10 +286,9 @@ fn configure(connection: &Connection, durability: Durability, page_size: u32) ->
         ("NORMAL", CHECKPOINT_BYTES)
     };
     connection.execute_batch(&format!(
-        "PRAGMA synchronous = {synchronous}; PRAGMA cache_size = -{};
+        "PRAGMA synchronous = {synchronous}; PRAGMA cache_size = -8192;
          PRAGMA wal_autocheckpoint = {}; PRAGMA journal_size_limit = {};",
-        crate::knob("CACHE", 8192),
-        crate::knob("CKPT", checkpoint as usize) as u32 / page_size,
+        checkpoint / page_size,
         CHECKPOINT_BYTES * 4,
     ))?;
     if durability == Durability::PowerLoss {

@@ -15,7 +15,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
-const MOST_AHEAD: usize = 4096;
+const MOST_AHEAD: usize = 16_384;
 const MOST_BYTES: usize = 4 << 20;
 /// How much work each worker has queued for it: enough to last through a few commits, and well short of the time
 /// after which it would go back.
@@ -102,11 +102,7 @@ impl Prefetcher {
         let horizon = (self.commit_time * 3).clamp(SHORTEST_HORIZON, LONGEST_HORIZON);
         (flowing > 0 && pool.alone.lock().is_none()).then(|| Demand {
             free,
-            ahead: {
-                static A: std::sync::LazyLock<usize> = std::sync::LazyLock::new(|| crate::knob("AHEAD", MOST_AHEAD));
-                *A
-            }
-            .saturating_sub(queued),
+            ahead: MOST_AHEAD.saturating_sub(queued),
             time: (horizon * flowing).saturating_sub(self.queued_cost * queued as u32),
             bytes: MOST_BYTES.saturating_sub(bytes),
             claimant: Claimant::Pool { workers: workers.max(size) },
