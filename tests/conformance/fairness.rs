@@ -68,6 +68,15 @@ on_every_backend!(
         }
     }
 
+    fn tasks_that_are_put_back_stay_ahead_of_later_ones_of_their_group(backend: &Backend) {
+        let queue = backend.queue(1);
+        submit(&queue, 'a', 3);
+        let claimed = queue.pop_many(JOB, 9).unwrap();
+        queue.submit(job('a', 3)).unwrap();
+        claimed.into_iter().for_each(|task| task.put_back().unwrap());
+        assert_eq!(take(&queue, 4), ["a0", "a1", "a2", "a3"]);
+    }
+
     fn one_group_alone_keeps_every_worker_busy(backend: &Backend) {
         let queue = backend.queue(4);
         submit(&queue, 'a', 10);

@@ -212,6 +212,10 @@ impl Groups {
             record.extra_mut().turn = None;
         }
         let Some(id) = new else { return };
+        if old.is_some_and(|old| old.state == State::Running) {
+            // Its turn has come, so it is first if it goes back, even if the turns have started again since.
+            record.extra_mut().turn = record.extra().turn.map(|_| 0);
+        }
         let was_ready = old.is_some_and(|old| old.state == State::ReadyInGroup);
         let is_blocked = self[id].tally.has_held || self[id].tally.deferred > 0;
         let must_wait = is_blocked && !was_ready;
