@@ -80,11 +80,7 @@ impl Driver for TestDriver {
         false
     }
 
-    fn start(&self, name: &str, signal: Arc<Signal>, service: Box<dyn Service>) -> Result<()> {
-        // These watch other nodes in real time. Only the simulation has any, and it does their work itself.
-        if matches!(name, "heartbeat" | "watcher") {
-            return Ok(());
-        }
+    fn start(&self, _name: &str, signal: Arc<Signal>, service: Box<dyn Service>) -> Result<()> {
         self.new.lock().push(Driven { service, signal, last: (0, Step::IDLE) });
         Ok(())
     }

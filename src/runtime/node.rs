@@ -99,7 +99,12 @@ impl Node {
 
     /// Has other nodes' commits noticed, for as long as anything here is waiting for one.
     pub fn watch_store(&self) -> Result<()> {
-        self.peers().map_or(Ok(()), |_| self.roles.watcher.start())
+        if self.watches_peers() { self.roles.watcher.start() } else { Ok(()) }
+    }
+
+    /// Other nodes can only be watched in real time.
+    pub fn watches_peers(&self) -> bool {
+        self.peers().is_some() && self.driver.is_real_time()
     }
 
     pub fn note_trouble(&self, error: &Error) {

@@ -115,7 +115,7 @@ impl Runtime {
         node.requests.add(Request::Beat);
         node.requests.add(Request::Look);
         node.roles.dispatcher.start()?;
-        if node.peers().is_some() && !node.roles.heartbeat.is_started() {
+        if node.watches_peers() && !node.roles.heartbeat.is_started() {
             node.roles.heartbeat.start()?;
         }
         node.watch_store()

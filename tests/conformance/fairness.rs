@@ -40,6 +40,23 @@ on_every_backend!(
         assert_turns(&note_inputs(&queue, JOB).await_len(300), "abc");
     }
 
+    fn a_woken_task_does_not_wait_behind_the_backlog_of_its_group(backend: &Backend) {
+        let queue = backend.queue(1);
+        let (ran, log) = Log::pair();
+        queue.register_resumable(JOB, move |ctx, name| {
+            log.push(name.clone());
+            let must_wait = name == "a1000" && !ctx.is_resumed();
+            Ok(if must_wait { Outcome::Suspend(Until::notified()) } else { Outcome::Done(()) })
+        });
+        let sleeper = queue.submit(job('a', 1000)).unwrap();
+        idle(&queue);
+        queue.pause(JOB).unwrap();
+        submit(&queue, 'a', 100);
+        queue.notify(sleeper.id(), &()).unwrap();
+        queue.resume(JOB).unwrap();
+        assert!(ran.await_len(102)[1..3].contains(&"a1000".into()));
+    }
+
     fn groups_take_turns_under_their_limits(backend: &Backend) {
         let queue = backend.queue(1);
         for limits in limits_on_groups() {

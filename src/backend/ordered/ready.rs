@@ -7,17 +7,18 @@ use crate::store::{Index, Position, ReadyQuery, ReadyTask, Scan, State, TURN_LEN
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-/// Each kind comes with those of its two indexes of ready tasks that have any.
+/// Each kind comes with its two indexes of ready tasks.
 pub(super) fn take<'a>(
     overlay: &mut Overlay,
     kinds: impl Iterator<Item = (&'a ReadyQuery<'a>, Vec<Source>)>,
     most: usize,
 ) -> Result<Vec<ReadyTask>> {
     let kinds = kinds.enumerate().map(|(index, (query, sources))| Kind::new(index, query, sources));
-    let mut kinds: Vec<_> = kinds.filter(|kind| kind.with_group.is_some() || kind.without_group.is_some()).collect();
+    let mut kinds: Vec<_> = kinds.collect();
     let mut taken = Vec::new();
     while taken.len() < most && kinds.iter().any(Kind::is_starved) {
-        let share = (most - taken.len()) / kinds.len();
+        let share =
+            (most - taken.len()) / kinds.iter().filter(|kind| kind.is_starved() || kind.order().is_some()).count();
         Stream::refill(overlay, kinds.iter_mut().flat_map(|kind| kind.streams(share)))?;
         let heads = kinds.iter().enumerate().filter_map(|(index, kind)| Some(Reverse((kind.order()?, index))));
         let mut heads: BinaryHeap<_> = heads.collect();

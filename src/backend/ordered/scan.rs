@@ -42,6 +42,7 @@ impl Merge {
 
     /// Each stream, with its share of the tasks that are still wanted.
     fn shares(&mut self) -> impl Iterator<Item = (&mut Stream, usize)> {
+        self.streams.retain(|stream| stream.is_starved() || stream.head().is_some());
         let share = (self.limit - self.found.len()) / self.streams.len();
         self.streams.iter_mut().map(move |stream| (stream, share))
     }

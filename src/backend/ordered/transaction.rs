@@ -19,6 +19,9 @@ use std::collections::BTreeMap;
 /// About what a record takes besides its names and text.
 const RECORD_OVERHEAD: usize = 64;
 
+/// A scan of up to this many kinds walks all their indexes, and so does not rest on their counters.
+const FEW_KINDS: usize = 64;
+
 /// Runs a unit of work, and returns what it has saved.
 pub(crate) fn run(map: &mut dyn Map, work: &mut dyn FnMut(&mut dyn Transaction) -> Result<()>) -> Result<Changes> {
     let mut transaction = Ordered {
@@ -65,8 +68,7 @@ impl Ordered<'_> {
 
     fn read_counters(&mut self, kinds: Option<&[Name]>) -> Result<()> {
         let is_unread = |kind: &&Name| !self.stored_counters.contains_key(*kind);
-        let mut unread: Option<Vec<_>> = kinds.map(|kinds| kinds.iter().filter(is_unread).cloned().collect());
-        unread.iter_mut().for_each(Vec::dedup);
+        let unread: Option<Vec<_>> = kinds.map(|kinds| kinds.iter().filter(is_unread).cloned().collect());
         if self.has_all_counters || unread.as_ref().is_some_and(Vec::is_empty) {
             return Ok(());
         }
@@ -77,24 +79,28 @@ impl Ordered<'_> {
         Ok(())
     }
 
-    /// The indexes that a scan must read. An empty one costs no walk.
+    /// The indexes that a scan must read.
     fn sources(&mut self, index: Index) -> Result<Vec<Source>> {
-        let mut sources = Vec::new();
-        match index {
+        let (kinds, states) = match index {
             Index::Children(parent) => {
-                sources.push(Source { index: layout::children(parent), kind: Name::default(), state: None });
+                return Ok(vec![Source { index: layout::children(parent), kind: Name::default(), state: None }]);
             }
-            Index::Submitted(kinds) => {
-                let source = |(kind, _): (Name, _)| Source { index: layout::submitted(&kind), kind, state: None };
-                sources.extend(self.counters(kinds)?.into_iter().map(source));
-            }
-            Index::States(kinds, states) => {
-                for (kind, counters) in self.counters(kinds)? {
-                    let source =
-                        |&state| Source { index: layout::state(&kind, state), kind: kind.clone(), state: Some(state) };
-                    sources.extend(states.iter().filter(|&&state| counters.in_states(&[state]) > 0).map(source));
-                }
-            }
+            Index::Submitted(kinds) => (kinds, None),
+            Index::States(kinds, states) => (kinds, Some(states)),
+        };
+        let kinds: Vec<_> = match kinds {
+            Some(few) if few.len() <= FEW_KINDS => few.iter().map(|kind| (kind.clone(), None)).collect(),
+            _ => self.counters(kinds)?.into_iter().map(|(kind, counters)| (kind, Some(counters))).collect(),
+        };
+        let mut sources = Vec::new();
+        for (kind, counters) in kinds {
+            let Some(states) = states else {
+                sources.push(Source { index: layout::submitted(&kind), kind, state: None });
+                continue;
+            };
+            let may_have_tasks = |&&state: &&State| counters.is_none_or(|counters| counters.in_states(&[state]) > 0);
+            let source = |&state| Source { index: layout::state(&kind, state), kind: kind.clone(), state: Some(state) };
+            sources.extend(states.iter().filter(may_have_tasks).map(source));
         }
         Ok(sources)
     }
@@ -146,17 +152,16 @@ impl Transaction for Ordered<'_> {
 
     fn take_ready(&mut self, kinds: &[ReadyQuery], most: usize) -> Result<Vec<ReadyTask>> {
         self.update_index()?;
-        let names: Vec<_> = kinds.iter().map(|query| query.kind.clone()).collect();
-        self.read_counters(Some(&names))?;
-        let sources = names.chunks(1).map(|kind| self.sources(Index::States(Some(kind), &State::READY)));
+        let sources = kinds
+            .iter()
+            .map(|query| self.sources(Index::States(Some(std::slice::from_ref(query.kind)), &State::READY)));
         let sources = sources.collect::<Result<Vec<_>>>()?;
         ready::take(&mut self.overlay, kinds.iter().zip(sources), most)
     }
 
     fn scan(&mut self, scans: &[Scan]) -> Result<Vec<Vec<Entry>>> {
         self.update_index()?;
-        let kinds = scans.iter().filter_map(|scan| if let Index::States(kinds, _) = scan.index { kinds } else { None });
-        self.read_counters(Some(&kinds.flatten().cloned().collect::<Vec<_>>()))?;
+
         let sources = scans.iter().map(|scan| self.sources(scan.index)).collect::<Result<Vec<_>>>()?;
         scan::scan(&mut self.overlay, scans.iter().zip(sources))
     }

@@ -39,11 +39,25 @@ pub(crate) struct Tally {
     pub window: Window,
 }
 
-/// A group's ready tasks of one priority and depth. Children have their own, so that they need not wait for every root.
+/// Tasks that go on with work under way have lanes of their own, so that they need not wait for their group's backlog.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Standing {
+    depth: u32,
+    is_woken: bool,
+}
+
+impl Standing {
+    /// It does not change while a task is ready.
+    pub fn of(record: &Record) -> Self {
+        Self { depth: record.depth(), is_woken: record.extra().woken.is_some() && record.extra().rejoined.is_none() }
+    }
+}
+
+/// A group's ready tasks of one priority and standing.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Lane {
     pub priority: i32,
-    pub depth: u32,
+    pub standing: Standing,
     pub tasks: u64,
     pub last_turn: u64,
 }
@@ -203,7 +217,7 @@ impl Groups {
         now: Time,
     ) {
         if let Some((id, place)) = old.filter(|&(_, place)| is_counted(place)) {
-            self.tally_mut(id).leave(place, record.depth());
+            self.tally_mut(id).leave(place, Standing::of(record));
             self.flag(id);
         }
         let old = old.filter(|&(id, _)| Some(id) == new).map(|(_, place)| place);
@@ -228,7 +242,7 @@ impl Groups {
         }
         let place = Place::of(record);
         if is_counted(place) {
-            self.tally_mut(id).join(place, record.depth());
+            self.tally_mut(id).join(place, Standing::of(record));
             self.flag(id);
         }
     }
@@ -288,7 +302,7 @@ fn set_standing(record: &mut Record, limits: Limits, must_wait: bool, now: Time)
 
 impl Tally {
     fn turn_for(&self, record: &Record, rotation: &Rotation) -> u64 {
-        let lane = self.lanes.iter().find(|lane| (lane.priority, lane.depth) == (record.priority, record.depth()));
+        let lane = self.lane(record.priority, Standing::of(record)).map(|index| self.lanes[index]);
         let after_own = lane.map_or(0, |lane| lane.last_turn.saturating_add(TURN_LENGTH));
         let first = match record.extra().has_slot {
             // It comes off the wait list. As a newcomer each time, its group would have two turns for one of the others'.
@@ -299,14 +313,14 @@ impl Tally {
         record.extra().turn.map_or(last, |earlier| earlier.clamp(rotation.present(record.priority), last))
     }
 
-    fn join(&mut self, place: Place, depth: u32) {
+    fn join(&mut self, place: Place, standing: Standing) {
         self.has_held |= place.state == State::Held;
         self.slots(place).into_iter().for_each(|slots| *slots = slots.saturating_add(1));
         if place.state == State::ReadyInGroup {
             let priority = place.position.priority();
-            let index = self.lane(priority, depth).unwrap_or(self.lanes.len());
+            let index = self.lane(priority, standing).unwrap_or(self.lanes.len());
             if index == self.lanes.len() {
-                self.lanes.push(Lane { priority, depth, tasks: 0, last_turn: 0 });
+                self.lanes.push(Lane { priority, standing, tasks: 0, last_turn: 0 });
             }
             let lane = &mut self.lanes[index];
             lane.tasks = lane.tasks.saturating_add(1);
@@ -314,9 +328,9 @@ impl Tally {
         }
     }
 
-    fn leave(&mut self, place: Place, depth: u32) {
+    fn leave(&mut self, place: Place, standing: Standing) {
         self.slots(place).into_iter().for_each(|slots| *slots = slots.saturating_sub(1));
-        let lane = self.lane(place.position.priority(), depth).filter(|_| place.state == State::ReadyInGroup);
+        let lane = self.lane(place.position.priority(), standing).filter(|_| place.state == State::ReadyInGroup);
         match lane {
             Some(index) if self.lanes[index].tasks > 1 => self.lanes[index].tasks -= 1,
             Some(index) => _ = self.lanes.remove(index),
@@ -324,8 +338,8 @@ impl Tally {
         }
     }
 
-    fn lane(&self, priority: i32, depth: u32) -> Option<usize> {
-        self.lanes.iter().position(|lane| lane.priority == priority && lane.depth == depth)
+    fn lane(&self, priority: i32, standing: Standing) -> Option<usize> {
+        self.lanes.iter().position(|lane| lane.priority == priority && lane.standing == standing)
     }
 
     /// The count of slots that a task in this place is in.

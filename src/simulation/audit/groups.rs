@@ -73,11 +73,14 @@ fn check_counts(tally: &Tally, members: &[&Record]) {
 
     let mut turns = BTreeMap::<(i32, u32), Vec<Option<u64>>>::new();
     for task in members.iter().filter(|task| task.phase == Phase::Ready) {
-        turns.entry((task.priority, task.depth())).or_default().push(task.extra().turn);
+        turns
+            .entry((task.priority, crate::rules::unit::groups::Standing::of(task)))
+            .or_default()
+            .push(task.extra().turn);
     }
     assert_eq!(tally.lanes.len(), turns.len(), "{tally:?} has the wrong lanes for {members:?}");
     for lane in &tally.lanes {
-        let turns = turns.remove(&(lane.priority, lane.depth)).unwrap_or_default();
+        let turns = turns.remove(&(lane.priority, lane.standing)).unwrap_or_default();
         let is_right = lane.tasks == turns.len() as u64 && turns.iter().all(|&turn| turn <= Some(lane.last_turn));
         assert!(is_right, "{lane:?} is wrong for {members:?}");
     }
