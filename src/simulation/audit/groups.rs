@@ -5,7 +5,7 @@ use crate::Result;
 use crate::rules::Unit;
 use crate::rules::flow::control;
 use crate::rules::jobs::Job;
-use crate::rules::unit::groups::{Control, Tally};
+use crate::rules::unit::groups::{Control, Standing, Tally};
 use crate::store::{Family, address};
 use crate::task::Name;
 use crate::task::record::{Phase, Record, WaitOrder};
@@ -71,12 +71,9 @@ fn check_counts(tally: &Tally, members: &[&Record]) {
     let deferred = slots(|phase| matches!(phase, Phase::BackingOff(_) | Phase::Throttled(_)));
     assert_eq!([tally.running, tally.ready, tally.deferred], [running, ready, deferred], "the slots of {members:?}");
 
-    let mut turns = BTreeMap::<(i32, u32), Vec<Option<u64>>>::new();
+    let mut turns = BTreeMap::<(i32, Standing), Vec<Option<u64>>>::new();
     for task in members.iter().filter(|task| task.phase == Phase::Ready) {
-        turns
-            .entry((task.priority, crate::rules::unit::groups::Standing::of(task)))
-            .or_default()
-            .push(task.extra().turn);
+        turns.entry((task.priority, Standing::of(task))).or_default().push(task.extra().turn);
     }
     assert_eq!(tally.lanes.len(), turns.len(), "{tally:?} has the wrong lanes for {members:?}");
     for lane in &tally.lanes {
