@@ -12,6 +12,8 @@ const LINGER: Duration = Duration::from_millis(50);
 #[derive(Clone, Copy)]
 pub(crate) struct ChunkSize {
     pub items: usize,
+    /// `items` rises to this in a long stream, where random keys make a larger commit cheaper for each.
+    pub items_at_length: usize,
     pub bytes: usize,
 }
 
@@ -67,11 +69,13 @@ pub(crate) fn store_inline<T>(
 struct Chunk<T> {
     items: Vec<T>,
     bytes: usize,
+    /// How many items came before these.
+    earlier: usize,
 }
 
 impl<T> Chunk<T> {
     fn new() -> Self {
-        Self { items: Vec::new(), bytes: 0 }
+        Self { items: Vec::new(), bytes: 0, earlier: 0 }
     }
 
     fn push(&mut self, item: T, bytes: usize) {
@@ -80,11 +84,12 @@ impl<T> Chunk<T> {
     }
 
     fn is_full(&self, size: ChunkSize) -> bool {
-        self.items.len() >= size.items || self.bytes >= size.bytes
+        self.items.len() >= (self.earlier / 4).clamp(size.items, size.items_at_length) || self.bytes >= size.bytes
     }
 
     fn take(&mut self) -> Vec<T> {
-        let next = Self { items: Vec::with_capacity(self.items.len()), bytes: 0 };
+        let count = self.items.len();
+        let next = Self { items: Vec::with_capacity(count), bytes: 0, earlier: self.earlier + count };
         std::mem::replace(self, next).items
     }
 }

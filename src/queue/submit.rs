@@ -10,7 +10,7 @@ use crate::{Error, IntoTask, NewTask, Result, Submission, Submitted, TrySubmitEr
 use serde::Serialize;
 use std::sync::Arc;
 
-const CHUNK: ChunkSize = ChunkSize { items: 16_384, bytes: 4 << 20 };
+const CHUNK: ChunkSize = ChunkSize { items: 4096, items_at_length: 16_384, bytes: 4 << 20 };
 
 impl Queue {
     /// Stores a task, as firmly as the queue's [`Durability`](crate::Durability) says, and returns a handle for it.

@@ -17,6 +17,8 @@ pub(crate) struct Effects {
     pub mail_left: Vec<(TaskId, usize)>,
     /// The tasks whose records were found damaged or missing.
     pub damaged: Vec<TaskId>,
+    /// How many more were damaged before any index had them.
+    pub lost: usize,
     /// What the unit adds to the tasks that have ended.
     pub ended_volume: Volume,
     pub wrote: bool,

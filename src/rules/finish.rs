@@ -9,7 +9,11 @@ use crate::Result;
 /// Sees to what the unit's rules have left for the end, and saves it all.
 pub(crate) fn finish(mut unit: Unit) -> Result<Effects> {
     wait_lists::promote(&mut unit)?;
-    wait::tell_waiters(&mut unit)?;
+    // A woken task may join a wait list, and a damaged one that comes off a list has waiters to tell.
+    while !unit.awaited_ends.is_empty() {
+        wait::tell_waiters(&mut unit)?;
+        wait_lists::promote(&mut unit)?;
+    }
     damage::leave_searches(&mut unit)?;
     let feed = feed::close(&mut unit)?;
     unit.save(feed)

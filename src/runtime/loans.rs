@@ -39,19 +39,27 @@ impl Lender {
         let free = most.min(MOST_TASKS);
         let demand = Demand { free, ahead: 0, time: Duration::ZERO, bytes: MOST_BYTES, claimant: Claimant::Caller };
         let (claimer, lender) = (self.clone(), self.clone());
-        node.write_then(move |unit| claimer.claim(unit, demand), move |_, claimed| lender.hand_out(claimed))
+        let hand_out = move |_: &_, claimed: Option<Claimed>| claimed.map(|claimed| lender.hand_out(claimed));
+        match node.write_then(move |unit| claimer.claim(unit, demand), hand_out)? {
+            Some(lent) => Ok(lent),
+            None => {
+                // The next commit takes a new lease, unless the store keeps it from that.
+                node.requests.add(Request::Look);
+                let trouble = node.committer.trouble.lock().clone().filter(|error| matches!(error, Error::Store(_)));
+                trouble.map_or(Ok((Vec::new(), true)), Err)
+            }
+        }
     }
 
-    fn claim(&self, unit: &mut Unit, demand: Demand) -> Result<Claimed> {
+    /// `None` if the node has no lease.
+    fn claim(&self, unit: &mut Unit, demand: Demand) -> Result<Option<Claimed>> {
         let node = &self.node;
         match node.life.lease() {
             _ if !node.life.is_open() => Err(Error::Closed),
-            Some(id) if nodes::is_alive(unit, id)? => claim::claim(unit, id, demand, &[node.wanted(self.kind.clone())]),
-            _ => {
-                // The next commit takes a new lease.
-                node.requests.add(Request::Look);
-                Ok(Claimed { again: true, ..Claimed::default() })
+            Some(id) if nodes::is_alive(unit, id)? => {
+                claim::claim(unit, id, demand, &[node.wanted(self.kind.clone())]).map(Some)
             }
+            _ => Ok(None),
         }
     }
 

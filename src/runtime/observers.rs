@@ -84,6 +84,12 @@ impl Observers {
         for id in &effects.damaged {
             self.warn(format!("the stored record of task {id} was damaged or missing"));
         }
+        if effects.lost > 0 {
+            self.warn(format!(
+                "the stored records of {} tasks that had just been submitted were damaged",
+                effects.lost
+            ));
+        }
         for (id, kind, report) in effects.failed.iter().filter(|_| log::max_level() >= log::Level::Warn) {
             self.warn(format!("task {id} of kind {kind:?} failed: {:?}", report.to_string()));
         }

@@ -112,9 +112,9 @@ impl Runtime {
     /// Starts what a node needs to hold a lease, and has the store told of its kinds.
     fn enlist(&self) -> Result<()> {
         let node = &self.node;
-        node.requests.add(Request::Beat);
-        node.requests.add(Request::Look);
         node.roles.dispatcher.start()?;
+        node.requests.add(Request::Beat);
+        node.ask(Request::Look);
         if node.watches_peers() && !node.roles.heartbeat.is_started() {
             node.roles.heartbeat.start()?;
         }

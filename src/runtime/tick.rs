@@ -325,7 +325,8 @@ impl<'a> Tick<'a> {
     }
 
     /// Keeps everything for the next tick.
-    pub fn failed(&self) {
+    pub fn failed(&mut self) {
+        self.state.outcomes.drop_large_progress();
         self.node.requests.add(Request::Look);
         if self.must_beat {
             self.node.requests.add(Request::Beat);

@@ -34,6 +34,10 @@ pub struct Faults {
     pub repeats: AtomicBool,
     /// A commit with a longer text than this fails, as if the server had hung up on it.
     pub longest_text: Mutex<Option<usize>>,
+    /// Every commit that writes anything fails, as on a full disk.
+    pub is_full: AtomicBool,
+    /// How many have.
+    pub refused_as_full: AtomicU64,
     /// How many of the next commits that write anything lose their reply.
     pub lost_replies: Mutex<u32>,
     /// The number of the call that is to fail, and how.

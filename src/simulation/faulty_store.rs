@@ -90,6 +90,10 @@ impl FaultyStore {
             let began_after = self.common.model.lock().commits;
             let mut transaction = FaultyTransaction { race: race.take(), ..self.wrap(inner, None) };
             work(&mut transaction)?;
+            if transaction.commit.size() > 0 && self.faults.is_full.load(SeqCst) {
+                self.faults.refused_as_full.fetch_add(1, SeqCst);
+                return Err(failure(StoreFault::Full));
+            }
             transaction.race.into_iter().for_each(|race| (race.rival)());
             commit = Commit { now: transaction.now.unwrap_or_default(), began_after, ..transaction.commit };
             Ok(())
@@ -264,7 +268,7 @@ impl Transaction for FaultyTransaction<'_> {
         self.inner.move_tasks(moves);
     }
 
-    fn save(&mut self, writes: Writes) -> Result<()> {
+    fn save(&mut self, writes: Writes) -> Result<usize> {
         if writes.records.iter().any(|record| self.is_too_large(record)) {
             return Err(failure(StoreFault::Unavailable));
         }

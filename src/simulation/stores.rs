@@ -63,7 +63,7 @@ fn grow_and_shrink(backend: &Backend, rng: &mut Rng) {
         let stored = fixture.store().write(&mut |transaction| {
             writes.iter().for_each(|(address, value)| transaction.put_cell(address.clone(), value.clone()));
             compare(transaction)?;
-            transaction.save(Writes::default())
+            transaction.save(Writes::default()).map(drop)
         });
         stored.unwrap();
         fixture.store().read(&mut { compare }).unwrap();

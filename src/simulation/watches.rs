@@ -54,7 +54,7 @@ fn a_watch_goes_on_after_the_store_has_lost_commits() {
 
     for feed in [FeedChange::Clear, FeedChange::Append { transitions: 1, entry: first }] {
         let writes = || Writes { feed: feed.clone(), ..Writes::default() };
-        fixture.store().write(&mut |transaction| transaction.save(writes())).unwrap();
+        fixture.store().write(&mut |transaction| transaction.save(writes()).map(drop)).unwrap();
     }
     assert!(matches!(watch.next_timeout(Duration::ZERO), Err(Error::TimedOut)));
     assert_told_of_a_gap(&queue, &mut watch);

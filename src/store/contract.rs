@@ -75,8 +75,9 @@ pub(crate) trait Transaction {
     /// Moves tasks in the index, and counts them in their new places. They come in order of seq.
     fn move_tasks(&mut self, moves: &mut dyn Iterator<Item = Move<'_>>);
 
-    /// The unit's last call. Without it, nothing is kept.
-    fn save(&mut self, writes: Writes) -> Result<()>;
+    /// The unit's last call. Without it, nothing is kept. Returns how many damaged records it has dropped that no
+    /// index had yet, so that nothing is known of them.
+    fn save(&mut self, writes: Writes) -> Result<usize>;
 }
 
 #[derive(Clone, Copy, Debug, Default)]

@@ -187,4 +187,19 @@ on_shared_backends!(
         assert_set_aside(&queue, victim);
         assert_eq!(queue.purge(&Filter::new()).unwrap(), COUNT as u64 + 2);
     }
+
+    fn a_task_in_a_strict_group_goes_on_when_the_task_that_it_waits_for_is_set_aside(backend: &Backend) {
+        const WAITER: Kind<TaskId> = Kind::new("waiter");
+        let queue = backend.queue(1);
+        let victim = fill(&queue, |task| task)[VICTIM];
+        queue.set_limits(WAITER, Limits::new().concurrency_per_group(1)).unwrap();
+        queue.register_resumable(WAITER, |ctx, id| {
+            Ok(if ctx.is_resumed() { Outcome::Done(()) } else { Outcome::Suspend(Until::tasks([id])) })
+        });
+        let waiter = queue.submit(WAITER.task(victim).group("account")).unwrap();
+        await_status(&queue, waiter.id(), Status::Suspended);
+        overwrite_record(backend.location(), victim, &text(VICTIM));
+        note_inputs(&queue, NOTE);
+        output(&waiter);
+    }
 );

@@ -141,8 +141,8 @@ impl Map for Tables {
         usize::MAX
     }
 
-    fn staged(&mut self) -> Result<Vec<Record>> {
-        Ok(self.staged.clone())
+    fn staged(&mut self) -> Result<Vec<Option<Record>>> {
+        Ok(self.staged.iter().cloned().map(Some).collect())
     }
 
     fn staging_room(&mut self) -> Result<usize> {

@@ -58,5 +58,5 @@ fn advance(unit: &mut Unit, old: &dyn Source, Progress { stage, after }: Progres
 /// The last unit of work, once nothing remains.
 pub(crate) fn forget_progress(transaction: &mut dyn Transaction) -> Result<()> {
     transaction.put_cell(Progress::address(), None);
-    transaction.save(Writes::default())
+    transaction.save(Writes::default()).map(drop)
 }

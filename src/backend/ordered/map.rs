@@ -33,8 +33,8 @@ pub(crate) trait Map {
     /// The staged records, which `records` does not find and no index or counter has yet.
     ///
     /// Indexing costs about the same for one task as for many. So a unit that only adds a few tasks may *stage*
-    /// them, and the next unit that looks at any task indexes them all.
-    fn staged(&mut self) -> Result<Vec<Record>> {
+    /// them, and the next unit that looks at any task indexes them all. `None` stands for one that is damaged.
+    fn staged(&mut self) -> Result<Vec<Option<Record>>> {
         Ok(Vec::new())
     }
 

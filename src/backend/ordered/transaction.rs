@@ -27,6 +27,7 @@ pub(crate) fn run(map: &mut dyn Map, work: &mut dyn FnMut(&mut dyn Transaction) 
     let mut transaction = Ordered {
         overlay: Overlay { map, written: BTreeMap::new() },
         staged: None,
+        damaged_staged: 0,
         pending: Vec::new(),
         counted: FxHashMap::default(),
         stored_counters: FxHashMap::default(),
@@ -41,6 +42,7 @@ struct Ordered<'a> {
     overlay: Overlay<'a>,
     /// The records that were staged, from when the unit first looks at any task.
     staged: Option<BTreeMap<TaskId, Record>>,
+    damaged_staged: usize,
     pending: Vec<Pending>,
     /// What the unit adds to the counters.
     counted: FxHashMap<Name, Counters>,
@@ -53,7 +55,9 @@ impl Ordered<'_> {
     /// Takes in the staged records as if this unit had begun by submitting them.
     fn unstage(&mut self) -> Result<()> {
         if self.staged.is_none() {
-            let records = self.overlay.map.staged()?;
+            let staged = self.overlay.map.staged()?;
+            self.damaged_staged = staged.iter().filter(|record| record.is_none()).count();
+            let records: Vec<_> = staged.into_iter().flatten().collect();
             let moves = records.iter().map(|record| Move { record, old: None, new: Some(Place::of(record)) });
             self.pending.insert(0, Pending::new(moves, &mut self.counted));
             self.staged = Some(records.into_iter().map(|record| (record.id, record)).collect());
@@ -120,7 +124,9 @@ impl Ordered<'_> {
 
     /// Adds the staged records that the unit has left alone to those that it writes.
     fn keep_staged(&mut self, writes: &mut Writes) {
-        let Some(mut staged) = self.staged.take().filter(|staged| !staged.is_empty()) else { return };
+        let Some(mut staged) = self.staged.take().filter(|staged| staged.len() + self.damaged_staged > 0) else {
+            return;
+        };
         writes.records.iter().chain(&writes.removed).for_each(|record| _ = staged.remove(&record.id));
         writes.records.extend(staged.into_values());
         self.saved.staging = Staging::Clear;
@@ -220,7 +226,7 @@ impl Transaction for Ordered<'_> {
         self.pending.push(Pending::new(moves, &mut self.counted));
     }
 
-    fn save(&mut self, mut writes: Writes) -> Result<()> {
+    fn save(&mut self, mut writes: Writes) -> Result<usize> {
         feed::change(&mut self.overlay, std::mem::take(&mut writes.feed))?;
         if self.can_stage(&writes.records)? {
             self.saved.staging = Staging::Add;
@@ -237,7 +243,7 @@ impl Transaction for Ordered<'_> {
         self.saved.records = writes.records;
         self.saved.removed = writes.removed.iter().map(|record| record.id).collect();
         self.saved.values = std::mem::take(&mut self.overlay.written);
-        Ok(())
+        Ok(self.damaged_staged)
     }
 }
 

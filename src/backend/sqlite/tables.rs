@@ -8,7 +8,7 @@ use crate::backend::ordered::{Changes, Map, Staging, Walk, bundle};
 use crate::store::{self, Counters, Key, Loaded, Value};
 use crate::task::record::Record;
 use crate::task::{Direction, Name};
-use crate::{Result, TaskId, guard};
+use crate::{Result, TaskId};
 
 /// The staging row fits on one page.
 const STAGING_BYTES: usize = 4096 - 128;
@@ -123,13 +123,8 @@ impl Map for Tables<'_> {
         found.map(|(key, value)| Ok((String::from_utf8_lossy(&key[1..]).into(), store::decode(&value)?))).collect()
     }
 
-    fn staged(&mut self) -> Result<Vec<Record>> {
-        let all: Vec<_> = bundle::read_all(&self.staging_row()?.records).collect();
-        if all.contains(&None) {
-            // No index has it, so nothing else is known of it.
-            guard::warn(format_args!("the stored record of a task that had just been submitted is damaged"));
-        }
-        Ok(all.into_iter().flatten().collect())
+    fn staged(&mut self) -> Result<Vec<Option<Record>>> {
+        Ok(bundle::read_all(&self.staging_row()?.records).collect())
     }
 
     fn staging_room(&mut self) -> Result<usize> {

@@ -143,7 +143,7 @@ impl<E: Serialize> PersistentChannel<E> {
         let (mut last_seq, mut stored, mut read) = (None, 0, Ok(()));
         let events = values.into_iter().map(|value| Json::encode(&value, Limit::Event));
         let events = events.map_while(|event| event.map_err(|error| read = Err(error)).ok());
-        let size = ChunkSize { items: STEP.events, bytes: STEP.bytes };
+        let size = ChunkSize { items: STEP.events, items_at_length: STEP.events, bytes: STEP.bytes };
         let (core, name) = (&self.hub.core, &self.name);
         let published = chunks::store_in_background(events, Json::len, size, |events| {
             let count = events.len() as u64;

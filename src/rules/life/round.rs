@@ -73,7 +73,7 @@ impl Finish {
         let Some(changes) = &self.changes else { return output };
         let inputs = changes.tasks.iter().map(|(_, task)| &task.input);
         let messages = changes.messages.iter().map(|(_, message)| message);
-        output + inputs.chain(messages).chain(&changes.state).map(Json::len).sum::<usize>()
+        output + inputs.chain(messages).chain(&changes.state).chain(&changes.progress).map(Json::len).sum::<usize>()
     }
 }
 

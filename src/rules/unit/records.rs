@@ -257,7 +257,7 @@ impl<'a> Unit<'a> {
             }
         }
         self.effects.wrote = self.cells.wrote || !writes.records.is_empty() || !writes.removed.is_empty();
-        self.cells.transaction.save(writes)?;
+        self.effects.lost = self.cells.transaction.save(writes)?;
         Ok(self.effects)
     }
 

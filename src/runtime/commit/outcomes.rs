@@ -44,6 +44,11 @@ impl Outcomes {
         self.batch().iter().map(Finish::bytes).sum::<usize>() >= LARGE
     }
 
+    /// Live state is only for show, and must not be what keeps commits failing.
+    pub fn drop_large_progress(&mut self) {
+        self.progress.retain(|_, (_, state)| state.len() < LARGE);
+    }
+
     /// Stores the batch. Says whether any of its claims no longer held.
     pub fn store(&self, unit: &mut Unit) -> Result<bool> {
         let refused = round::finish(unit, self.batch())?;

@@ -42,8 +42,14 @@ impl Service for Dispatcher {
             close(node, &self.handlers);
             return Step::Done;
         }
-        if ticked.is_err() {
-            return Step::BackOff(self.retries.next_pause());
+        if let Err(error) = ticked {
+            let pause = self.retries.next_pause();
+            if error.is_outage() || !node.life.is_open() {
+                return Step::BackOff(pause);
+            }
+            // Damage has stopped one part of the tick, and the others must still be on time.
+            let timer = state.instant_of(state.view.next_due).filter(|&timer| timer > now);
+            return Step::Wait { due: timer, recheck: Some(now + pause) };
         }
         self.retries = Retries::default();
         let recheck = state.alarm.filter(|_| node.life.is_open());

@@ -60,8 +60,11 @@ impl Heartbeat {
         let all = self.node.write(nodes::leases);
         // Time that this node spent waiting for the store is no peer's silence.
         let watched = self.last_beat.filter(|last| last.elapsed() <= self.interval * 3).map(|last| began - last);
-        self.last_beat = all.is_ok().then(Instant::now);
-        all.inspect(|all| count_silences(&mut self.silences, all, watched))
+        // A full store may answer the read and refuse the beat.
+        let own = all.iter().flatten().find(|node| Some(node.id) == self.node.life.lease());
+        let has_beaten = own.is_some_and(|own| self.silences.get(&own.id).is_none_or(|seen| seen.beats != own.beats));
+        self.last_beat = has_beaten.then(Instant::now);
+        all.inspect(|all| count_silences(&mut self.silences, all, watched.filter(|_| has_beaten)))
     }
 
     fn reap_the_dead(&self, all: &[NodeInfo]) {
