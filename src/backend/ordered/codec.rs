@@ -115,7 +115,7 @@ pub(super) fn decode(mut bytes: &[u8]) -> Result<Record> {
         }
     }
     let mut record = Record::from(fields);
-    let apart = record.fields_apart().fold(0, |bits, field| bits | 1 << field as u8);
+    let apart = super::texts::bits_apart(&record);
     if apart != 0 {
         record.note.apart = apart;
     }

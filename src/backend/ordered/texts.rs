@@ -31,6 +31,12 @@ pub(super) fn set_apart(overlay: &mut Overlay, record: &mut Record, longest: usi
             _ => delete(overlay, record, field),
         }
     }
+    record.note.apart = bits_apart(record);
+}
+
+#[inline]
+pub(super) fn bits_apart(record: &Record) -> u8 {
+    record.fields_apart().fold(0, |bits, field| bits | 1 << field as u8)
 }
 
 pub(super) fn delete_all(overlay: &mut Overlay, record: &Record) {

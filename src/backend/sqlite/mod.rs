@@ -4,6 +4,7 @@ mod aliases;
 
 mod changes;
 
+mod claimed;
 mod database;
 mod doorbell;
 mod event_rows;

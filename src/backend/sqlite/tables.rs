@@ -1,5 +1,6 @@
 //! The task tables within one transaction.
 
+use super::claimed::Claimed;
 use super::leaf::LAST;
 use super::records;
 use super::sql::Sql;
@@ -19,6 +20,15 @@ pub(crate) struct Tables<'a> {
     sql: Sql<'a>,
     values: Values<'a>,
     staging: Option<StagingRow>,
+    claimed: Claimed,
+}
+
+/// What one commit leaves for the next. It holds only until another connection commits.
+#[derive(Default)]
+pub(crate) struct Cache {
+    /// Those that it read and left alone, which a stream of submits reads again and again.
+    leaves: Leaves,
+    claimed: Claimed,
 }
 
 /// The one row that a single submit writes.
@@ -30,16 +40,16 @@ struct StagingRow {
 
 impl<'a> Tables<'a> {
     pub fn new(sql: Sql<'a>) -> Self {
-        Self { sql, values: Values::new(sql), staging: None }
+        Self { sql, values: Values::new(sql), staging: None, claimed: Claimed::default() }
     }
 
-    pub fn with_leaves(mut self, leaves: Leaves) -> Self {
-        self.values.leaves = leaves;
+    pub fn with_cache(mut self, cache: Cache) -> Self {
+        self.values.leaves = cache.leaves;
+        self.claimed = cache.claimed;
         self
     }
 
-    /// Returns the leaves that still hold.
-    pub fn apply(mut self, mut changes: Changes) -> Result<Leaves> {
+    pub fn apply(mut self, mut changes: Changes) -> Result<Cache> {
         if changes.staging == Staging::Add {
             let row = self.staging_row()?;
             row.is_changed = true;
@@ -49,6 +59,7 @@ impl<'a> Tables<'a> {
                 .try_for_each(|record| bundle::put_record(record, &record.input, &mut row.records))?;
         } else {
             records::write(self.sql, &changes.records, &changes.removed)?;
+            self.claimed.keep(changes.records);
         }
         if changes.staging == Staging::Clear {
             let row = self.staging_row()?;
@@ -65,7 +76,8 @@ impl<'a> Tables<'a> {
             let value = (!counters.is_empty()).then(|| store::encode(&counters)).transpose()?;
             changes.values.insert(counters_key(kind), value);
         }
-        self.values.write(&changes.values)
+        let leaves = Some(self.values.write(&changes.values)?).filter(Leaves::are_few).unwrap_or_default();
+        Ok(Cache { leaves, claimed: self.claimed })
     }
 
     fn counters_of(&mut self, kind: &str) -> Result<Option<Counters>> {
@@ -100,7 +112,14 @@ impl Map for Tables<'_> {
     }
 
     fn records(&mut self, ids: &[TaskId], found: &mut dyn FnMut(Loaded)) -> Result<()> {
-        records::read(self.sql, ids, found)
+        let mut unknown = Vec::new();
+        for &id in ids {
+            match self.claimed.take(id) {
+                Some(record) => found(Loaded::Whole(record)),
+                None => unknown.push(id),
+            }
+        }
+        if unknown.is_empty() { Ok(()) } else { records::read(self.sql, &unknown, found) }
     }
 
     fn values(&mut self, keys: &[Key]) -> Result<Vec<Option<Value>>> {

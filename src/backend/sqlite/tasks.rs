@@ -5,8 +5,8 @@ use super::database::{Database, Migration, Schema, data_version};
 use super::migration;
 use super::presence::Presence;
 use super::sql::Sql;
-use super::tables::Tables;
-use super::values::Leaves;
+use super::tables::{Cache, Tables};
+
 use crate::backend::ordered;
 use crate::store::{Peers, Sharing, Store, Topics, Transaction};
 use crate::{Durability, NodeId, Result};
@@ -34,9 +34,8 @@ const SCHEMA: Schema = Schema {
 pub(crate) struct SqliteTasks {
     pub(super) database: Database,
     changes: Changes,
-    /// What the last commit read and left alone, which a stream of submits reads again and again. It holds while
-    /// the writing connection's data version is this.
-    leaves: Mutex<Option<(i64, Leaves)>>,
+    /// With the writing connection's data version, for which it holds.
+    cache: Mutex<Option<(i64, Cache)>>,
 }
 
 type Work<'a> = &'a mut dyn FnMut(&mut dyn Transaction) -> Result<()>;
@@ -44,7 +43,7 @@ type Work<'a> = &'a mut dyn FnMut(&mut dyn Transaction) -> Result<()>;
 impl SqliteTasks {
     pub fn open(path: &Path, durability: Durability) -> Result<Self> {
         let database = Database::open(path, durability, &SCHEMA)?;
-        Ok(Self { changes: Changes::default(), leaves: Mutex::default(), database })
+        Ok(Self { changes: Changes::default(), cache: Mutex::default(), database })
     }
 
     /// Like [`Store::write`], inside the user's transaction.
@@ -61,20 +60,21 @@ impl SqliteTasks {
     }
 }
 
-fn apply(mut tables: Tables, work: Work) -> Result<Leaves> {
+fn apply(mut tables: Tables, work: Work) -> Result<Cache> {
     let changes = ordered::run(&mut tables, work)?;
     tables.apply(changes)
 }
 
 impl Store for SqliteTasks {
     fn write(&self, work: Work) -> Result<()> {
-        let mut kept = self.leaves.lock();
-        let (version, leaves) = self.database.write(|connection| {
+        let mut kept = self.cache.lock();
+        // A failure drops it, since that may or may not have changed what is stored.
+        let last = kept.take();
+        *kept = Some(self.database.write(|connection| {
             let version = data_version(connection).map_err(|error| self.database.error(error))?;
-            let leaves = kept.take().filter(|(then, _)| *then == version).unwrap_or_default().1;
-            Ok((version, apply(self.tables(connection).with_leaves(leaves), work)?))
-        })?;
-        *kept = leaves.are_few().then_some((version, leaves));
+            let (_, cache) = last.filter(|(then, _)| *then == version).unwrap_or_default();
+            Ok((version, apply(self.tables(connection).with_cache(cache), work)?))
+        })?);
         Ok(())
     }
 
