@@ -2,7 +2,7 @@
 
 use super::Queue;
 use crate::rules::feed::{self, Position};
-use crate::rules::unit::Streak;
+use crate::rules::unit::ChangedRange;
 use crate::runtime::{Node, Renewal};
 use crate::task::Name;
 use crate::{Error, NodeId, Result, Status, TaskId, Transition};
@@ -55,7 +55,7 @@ pub struct Watch {
     id: u64,
     position: Position,
     /// Each with how many transitions were lost just before it.
-    unread: VecDeque<(u64, Streak)>,
+    unread: VecDeque<(u64, ChangedRange)>,
     renewer: Option<Renewal>,
 }
 
@@ -71,22 +71,22 @@ impl Watch {
                 return Ok(change);
             }
             let poll = || self.node.read(|unit| feed::read(unit, self.position));
-            let (streaks, position) = match self.node.block_until(timeout, poll) {
+            let (ranges, position) = match self.node.block_until(timeout, poll) {
                 Err(Error::Closed) => poll()?.ok_or(Error::Closed)?,
                 found => found?,
             };
-            self.unread = streaks.into();
+            self.unread = ranges.into();
             self.position = position;
         }
     }
 
     fn pop(&mut self) -> Option<Change> {
-        let (missed, streak) = self.unread.front_mut()?;
-        let Streak { first: id, kind, transition, status, len } = streak.clone();
+        let (missed, range) = self.unread.front_mut()?;
+        let ChangedRange { first: id, kind, transition, status, len } = range.clone();
         let change = Change { id, kind, transition, status, missed: std::mem::take(missed) };
         if len > 1 {
-            streak.first.0 += 1;
-            streak.len -= 1;
+            range.first.0 += 1;
+            range.len -= 1;
         } else {
             self.unread.pop_front();
         }

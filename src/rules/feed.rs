@@ -3,7 +3,7 @@
 //! A commit only reads who watches. The store puts the entries of all nodes in one order.
 
 use super::Unit;
-use super::unit::Streak;
+use super::unit::ChangedRange;
 use crate::store::address::{self, Fact};
 use crate::store::{self, FeedChange, FeedEnd};
 use crate::time::Time;
@@ -35,33 +35,33 @@ pub(crate) struct Position {
     end: FeedEnd,
 }
 
-/// Streaks, each with how many transitions were lost just before it.
-pub(crate) type Streaks = Vec<(u64, Streak)>;
+/// Each with how many transitions were lost just before it.
+pub(crate) type ChangedRanges = Vec<(u64, ChangedRange)>;
 
 /// Begins to record the unit's transitions if anyone watches.
 pub(crate) fn open(unit: &mut Unit) -> Result<()> {
-    unit.streaks = unit.cells.get::<()>(address::fact(Fact::Watches))?.map(|()| Vec::new());
+    unit.feed = unit.cells.get::<()>(address::fact(Fact::Watches))?.map(|()| Vec::new());
     Ok(())
 }
 
 /// What the unit does to the feed. Whoever finds that the last watch has gone clears it.
 pub(super) fn close(unit: &mut Unit) -> Result<FeedChange> {
-    let Some(mut streaks) = unit.streaks.take() else { return Ok(FeedChange::None) };
+    let Some(mut ranges) = unit.feed.take() else { return Ok(FeedChange::None) };
     if watches(unit)?.is_none_or(|watches| watches.open.is_empty()) {
         unit.cells.delete(address::fact(Fact::Watches));
         return Ok(FeedChange::Clear);
     }
-    if streaks.is_empty() {
+    if ranges.is_empty() {
         return Ok(FeedChange::None);
     }
-    let transitions = count(&streaks);
+    let transitions = count(&ranges);
     let mut bytes = 0;
-    let too_old = streaks.iter().rposition(|streak| {
-        bytes += streak.kind.len() + 8;
+    let too_old = ranges.iter().rposition(|range| {
+        bytes += range.kind.len() + 8;
         bytes > ENTRY_BYTES
     });
-    streaks.drain(..too_old.map_or(0, |index| index + 1));
-    Ok(FeedChange::Append { transitions, entry: store::encode(&streaks)? })
+    ranges.drain(..too_old.map_or(0, |index| index + 1));
+    Ok(FeedChange::Append { transitions, entry: store::encode(&ranges)? })
 }
 
 /// Adds a watch or renews it, and returns where the feed ends. One that `lapses` must be renewed.
@@ -73,7 +73,7 @@ pub(crate) fn watch(unit: &mut Unit, id: u64, lapses: bool) -> Result<Position> 
     }
     watches.open.push((id, lapses.then_some(unit.now)));
     unit.cells.put(address::fact(Fact::Watches), &watches)?;
-    unit.streaks.get_or_insert_default();
+    unit.feed.get_or_insert_default();
     Ok(Position { epoch: watches.epoch, end: unit.cells.transaction.feed(0, 0)?.end })
 }
 
@@ -83,8 +83,8 @@ pub(crate) fn unwatch(unit: &mut Unit, id: u64) -> Result<()> {
     unit.cells.put(address::fact(Fact::Watches), &watches)
 }
 
-/// The next streaks after `from`, and the position after them, if there are any.
-pub(crate) fn read(unit: &mut Unit, from: Position) -> Result<Option<(Streaks, Position)>> {
+/// The next ranges after `from`, and the position after them, if there are any.
+pub(crate) fn read(unit: &mut Unit, from: Position) -> Result<Option<(ChangedRanges, Position)>> {
     let Some(Watches { epoch, .. }) = watches(unit)? else { return Ok(None) };
     // Nobody counted while there was no feed, so a lapse counts as one.
     let has_lapsed = epoch != from.epoch;
@@ -98,9 +98,9 @@ pub(crate) fn read(unit: &mut Unit, from: Position) -> Result<Option<(Streaks, P
     let mut found = Vec::new();
     let mut missed = u64::from(has_lapsed);
     for (end, entry) in page.entries {
-        let streaks: Vec<Streak> = store::decode(&entry)?;
-        missed += end.transitions.saturating_sub(at.transitions + count(&streaks));
-        found.extend(streaks.into_iter().map(|streak| (std::mem::take(&mut missed), streak)));
+        let ranges: Vec<ChangedRange> = store::decode(&entry)?;
+        missed += end.transitions.saturating_sub(at.transitions + count(&ranges));
+        found.extend(ranges.into_iter().map(|range| (std::mem::take(&mut missed), range)));
         at = end;
     }
     Ok((!found.is_empty()).then_some((found, Position { epoch, end: at })))
@@ -114,6 +114,6 @@ fn watches(unit: &mut Unit) -> Result<Option<Watches>> {
     Ok(Some(watches))
 }
 
-fn count(streaks: &[Streak]) -> u64 {
-    streaks.iter().map(|streak| streak.len).sum()
+fn count(ranges: &[ChangedRange]) -> u64 {
+    ranges.iter().map(|range| range.len).sum()
 }

@@ -28,7 +28,7 @@ pub(crate) mod flow {
     pub(crate) mod claim;
     pub(crate) mod control;
     pub(crate) mod demand;
-    mod gate;
+    mod group_limiter;
     mod isolation;
     pub(crate) mod wait_lists;
 }

@@ -21,14 +21,14 @@ pub(crate) struct Observers {
     pub role: Role,
     has_listeners: bool,
     listeners: Mutex<Vec<Shielded<dyn Listener>>>,
-    inbox: Mutex<Inbox>,
+    backlog: Mutex<Backlog>,
     /// How many notices have been delivered.
     delivered: AtomicU64,
     behind: AtomicBool,
 }
 
 #[derive(Default)]
-struct Inbox {
+struct Backlog {
     notices: Vec<Notice>,
     /// How many have been posted, ever.
     posted: u64,
@@ -42,7 +42,7 @@ impl Observers {
             role,
             has_listeners: !listeners.is_empty(),
             listeners: Mutex::new(listeners),
-            inbox: Mutex::default(),
+            backlog: Mutex::default(),
             delivered: AtomicU64::new(0),
             behind: AtomicBool::new(false),
         }
@@ -58,7 +58,7 @@ impl Observers {
     }
 
     pub fn posted(&self) -> u64 {
-        self.inbox.lock().posted
+        self.backlog.lock().posted
     }
 
     pub fn delivered(&self) -> u64 {
@@ -67,7 +67,7 @@ impl Observers {
 
     /// Lets go of the listeners, unless the thread has them, which then does so when it is done.
     pub fn release_if_idle(&self) {
-        let idle = self.inbox.lock().posted == self.delivered();
+        let idle = self.backlog.lock().posted == self.delivered();
         let listeners = self.listeners.try_lock().filter(|_| idle).map(|mut listeners| std::mem::take(&mut *listeners));
         drop(listeners);
     }
@@ -110,13 +110,13 @@ impl Observers {
     }
 
     fn post(&self, notices: impl ExactSizeIterator<Item = Notice>) {
-        let mut guard = self.inbox.lock();
-        let inbox = &mut *guard;
-        // The service sleeps only after it has found the inbox empty.
-        let was_empty = inbox.notices.is_empty();
-        inbox.posted += notices.len() as u64;
-        inbox.notices.extend(notices.inspect(|notice| inbox.bytes += notice.weight()));
-        self.judge(inbox);
+        let mut guard = self.backlog.lock();
+        let backlog = &mut *guard;
+        // The service sleeps only after it has found the backlog empty.
+        let was_empty = backlog.notices.is_empty();
+        backlog.posted += notices.len() as u64;
+        backlog.notices.extend(notices.inspect(|notice| backlog.bytes += notice.weight()));
+        self.judge(backlog);
         drop(guard);
         if was_empty || !self.role.is_started() {
             // If no thread can be had now, the next post tries again.
@@ -128,9 +128,9 @@ impl Observers {
     pub fn deliver(&self) -> (u64, bool) {
         let listeners = self.listeners.lock();
         let batch = {
-            let mut inbox = self.inbox.lock();
-            let room = Vec::with_capacity(inbox.notices.len());
-            std::mem::replace(&mut inbox.notices, room)
+            let mut backlog = self.backlog.lock();
+            let room = Vec::with_capacity(backlog.notices.len());
+            std::mem::replace(&mut backlog.notices, room)
         };
         let count = batch.len() as u64;
         let mut bytes = 0;
@@ -148,15 +148,15 @@ impl Observers {
         for listener in listeners.iter().filter(|_| count > 0) {
             guard::shield("a listener", || listener.on_batch_end());
         }
-        let mut inbox = self.inbox.lock();
-        inbox.bytes -= bytes;
+        let mut backlog = self.backlog.lock();
+        backlog.bytes -= bytes;
         self.delivered.fetch_add(count, SeqCst);
-        (count, self.judge(&inbox))
+        (count, self.judge(&backlog))
     }
 
     /// Works out whether the listeners are behind, and says whether that changed.
-    fn judge(&self, inbox: &Inbox) -> bool {
-        let is_behind = inbox.posted - self.delivered() > MOST_WAITING || inbox.bytes > MOST_BYTES;
+    fn judge(&self, backlog: &Backlog) -> bool {
+        let is_behind = backlog.posted - self.delivered() > MOST_WAITING || backlog.bytes > MOST_BYTES;
         let has_changed = is_behind != self.is_behind();
         if has_changed {
             self.behind.store(is_behind, SeqCst);

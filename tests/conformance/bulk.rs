@@ -133,7 +133,7 @@ on_every_backend!(
         });
         let root = queue.submit(ROOT.task(0)).unwrap();
         eventually(|| queue.counts(ROOT).unwrap().suspended == 1);
-        // They put many steps between the child's shelf and the parent's.
+        // They put many steps between the child's state and the parent's.
         queue.submit_all((0..20_000).map(|n| B.task(n))).unwrap();
         queue.cancel_all(&Filter::new()).unwrap();
         assert!(matches!(root.wait(), Err(taskloom::Error::Cancelled(_))));

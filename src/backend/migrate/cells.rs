@@ -110,7 +110,7 @@ fn copy_group_windows(unit: &mut Unit, _: &dyn Source, found: Vec<Cell>) -> Resu
         }
     }
     unit.groups.read(&mut unit.cells, windows.iter().map(|&(group, _)| group).collect())?;
-    windows.into_iter().for_each(|(group, window)| unit.groups.tally_mut(group).window = window);
+    windows.into_iter().for_each(|(group, window)| unit.groups.usage_mut(group).window = window);
     Ok(())
 }
 

@@ -4,7 +4,7 @@
 //! awake. So once the file has been quiet for a while, this sleeps until something writes to the WAL.
 
 use super::database::{Database, data_version};
-use super::doorbell::Doorbell;
+use super::wal_watcher::WalWatcher;
 use crate::{Result, time};
 use parking_lot::Mutex;
 use std::sync::OnceLock;
@@ -23,7 +23,7 @@ pub(super) struct Changes {
     state: Mutex<State>,
     /// It is made late, because closing one takes milliseconds that a short program should not pay.
     /// Where there is none to be had, looks stay frequent.
-    doorbell: OnceLock<Option<Doorbell>>,
+    wal_watcher: OnceLock<Option<WalWatcher>>,
     interrupted: AtomicBool,
 }
 
@@ -60,23 +60,25 @@ impl Changes {
     /// Ends the current wait and all later ones within a few milliseconds.
     pub fn interrupt(&self) {
         self.interrupted.store(true, SeqCst);
-        if let Some(Some(doorbell)) = self.doorbell.get() {
-            doorbell.ring();
+        if let Some(Some(wal_watcher)) = self.wal_watcher.get() {
+            wal_watcher.ring();
         }
     }
 
     fn pause(&self, state: &mut State, database: &Database, deadline: Instant) {
         let left = deadline.saturating_duration_since(Instant::now());
         let is_quiet = |since: Option<Instant>| since.is_some_and(|since| since.elapsed() >= QUIET_AFTER);
-        let doorbell = is_quiet(state.active).then(|| self.doorbell.get_or_init(|| Doorbell::new(database.path())));
-        let Some(Some(doorbell)) = doorbell.filter(|_| !self.interrupted.load(SeqCst)) else {
+        let wal_watcher =
+            is_quiet(state.active).then(|| self.wal_watcher.get_or_init(|| WalWatcher::new(database.path())));
+        let Some(Some(wal_watcher)) = wal_watcher.filter(|_| !self.interrupted.load(SeqCst)) else {
             return std::thread::sleep(POLL.min(left));
         };
-        if state.armed.is_none() && doorbell.arm() {
+        if state.armed.is_none() && wal_watcher.arm() {
             state.armed = Some(Instant::now());
         }
-        if doorbell.wait(if is_quiet(state.armed) { QUIET_POLL } else { POLL }.min(left)) {
-            (state.active, state.armed) = (Some(Instant::now()), None);
+        if wal_watcher.wait(if is_quiet(state.armed) { QUIET_POLL } else { POLL }.min(left)) {
+            state.active = Some(Instant::now());
+            state.armed = None;
             // Time for a small commit to end.
             std::thread::sleep(Duration::from_micros(500));
         }

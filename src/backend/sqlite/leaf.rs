@@ -126,7 +126,8 @@ impl Cells {
             if to == self.len() {
                 return Ok(());
             }
-            (first, from) = (next, to);
+            first = next;
+            from = to;
         }
     }
 

@@ -6,7 +6,6 @@ mod changes;
 
 mod claimed;
 mod database;
-mod doorbell;
 mod event_rows;
 pub(crate) mod events;
 mod leaf;
@@ -18,5 +17,6 @@ mod sql;
 mod tables;
 pub(crate) mod tasks;
 mod values;
+mod wal_watcher;
 
 pub(crate) use database::require_store;

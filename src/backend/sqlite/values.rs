@@ -134,8 +134,8 @@ impl<'a> Values<'a> {
                     break;
                 }
                 changes = next.merge_into(&mut cells, &mut writes)?;
-                let joined;
-                (joined, end) = (next.row, next.end.clone());
+                let joined = next.row;
+                end = next.end.clone();
                 self.sql.execute("DELETE FROM taskloom_leaves WHERE id = ?1", [joined])?;
             }
             cells.split(&first, &end, |first, stored| match row.take() {

@@ -81,7 +81,10 @@ fn submit_lines(queue: &Queue, args: &Submit, out: &mut Output) -> Result {
             task(args, parse_line(&line?)?)
         });
         match queue.submit_all(burst) {
-            Ok(submitted) => (new, existing) = (new + submitted.new, existing + submitted.existing),
+            Ok(submitted) => {
+                new += submitted.new;
+                existing += submitted.existing;
+            }
             Err(Error::Batch { stored, source }) => {
                 let line = numbers.get(stored as usize).copied().unwrap_or(lines.number);
                 let (stored, Fault { code, message }) = (new + existing + stored, (*source).clone().into());

@@ -3,7 +3,7 @@
 //! A pool may hold more tasks than it has slots for, since it never runs more at once than its *quota*. It stores
 //! that with each claim, so that other nodes need not count all that it holds.
 
-use super::demand::{Allowance, Claimant, Demand, Wanted};
+use super::demand::{Claimant, Demand, Room, Wanted};
 use crate::rules::Unit;
 use crate::rules::unit::window::Window;
 use crate::store::{Index, Scan, State, address};
@@ -14,7 +14,7 @@ use std::collections::BTreeMap;
 type ByNode = BTreeMap<NodeId, usize>;
 
 pub(super) struct Budget {
-    pub allowance: Allowance,
+    pub room: Room,
     pub limits: Limits,
     /// What to store if the claim takes any, unless that is stored already.
     new_quotas: Option<ByNode>,
@@ -27,10 +27,10 @@ impl Budget {
     pub fn of(unit: &mut Unit, node: NodeId, demand: &Demand, wanted: &Wanted) -> Result<Self> {
         let control = unit.groups.control(&wanted.kind);
         let limits = control.limits;
-        let allowance = Allowance { tasks: usize::MAX, slots: usize::MAX, cost: wanted.cost };
-        let mut budget = Self { allowance, limits, new_quotas: None, window: None };
+        let room = Room { tasks: usize::MAX, slots: usize::MAX, cost: wanted.cost };
+        let mut budget = Self { room, limits, new_quotas: None, window: None };
         if control.paused || control.is_regrouping {
-            budget.allowance.tasks = 0;
+            budget.room.tasks = 0;
             return Ok(budget);
         }
         if limits.concurrency.is_some() || limits.concurrency_per_node.is_some() {
@@ -38,12 +38,12 @@ impl Budget {
         }
         if let Some(rate) = limits.rate {
             let window: Window = unit.cells.get(address::rate_window(&wanted.kind))?.unwrap_or_default();
-            budget.allowance.tasks = budget.allowance.tasks.min(window.clone().room(rate, unit.now) as usize);
+            budget.room.tasks = budget.room.tasks.min(window.clone().room(rate, unit.now) as usize);
             budget.window = Some(window);
         }
         // What is claimed ahead may go back, and has then spent its rate for nothing.
         if limits.has_slow_rate() {
-            budget.allowance.cost = None;
+            budget.room.cost = None;
         }
         Ok(budget)
     }
@@ -61,13 +61,13 @@ impl Budget {
         let quota = match (demand.claimant, wanted.runners) {
             (Claimant::Pool { workers }, Some(_)) if ours >= workers => Some(workers),
             (Claimant::Pool { workers }, Some(runners)) => {
-                let behind_each = self.allowance.rounds_in(demand.time / workers as u32);
-                self.allowance.slots = ours.saturating_sub(held_here.min(runners));
-                self.allowance.tasks = self.allowance.slots.saturating_mul(behind_each.saturating_add(1));
+                let behind_each = self.room.rounds_in(demand.time / workers as u32);
+                self.room.slots = ours.saturating_sub(held_here.min(runners));
+                self.room.tasks = self.room.slots.saturating_mul(behind_each.saturating_add(1));
                 Some(ours)
             }
             _ => {
-                self.allowance.tasks = ours.saturating_sub(held_here);
+                self.room.tasks = ours.saturating_sub(held_here);
                 None
             }
         };

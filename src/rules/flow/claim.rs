@@ -1,8 +1,8 @@
 //! Claiming: take the first ready tasks of these kinds, as far as their limits allow.
 
 use super::budget::Budget;
-use super::demand::{Allowance, Claimant, Demand, Fit, Wanted};
-use super::gate::Gate;
+use super::demand::{Claimant, Demand, Fit, Room, Wanted};
+use super::group_limiter::GroupLimiter;
 use super::isolation::{self, Admission, must_run_alone};
 use super::wait_lists;
 use crate::rules::upkeep::damage;
@@ -65,7 +65,7 @@ struct Kind<'a> {
     wanted: &'a Wanted,
     budget: Budget,
     /// What is left of the budget.
-    allowance: Allowance,
+    room: Room,
     taken: usize,
     /// Of the batch in hand: how many were asked for, and how many have been dealt with.
     asked: usize,
@@ -76,17 +76,8 @@ struct Kind<'a> {
 
 impl<'a> Kind<'a> {
     fn new(wanted: &'a Wanted, budget: Budget) -> Self {
-        let allowance = budget.allowance;
-        Self {
-            wanted,
-            budget,
-            allowance,
-            taken: 0,
-            asked: 0,
-            seen: 0,
-            has_passed_by: false,
-            is_exhausted: allowance.tasks == 0,
-        }
+        let room = budget.room;
+        Self { wanted, budget, room, taken: 0, asked: 0, seen: 0, has_passed_by: false, is_exhausted: room.tasks == 0 }
     }
 }
 
@@ -118,12 +109,12 @@ impl Claim<'_> {
         let tasks = damage::load_each(unit, ready.iter().map(|ready| &ready.entry))?;
         let found: Vec<_> = tasks.iter().copied().flatten().collect();
         let admission = self.admission(unit, &found)?;
-        let mut gate = Gate::open(unit, &found)?;
+        let mut limiter = GroupLimiter::open(unit, &found)?;
 
         let mut has_skipped = false;
         for (ready, task) in ready.iter().zip(tasks) {
             let verdict = match task {
-                Some(task) => self.decide(unit, &mut gate, admission, ready, task)?,
+                Some(task) => self.decide(unit, &mut limiter, admission, ready, task)?,
                 None => self.note_set_aside(),
             };
             let kind = &mut self.kinds[ready.kind];
@@ -158,7 +149,7 @@ impl Claim<'_> {
         let mut most = self.demand.free + self.demand.ahead + extra;
         let mut queries = Vec::with_capacity(open.len());
         for kind in self.kinds.iter_mut().filter(|kind| !kind.is_exhausted) {
-            kind.asked = self.demand.most(&kind.allowance) + extra + kind.wanted.pass_by.len();
+            kind.asked = self.demand.most(&kind.room) + extra + kind.wanted.pass_by.len();
             kind.seen = 0;
             most += kind.wanted.pass_by.len();
             queries.push((&kind.wanted.kind, kind.asked));
@@ -179,12 +170,12 @@ impl Claim<'_> {
     /// How many of these tasks are worth loading: those that fit if none is set aside, and as many more as have been.
     fn count_likely(&self, ready: &[ReadyTask]) -> usize {
         let mut demand = self.demand;
-        let mut allowances: Vec<_> = self.kinds.iter().map(|kind| kind.allowance).collect();
+        let mut rooms: Vec<_> = self.kinds.iter().map(|kind| kind.room).collect();
         for (index, ready) in ready.iter().enumerate() {
-            match demand.fit(&allowances[ready.kind]) {
+            match demand.fit(&rooms[ready.kind]) {
                 Fit::ClaimIsFull => return index + self.set_aside,
                 Fit::KindIsFull => {}
-                fit => demand.take(&mut allowances[ready.kind], fit),
+                fit => demand.take(&mut rooms[ready.kind], fit),
             }
         }
         ready.len()
@@ -203,13 +194,13 @@ impl Claim<'_> {
     fn decide(
         &mut self,
         unit: &mut Unit,
-        gate: &mut Gate,
+        limiter: &mut GroupLimiter,
         admission: Admission,
         ready: &ReadyTask,
         task: Task,
     ) -> Result<Verdict> {
         let kind = &mut self.kinds[ready.kind];
-        let fit = self.demand.fit(&kind.allowance);
+        let fit = self.demand.fit(&kind.room);
         if fit == Fit::ClaimIsFull {
             return Ok(Verdict::Stop);
         }
@@ -217,7 +208,7 @@ impl Claim<'_> {
             kind.is_exhausted = true;
             return Ok(Verdict::Left);
         }
-        if gate.sets_aside(unit, task, kind.wanted, &kind.budget.limits) {
+        if limiter.sets_aside(unit, task, kind.wanted, &kind.budget.limits) {
             return Ok(self.note_set_aside());
         }
 
@@ -237,10 +228,10 @@ impl Claim<'_> {
             return Ok(Verdict::Stop);
         }
 
-        self.demand.take(&mut kind.allowance, fit);
+        self.demand.take(&mut kind.room, fit);
         self.demand.bytes = self.demand.bytes.saturating_sub(weight);
         kind.taken += 1;
-        gate.count(unit, task, &kind.budget.limits);
+        limiter.count(unit, task, &kind.budget.limits);
         if let Some(turn) = ready.turn {
             unit.groups.rotation_mut(&kind.wanted.kind).note_claim(&ready.entry, turn);
         }
@@ -273,9 +264,9 @@ impl Claim<'_> {
 
     fn close(mut self, unit: &mut Unit) -> Result<Claimed> {
         for (index, kind) in self.kinds.into_iter().enumerate() {
-            let slots = kind.budget.allowance.slots;
+            let slots = kind.budget.room.slots;
             self.result.slots.extend((kind.taken > slots).then_some((index, slots)));
-            self.result.exhausted.extend((kind.is_exhausted || kind.allowance.tasks == 0).then_some(index));
+            self.result.exhausted.extend((kind.is_exhausted || kind.room.tasks == 0).then_some(index));
             kind.budget.spend(unit, &kind.wanted.kind, kind.taken)?;
         }
         let (kinds, tasks): (Vec<_>, Vec<_>) = self.taken.into_iter().unzip();

@@ -42,7 +42,7 @@ pub(crate) struct Wanted {
 
 /// What a claim may still take of one kind.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Allowance {
+pub(super) struct Room {
     pub tasks: usize,
     /// How many of those may start at once.
     pub slots: usize,
@@ -60,26 +60,26 @@ pub(super) enum Fit {
     ClaimIsFull,
 }
 
-impl Allowance {
+impl Room {
     pub fn rounds_in(&self, time: Duration) -> usize {
         self.cost.map_or(0, |cost| usize::try_from(time.as_nanos() / cost.as_nanos().max(1)).unwrap_or(usize::MAX))
     }
 }
 
 impl Demand {
-    /// The most tasks that could fit under this allowance.
-    pub(super) fn most(&self, allowance: &Allowance) -> usize {
-        let ahead = self.ahead.min(allowance.rounds_in(self.time));
-        allowance.tasks.min(self.free.min(allowance.slots) + ahead)
+    /// The most tasks that could fit under this room.
+    pub(super) fn most(&self, room: &Room) -> usize {
+        let ahead = self.ahead.min(room.rounds_in(self.time));
+        room.tasks.min(self.free.min(room.slots) + ahead)
     }
 
     #[inline]
-    pub(super) fn fit(&self, allowance: &Allowance) -> Fit {
-        if allowance.tasks == 0 {
+    pub(super) fn fit(&self, room: &Room) -> Fit {
+        if room.tasks == 0 {
             Fit::KindIsFull
-        } else if self.free > 0 && allowance.slots > 0 {
+        } else if self.free > 0 && room.slots > 0 {
             Fit::StartsAtOnce
-        } else if self.ahead > 0 && allowance.cost.is_some_and(|cost| cost <= self.time) {
+        } else if self.ahead > 0 && room.cost.is_some_and(|cost| cost <= self.time) {
             Fit::Ahead
         } else if self.free > 0 {
             Fit::KindIsFull
@@ -90,14 +90,14 @@ impl Demand {
 
     /// Counts a task that fits.
     #[inline]
-    pub(super) fn take(&mut self, allowance: &mut Allowance, fit: Fit) {
-        allowance.tasks -= 1;
+    pub(super) fn take(&mut self, room: &mut Room, fit: Fit) {
+        room.tasks -= 1;
         if fit == Fit::StartsAtOnce {
             self.free -= 1;
-            allowance.slots -= 1;
+            room.slots -= 1;
         } else {
             self.ahead -= 1;
-            self.time = self.time.saturating_sub(allowance.cost.unwrap_or_default());
+            self.time = self.time.saturating_sub(room.cost.unwrap_or_default());
         }
     }
 }

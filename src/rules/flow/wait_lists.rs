@@ -1,12 +1,12 @@
 //! Letting held tasks off their groups' wait lists.
 //!
 //! Whenever a task of a group with a wait list moves, the first on the list become ready, as many as could run. More
-//! may be ready than can run, since the gate decides at the claim. That is how a higher priority gets past them.
+//! may be ready than can run, since the group limiter decides at the claim. That is how a higher priority gets past them.
 
 use crate::Result;
 use crate::rules::jobs::{self, Job};
 use crate::rules::life::end;
-use crate::rules::unit::groups::{GroupId, Tally};
+use crate::rules::unit::groups::{GroupId, Usage};
 use crate::rules::upkeep::damage;
 use crate::rules::{STEP, Unit};
 use crate::store::{Address, CellRange, Entry, Family, Index, Scan, State, address, wait_list_rank};
@@ -45,7 +45,7 @@ fn promote_in(unit: &mut Unit, groups: &[GroupId]) -> Result<()> {
     let mut first = Vec::new();
     for (&(id, room), held) in rooms.iter().zip(unit.scan_all(&scans)?) {
         let count = count_needed(unit, id, &held).min(room);
-        unit.groups.tally_mut(id).has_held = held.len() > count;
+        unit.groups.usage_mut(id).has_held = held.len() > count;
         first.extend(held.into_iter().take(count));
     }
     let tasks = damage::load(unit, &first)?;
@@ -62,7 +62,7 @@ fn promote_in(unit: &mut Unit, groups: &[GroupId]) -> Result<()> {
 /// How many tasks of the group could start now.
 fn room(unit: &Unit, id: GroupId) -> usize {
     let control = unit.groups.control(&unit.groups[id].kind);
-    let Tally { running, ready, deferred, .. } = unit.groups[id].tally;
+    let Usage { running, ready, deferred, .. } = unit.groups[id].usage;
     if control.is_regrouping || deferred > 0 {
         return 0;
     }
@@ -78,15 +78,15 @@ fn most_ready(unit: &Unit, id: GroupId) -> u32 {
     let group = &unit.groups[id];
     let rate = unit.groups.control(&group.kind).limits.rate_per_group;
     // One goes ahead even when the rate is spent, to keep the time.
-    rate.map_or(u32::MAX, |rate| group.tally.window.clone().room(rate, unit.now).max(1)).min(STEP as u32)
+    rate.map_or(u32::MAX, |rate| group.usage.window.clone().room(rate, unit.now).max(1)).min(STEP as u32)
 }
 
 /// How many of these, the first on the wait list, the group lacks among its ready tasks or ranks above one of them.
 fn count_needed(unit: &Unit, id: GroupId, held: &[Entry]) -> usize {
-    let tally = &unit.groups[id].tally;
-    let lowest = tally.lanes.iter().map(|lane| lane.priority).min().unwrap_or(i32::MAX);
+    let usage = &unit.groups[id].usage;
+    let lowest = usage.lanes.iter().map(|lane| lane.priority).min().unwrap_or(i32::MAX);
     let more_urgent = held.iter().take_while(|entry| entry.position.priority_on_wait_list() > lowest).count();
-    more_urgent.max(most_ready(unit, id).saturating_sub(tally.ready) as usize)
+    more_urgent.max(most_ready(unit, id).saturating_sub(usage.ready) as usize)
 }
 
 /// Has some of a kind's groups look at their wait lists, and leaves a job for the rest. Returns the work that this may cost.
@@ -107,11 +107,11 @@ pub(crate) fn reopen(unit: &mut Unit, kind: &Name, after: Option<Address>) -> Re
 /// Deletes the cells, among a step's worth, of groups that hold only a rate window that has run out. Returns where
 /// to go on. It must be the unit's first dealing with groups.
 pub(crate) fn sweep_windows(unit: &mut Unit, after: Option<Address>) -> Result<Option<Address>> {
-    let cells = unit.cells.list::<Tally>(CellRange::under(Address::all(Family::Group), STEP).after(after))?;
+    let cells = unit.cells.list::<Usage>(CellRange::under(Address::all(Family::Group), STEP).after(after))?;
     let next = cells.get(STEP - 1).map(|(address, _)| address.clone());
-    for (address, tally) in cells {
-        if tally.window.has_expired(unit.now) {
-            unit.cells.put_unless_default(address, &Tally { window: Default::default(), ..tally })?;
+    for (address, usage) in cells {
+        if usage.window.has_expired(unit.now) {
+            unit.cells.put_unless_default(address, &Usage { window: Default::default(), ..usage })?;
         }
     }
     Ok(next)

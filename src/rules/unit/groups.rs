@@ -27,7 +27,7 @@ pub(crate) struct Control {
 
 /// A group's cell, which exists only while it holds something.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Tally {
+pub(crate) struct Usage {
     // The tasks that have a slot.
     pub running: u32,
     pub ready: u32,
@@ -68,7 +68,7 @@ pub(crate) struct GroupId(u32);
 pub(crate) struct Group {
     pub kind: Name,
     pub name: Name,
-    pub tally: Tally,
+    pub usage: Usage,
     is_read: bool,
     is_changed: bool,
     /// It is among those whose wait lists are to be looked at.
@@ -146,7 +146,7 @@ impl Groups {
             self.all.push(Group {
                 kind,
                 name,
-                tally: Tally::default(),
+                usage: Usage::default(),
                 is_read: false,
                 is_changed: false,
                 is_flagged: false,
@@ -172,23 +172,23 @@ impl Groups {
     pub fn read(&mut self, cells: &mut Cells, mut groups: Vec<GroupId>) -> Result<()> {
         groups.retain(|id| !std::mem::replace(&mut self.all[id.0 as usize].is_read, true));
         let addresses: Vec<_> = groups.iter().map(|&id| address::groups(&self[id].kind).item(&self[id].name)).collect();
-        for (id, tally) in groups.into_iter().zip(cells.get_all(&addresses)?) {
-            self.all[id.0 as usize].tally = tally.unwrap_or_default();
+        for (id, usage) in groups.into_iter().zip(cells.get_all(&addresses)?) {
+            self.all[id.0 as usize].usage = usage.unwrap_or_default();
         }
         Ok(())
     }
 
     /// The group must have been read.
-    pub fn tally_mut(&mut self, id: GroupId) -> &mut Tally {
+    pub fn usage_mut(&mut self, id: GroupId) -> &mut Usage {
         let group = &mut self.all[id.0 as usize];
         group.is_changed = true;
-        &mut group.tally
+        &mut group.usage
     }
 
     /// Has the group's wait list looked at, if it has one.
     pub fn flag(&mut self, id: GroupId) {
         let group = &mut self.all[id.0 as usize];
-        if group.tally.has_held && !group.is_flagged {
+        if group.usage.has_held && !group.is_flagged {
             group.is_flagged = true;
             self.flagged.push(id);
         }
@@ -217,7 +217,7 @@ impl Groups {
         now: Time,
     ) {
         if let Some((id, place)) = old.filter(|&(_, place)| is_counted(place)) {
-            self.tally_mut(id).leave(place, Standing::of(record));
+            self.usage_mut(id).leave(place, Standing::of(record));
             self.flag(id);
         }
         let old = old.filter(|&(id, _)| Some(id) == new).map(|(_, place)| place);
@@ -231,25 +231,25 @@ impl Groups {
             record.extra_mut().turn = record.extra().turn.map(|_| 0);
         }
         let was_ready = old.is_some_and(|old| old.state == State::ReadyInGroup);
-        let is_blocked = self[id].tally.has_held || self[id].tally.deferred > 0;
+        let is_blocked = self[id].usage.has_held || self[id].usage.deferred > 0;
         let must_wait = is_blocked && !was_ready;
         let KindState { control, rotation, .. } = &self.kinds[&record.kind];
         set_standing(record, control.limits, must_wait, now);
 
         let has_kept_its_place = was_ready && old.is_some_and(|old| old.position.priority() == record.priority);
         if record.phase == Phase::Ready && !has_kept_its_place {
-            record.extra_mut().turn = Some(self[id].tally.turn_for(record, rotation));
+            record.extra_mut().turn = Some(self[id].usage.turn_for(record, rotation));
         }
         let place = Place::of(record);
         if is_counted(place) {
-            self.tally_mut(id).join(place, Standing::of(record));
+            self.usage_mut(id).join(place, Standing::of(record));
             self.flag(id);
         }
     }
 
     pub(super) fn save(&mut self, cells: &mut Cells) -> Result<()> {
-        for Group { kind, name, tally, .. } in self.all.iter().filter(|group| group.is_changed) {
-            cells.put_unless_default(address::groups(kind).item(name), tally)?;
+        for Group { kind, name, usage, .. } in self.all.iter().filter(|group| group.is_changed) {
+            cells.put_unless_default(address::groups(kind).item(name), usage)?;
         }
         let mut rotated = self.kinds.iter().filter(|(_, state)| state.has_rotated);
         rotated.try_for_each(|(kind, state)| cells.put_unless_default(address::rotation(kind), &state.rotation))
@@ -300,7 +300,7 @@ fn set_standing(record: &mut Record, limits: Limits, must_wait: bool, now: Time)
     record.phase = phase;
 }
 
-impl Tally {
+impl Usage {
     fn turn_for(&self, record: &Record, rotation: &Rotation) -> u64 {
         let lane = self.lane(record.priority, Standing::of(record)).map(|index| self.lanes[index]);
         let after_own = lane.map_or(0, |lane| lane.last_turn.saturating_add(TURN_LENGTH));

@@ -9,4 +9,4 @@ mod texts;
 pub(crate) mod window;
 
 pub(crate) use ids::Task;
-pub(crate) use records::{Streak, Unit};
+pub(crate) use records::{ChangedRange, Unit};

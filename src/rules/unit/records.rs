@@ -22,7 +22,7 @@ pub(crate) struct Unit<'a> {
     /// The nodes that have been looked up, and whether each holds a lease.
     pub leases: Vec<(NodeId, bool)>,
     /// The transitions for the feed, or `None` if nobody watches.
-    pub streaks: Option<Vec<Streak>>,
+    pub feed: Option<Vec<ChangedRange>>,
     /// The tasks that have ended, and whose waiters have not been told.
     pub awaited_ends: Vec<Task>,
     /// The tasks that it has tried to load, and found damaged.
@@ -38,7 +38,7 @@ pub(crate) struct Unit<'a> {
 
 /// The same transition of tasks with consecutive ids.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Streak {
+pub(crate) struct ChangedRange {
     pub first: TaskId,
     pub len: u64,
     pub kind: Name,
@@ -76,7 +76,7 @@ impl<'a> Unit<'a> {
             cells: Cells { transaction, wrote: false },
             groups: Groups::default(),
             leases: Vec::new(),
-            streaks: None,
+            feed: None,
             awaited_ends: Vec::new(),
             unreadable: Vec::new(),
             loaded: Vec::new(),
@@ -230,14 +230,14 @@ impl<'a> Unit<'a> {
     /// Tells only the watches.
     #[inline]
     pub fn add_to_feed(&mut self, transition: Transition, task: Task) {
-        let Some(streaks) = &mut self.streaks else { return };
+        let Some(ranges) = &mut self.feed else { return };
         let record = &self.loaded[task.0 as usize].record;
         let status = Status::of(record.phase);
         let is_alike =
-            |last: &Streak| last.transition == transition && last.status == status && last.kind == record.kind;
-        match streaks.last_mut() {
+            |last: &ChangedRange| last.transition == transition && last.status == status && last.kind == record.kind;
+        match ranges.last_mut() {
             Some(last) if last.first.0 + last.len == record.id.0 && is_alike(last) => last.len += 1,
-            _ => streaks.push(Streak { first: record.id, len: 1, kind: record.kind.clone(), transition, status }),
+            _ => ranges.push(ChangedRange { first: record.id, len: 1, kind: record.kind.clone(), transition, status }),
         }
     }
 

@@ -5,7 +5,7 @@ use crate::Result;
 use crate::rules::Unit;
 use crate::rules::flow::control;
 use crate::rules::jobs::Job;
-use crate::rules::unit::groups::{Control, Standing, Tally};
+use crate::rules::unit::groups::{Control, Standing, Usage};
 use crate::store::{Family, address};
 use crate::task::Name;
 use crate::task::record::{Phase, Record, WaitOrder};
@@ -19,30 +19,30 @@ pub fn check(unit: &mut Unit, records: &Records, jobs: &[Job]) -> Result<()> {
             None => assert!(!record.extra().has_slot && !is_held(record), "it has no group: {record:?}"),
         }
     }
-    let mut stored = BTreeMap::from_iter(all::<Tally>(unit, Family::Group)?);
+    let mut stored = BTreeMap::from_iter(all::<Usage>(unit, Family::Group)?);
     for ((kind, group), members) in groups {
-        let tally = stored.remove(&address::groups(kind).item(group)).unwrap_or_default();
+        let usage = stored.remove(&address::groups(kind).item(group)).unwrap_or_default();
         let control = control::get(unit, kind)?;
         let is_regrouped = |job: &Job| matches!(job, Job::Regroup(of, _) if of == kind);
         let is_reopened = |job: &Job| matches!(job, Job::ReopenGroups(of, _) if of == kind);
         assert_eq!(control.is_regrouping, jobs.iter().any(is_regrouped), "nothing will open {kind:?} again");
         members.iter().for_each(|member| check_standing(member, control));
-        check_counts(&tally, &members);
+        check_counts(&usage, &members);
 
-        let will_move = tally.running + tally.ready + tally.deferred > 0 || !tally.lanes.is_empty();
+        let will_move = usage.running + usage.ready + usage.deferred > 0 || !usage.lanes.is_empty();
         let will_be_looked_at = will_move || control.is_regrouping || jobs.iter().any(is_reopened);
         let held = members.iter().find(|member| is_held(member));
-        assert!(held.is_none() || (tally.has_held && will_be_looked_at), "{held:?} is stranded in {tally:?}");
+        assert!(held.is_none() || (usage.has_held && will_be_looked_at), "{held:?} is stranded in {usage:?}");
     }
-    for tally in stored.into_values() {
-        check_counts(&tally, &[]);
+    for usage in stored.into_values() {
+        check_counts(&usage, &[]);
     }
     Ok(())
 }
 
-pub fn has_only_a_window(tally: &Tally) -> bool {
-    let is_empty = *tally == Tally::default();
-    !is_empty && *tally == Tally { window: tally.window.clone(), ..Tally::default() }
+pub fn has_only_a_window(usage: &Usage) -> bool {
+    let is_empty = *usage == Usage::default();
+    !is_empty && *usage == Usage { window: usage.window.clone(), ..Usage::default() }
 }
 
 fn check_standing(task: &Record, control: Control) {
@@ -62,21 +62,21 @@ fn check_standing(task: &Record, control: Control) {
     assert!(is_right, "{task:?} has the wrong standing under {control:?}");
 }
 
-fn check_counts(tally: &Tally, members: &[&Record]) {
+fn check_counts(usage: &Usage, members: &[&Record]) {
     let slots = |is_counted: fn(Phase) -> bool| {
         members.iter().filter(|task| task.extra().has_slot && is_counted(task.phase)).count() as u32
     };
     let running = slots(|phase| matches!(phase, Phase::Running(_)));
     let ready = slots(|phase| phase == Phase::Ready);
     let deferred = slots(|phase| matches!(phase, Phase::BackingOff(_) | Phase::Throttled(_)));
-    assert_eq!([tally.running, tally.ready, tally.deferred], [running, ready, deferred], "the slots of {members:?}");
+    assert_eq!([usage.running, usage.ready, usage.deferred], [running, ready, deferred], "the slots of {members:?}");
 
     let mut turns = BTreeMap::<(i32, Standing), Vec<Option<u64>>>::new();
     for task in members.iter().filter(|task| task.phase == Phase::Ready) {
         turns.entry((task.priority, Standing::of(task))).or_default().push(task.extra().turn);
     }
-    assert_eq!(tally.lanes.len(), turns.len(), "{tally:?} has the wrong lanes for {members:?}");
-    for lane in &tally.lanes {
+    assert_eq!(usage.lanes.len(), turns.len(), "{usage:?} has the wrong lanes for {members:?}");
+    for lane in &usage.lanes {
         let turns = turns.remove(&(lane.priority, lane.standing)).unwrap_or_default();
         let is_right = lane.tasks == turns.len() as u64 && turns.iter().all(|&turn| turn <= Some(lane.last_turn));
         assert!(is_right, "{lane:?} is wrong for {members:?}");

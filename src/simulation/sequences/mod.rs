@@ -37,7 +37,7 @@ struct World {
     steps: Mutex<BTreeMap<u64, u64>>,
     /// Whether finished tasks go without being purged.
     expires: bool,
-    /// Nothing more is to be stirred up.
+    /// Nothing more is to be started.
     calm: AtomicBool,
 }
 

@@ -91,7 +91,8 @@ impl Lock {
             };
             let (now, answer) = query.send(server, link, self.id, action)?;
             if let Some(answer) = answer {
-                (self.taken, self.held) = (true, self.is_wanted());
+                self.taken = true;
+                self.held = self.is_wanted();
                 return Ok((now, answer));
             }
             self.contended = true;

@@ -12,10 +12,10 @@
 
 mod commit;
 mod footprint;
-mod habits;
 mod lock;
 mod migration;
 mod query;
+mod read_ahead;
 mod view;
 
 use super::link::Link;
@@ -28,9 +28,9 @@ use crate::backend::ordered;
 use crate::store::{Peers, Sharing, Store, Topics, Transaction};
 use crate::{Durability, Result};
 use commit::Commit;
-use habits::Habits;
 use lock::Lock;
 use parking_lot::Mutex;
+use read_ahead::ReadAhead;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use view::{Clock, Purpose, View};
@@ -54,7 +54,7 @@ pub(crate) struct RedisTasks {
 
 struct WriteSide {
     session: Session,
-    habits: Habits,
+    read_ahead: ReadAhead,
     contended_at: Option<Instant>,
     /// Whether the last unit was an edit, as the next then is likely to be.
     edited: bool,
@@ -77,7 +77,7 @@ impl RedisTasks {
     fn with_schema(address: Address, durability: Durability, schema: &'static Schema) -> Result<Self> {
         let server = Arc::new(Server::open(address, durability, schema)?);
         let writer =
-            WriteSide { session: Session::new(), habits: Habits::default(), contended_at: None, edited: false };
+            WriteSide { session: Session::new(), read_ahead: ReadAhead::default(), contended_at: None, edited: false };
         Ok(Self { wake: Wake::new(server.clone()), writer: Mutex::new(writer), clock: Clock::default(), server })
     }
 
@@ -88,20 +88,20 @@ impl RedisTasks {
 
 impl Store for RedisTasks {
     fn write(&self, work: &mut dyn FnMut(&mut dyn Transaction) -> Result<()>) -> Result<()> {
-        let WriteSide { session, habits, contended_at, edited } = &mut *self.writer.lock();
+        let WriteSide { session, read_ahead, contended_at, edited } = &mut *self.writer.lock();
         let mut lock = Lock::for_write(*edited && contended_at.is_some_and(|at| at.elapsed() < CONTENDED));
 
         let reply = session.write(&self.server, &self.wake, |writer| {
             let outcome = lock.until_it_stands(&self.server, |lock| {
                 let purpose = Purpose::Write {
-                    guess: habits.guess(),
+                    guess: read_ahead.guess(),
                     rollbacks: writer.rollbacks(),
                     doubtful_was_stored: writer.was_doubtful_commit_stored(),
                 };
                 let mut view = self.view(writer.link, lock, purpose);
                 let writes = ordered::run(&mut view, work);
                 let Some((writes, footprint)) = view.finish(writes)? else { return Ok(None) };
-                habits.note(&footprint);
+                read_ahead.note(&footprint);
                 if writes.is_empty() {
                     *edited = false;
                     return Ok(Some(Vec::new()));
@@ -109,9 +109,9 @@ impl Store for RedisTasks {
                 let commit = Commit::new(&writes, &footprint);
                 *edited = !commit.only_adds;
                 if *edited {
-                    habits.note_edit(&writes)
+                    read_ahead.note_edit(&writes)
                 } else {
-                    habits.forget_edit()
+                    read_ahead.forget_edit()
                 }
                 let reply = commit.send(writer, lock, token())?;
                 Ok(Some(reply).filter(|reply| !reply.is_empty()))

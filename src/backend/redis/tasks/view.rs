@@ -108,7 +108,10 @@ impl<'a> View<'a> {
             *self.clock.0.lock() = Some((now, sent));
         }
         match &mut self.seen {
-            None => (self.seen, self.footprint.stamp) = (Some((now, answer.stamp)), answer.stamp),
+            None => {
+                self.seen = Some((now, answer.stamp));
+                self.footprint.stamp = answer.stamp;
+            }
             Some((_, latest)) if *latest == answer.stamp => {}
             Some((_, latest)) => {
                 // This answer may show a task that was just submitted, and no later one may hide it.

@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 
 /// Decides on one batch of ready tasks. The groups learn of its moves only when the unit settles, so it counts them.
 #[derive(Default)]
-pub(super) struct Gate(FxHashMap<GroupId, Moved>);
+pub(super) struct GroupLimiter(FxHashMap<GroupId, Moved>);
 
 #[derive(Default)]
 struct Moved {
@@ -18,7 +18,7 @@ struct Moved {
     has_throttled: bool,
 }
 
-impl Gate {
+impl GroupLimiter {
     /// Reads what deciding on these tasks needs.
     pub fn open(unit: &mut Unit, tasks: &[Task]) -> Result<Self> {
         let groups = tasks.iter().filter_map(|&task| unit.group_of(task)).collect();
@@ -36,11 +36,11 @@ impl Gate {
         let now = unit.now;
         let moved = self.0.entry(id).or_default();
         let rest = wanted.resting.get(&unit.groups[id].name).map(|&rest| Timer::after(now, rest));
-        let tally = unit.groups.tally_mut(id);
-        let spent_rate = limits.rate_per_group.filter(|&rate| tally.window.room(rate, now) == 0);
-        let timer = rest.or(spent_rate.map(|rate| Timer { due: tally.window.opens_at(rate), since: now }));
-        let is_full = limits.concurrency_per_group.is_some_and(|slots| tally.running + moved.claimed >= slots);
-        let has_timer = moved.has_throttled || tally.deferred > 0;
+        let usage = unit.groups.usage_mut(id);
+        let spent_rate = limits.rate_per_group.filter(|&rate| usage.window.room(rate, now) == 0);
+        let timer = rest.or(spent_rate.map(|rate| Timer { due: usage.window.opens_at(rate), since: now }));
+        let is_full = limits.concurrency_per_group.is_some_and(|slots| usage.running + moved.claimed >= slots);
+        let has_timer = moved.has_throttled || usage.deferred > 0;
 
         // One task keeps the time for its group, and the others wait behind it.
         unit[task].phase = match timer {
@@ -64,7 +64,7 @@ impl Gate {
         self.0.entry(id).or_default().claimed += 1;
         if let Some(rate) = limits.rate_per_group {
             let now = unit.now;
-            unit.groups.tally_mut(id).window.add(rate, now, 1);
+            unit.groups.usage_mut(id).window.add(rate, now, 1);
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Wakes a thread when any process writes to a database's WAL. Only Linux has it.
 
-pub(super) use platform::Doorbell;
+pub(super) use platform::WalWatcher;
 
 #[cfg(target_os = "linux")]
 mod platform {
@@ -11,12 +11,12 @@ mod platform {
     use std::time::Duration;
 
     /// It opens no descriptor of the file, so it cannot drop SQLite's locks.
-    pub(crate) struct Doorbell {
+    pub(crate) struct WalWatcher {
         inotify: OwnedFd,
         wal: PathBuf,
     }
 
-    impl Doorbell {
+    impl WalWatcher {
         pub fn new(database: &Path) -> Option<Self> {
             let wal = crate::backend::sqlite::database::wal_of(database);
             Some(Self { inotify: inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok()?, wal })
@@ -46,9 +46,9 @@ mod platform {
 
 #[cfg(not(target_os = "linux"))]
 mod platform {
-    pub(crate) enum Doorbell {}
+    pub(crate) enum WalWatcher {}
 
-    impl Doorbell {
+    impl WalWatcher {
         pub fn new(_database: &std::path::Path) -> Option<Self> {
             None
         }

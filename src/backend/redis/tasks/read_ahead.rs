@@ -10,7 +10,7 @@ use crate::store::Key;
 const SMALL_EDIT: usize = 32;
 
 #[derive(Default)]
-pub(super) struct Habits {
+pub(super) struct ReadAhead {
     /// Each with a bit for each of the last four units, set if that one made it.
     reads: Vec<(Read, u8)>,
     /// How many numbers each of the last two units reserved.
@@ -20,7 +20,7 @@ pub(super) struct Habits {
     neighbours: Vec<Walk>,
 }
 
-impl Habits {
+impl ReadAhead {
     pub fn note(&mut self, footprint: &Footprint) {
         self.reads.retain_mut(|(_, made)| {
             *made = *made << 1 & 0b1111;
