@@ -54,7 +54,7 @@ pub(crate) fn idle_counts(unit: &mut Unit, kinds: &[Name]) -> Result<Option<Coun
     if total.in_states(&busy) > 0 {
         return Ok(None);
     }
-    if timers::next(unit, kinds, Time(0))?.is_some_and(|due| due <= unit.now) || firings::any_due(unit, kinds)? {
+    if timers::next(unit, kinds)?.is_some_and(|due| due <= unit.now) || firings::any_due(unit, kinds)? {
         return Ok(None);
     }
     Ok(Some(total.counts(forgotten(unit, Some(kinds))?)))

@@ -14,6 +14,11 @@ pub(crate) trait Peers {
         Duration::from_millis(25)
     }
 
+    /// Whether a few reads cost much less than a unit that could write, and hold nobody up.
+    fn has_cheap_reads(&self) -> bool {
+        false
+    }
+
     /// Ends the wait for a change early, if the store can, because the node has closed.
     fn interrupt(&self) {}
 

@@ -9,14 +9,20 @@ use crate::task::record::{Phase, Seq};
 use crate::task::{Name, Wake};
 use crate::time::Time;
 
-/// When the first timer of these kinds is due, from this time on.
-pub(crate) fn next(unit: &mut Unit, kinds: &[Name], from: Time) -> Result<Option<Time>> {
-    let first = unit.scan(Scan::new(Index::States(Some(kinds), &State::TIMED), 1).ranks(from.0..=u64::MAX))?;
+/// When the first timer of these kinds is due.
+pub(crate) fn next(unit: &mut Unit, kinds: &[Name]) -> Result<Option<Time>> {
+    let first = unit.scan(Scan::new(Index::States(Some(kinds), &State::TIMED), 1))?;
     Ok(first.first().map(|entry| Time(entry.position.rank)))
 }
 
 /// Makes due a step's worth of these kinds' tasks whose time has come, and notes when the next one's comes.
 pub(crate) fn fire(unit: &mut Unit, kinds: &[Name]) -> Result<()> {
+    // This read is the same each time, so a remote store can make it ahead.
+    let Some(first) = next(unit, kinds)? else { return Ok(()) };
+    if first > unit.now {
+        unit.effects.wake_by(first);
+        return Ok(());
+    }
     let timers = Index::States(Some(kinds), &State::TIMED);
     let scans = [Scan::new(timers, STEP).ranks(0..=unit.now.0), Scan::new(timers, 1).ranks(unit.now.0 + 1..=u64::MAX)];
     let [entries, later] = unit.scan_all(&scans)?.try_into().unwrap_or_default();

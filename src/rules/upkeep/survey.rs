@@ -26,7 +26,7 @@ pub(crate) fn survey(unit: &mut Unit, node: Option<NodeId>, kinds: &[Name]) -> R
         stops: Vec::new(),
         has_jobs: !unit.cells.list::<()>(CellRange::under(jobs::all(None), 1))?.is_empty(),
         has_ready_tasks: !unit.scan(Scan::new(Index::States(Some(kinds), &State::READY), 1))?.is_empty(),
-        next_due: timers::next(unit, kinds, Time(0))?.unwrap_or(Time::NEVER).min(firings::next(unit, kinds)?),
+        next_due: timers::next(unit, kinds)?.unwrap_or(Time::NEVER).min(firings::next(unit, kinds)?),
     };
     if let Some(node) = node {
         survey.has_lost_lease = !nodes::is_alive(unit, node)?;

@@ -49,7 +49,10 @@ impl Watcher {
             waiters.doubt();
             node.changes.notify();
             if node.roles.dispatcher.is_started() && topics.concern(node.kinds.0.read().topics) {
-                look_for_work(node).inspect_err(|_| node.ask(Request::Look))?;
+                match peers.has_cheap_reads() {
+                    true => look_for_work(node).inspect_err(|_| node.ask(Request::Look))?,
+                    false => node.ask(Request::Look),
+                }
             }
         }
         if waiters.in_doubt.load(SeqCst) || !self.unswept.is_empty() {
