@@ -38,7 +38,6 @@ pub enum Concurrency {
     /// No unit commits while another runs.
     Serial,
     /// Units overlap, and each is checked as it commits.
-    #[cfg_attr(not(feature = "redis"), expect(dead_code, reason = "only Redis is so"))]
     Optimistic,
 }
 
