@@ -136,12 +136,23 @@ impl Error {
 
     /// Some stored bytes make no sense.
     pub(crate) fn damage(message: impl fmt::Display) -> Self {
-        StoreError { is_damage: true, ..StoreError::new(StoreFault::Unusable, message) }.into()
+        StoreError { cause: Cause::Damage, ..StoreError::new(StoreFault::Unusable, message) }.into()
+    }
+
+    /// Another unit of work has changed what this one had read. Its store runs it again, so no caller sees this.
+    pub(crate) fn overtaken() -> Self {
+        let error = StoreError::new(StoreFault::Busy, "other nodes kept changing what this one had read");
+        StoreError { cause: Cause::Overtaken, ..error }.into()
+    }
+
+    #[cfg(any(feature = "redis", feature = "postgres"))]
+    pub(crate) fn is_overtaken(&self) -> bool {
+        matches!(self, Self::Store(error) if error.cause == Cause::Overtaken)
     }
 
     /// Whether the store failed in a way that waiting may mend.
     pub(crate) fn is_outage(&self) -> bool {
-        matches!(self, Self::Store(error) if !error.is_damage)
+        matches!(self, Self::Store(error) if error.cause != Cause::Damage)
     }
 
     /// Whether the write may have been stored after all. After any other error it was not.
@@ -174,14 +185,21 @@ pub(crate) fn without_value(error: serde_json::Error) -> String {
 pub struct StoreError {
     fault: StoreFault,
     message: Arc<str>,
-    is_damage: bool,
+    cause: Cause,
     source: Option<Arc<dyn std::error::Error + Send + Sync>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Cause {
+    Outside,
+    Damage,
+    Overtaken,
 }
 
 impl StoreError {
     /// An error that says which store failed, and how.
     pub fn new(fault: StoreFault, message: impl fmt::Display) -> Self {
-        Self { fault, message: message.to_string().into(), is_damage: false, source: None }
+        Self { fault, message: message.to_string().into(), cause: Cause::Outside, source: None }
     }
 
     /// Keeps the error that caused this one, as its [`source`](std::error::Error::source).

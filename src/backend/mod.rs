@@ -5,4 +5,6 @@ mod migrate;
 pub(crate) mod ordered;
 #[cfg(feature = "redis")]
 pub(crate) mod redis;
+#[cfg(any(feature = "redis", feature = "postgres"))]
+mod remote;
 pub(crate) mod sqlite;

@@ -50,11 +50,12 @@ pub(crate) fn kinds(unit: &mut Unit) -> Result<BTreeMap<Name, (Counts, Control)>
 /// The counts of these kinds, if none of their tasks is due, running, retrying, sleeping or joining.
 pub(crate) fn idle_counts(unit: &mut Unit, kinds: &[Name]) -> Result<Option<Counts>> {
     let busy = [State::Ready, State::ReadyInGroup, State::Running, State::Held, State::Deferred, State::Sleeping];
-    let total = sum(unit, Some(kinds))?;
-    if total.in_states(&busy) > 0 {
+    // Timers come first: one that another node fires meanwhile then shows in the counters.
+    if timers::next(unit, kinds)?.is_some_and(|due| due <= unit.now) || firings::any_due(unit, kinds)? {
         return Ok(None);
     }
-    if timers::next(unit, kinds)?.is_some_and(|due| due <= unit.now) || firings::any_due(unit, kinds)? {
+    let total = sum(unit, Some(kinds))?;
+    if total.in_states(&busy) > 0 {
         return Ok(None);
     }
     Ok(Some(total.counts(forgotten(unit, Some(kinds))?)))
@@ -78,7 +79,9 @@ pub(crate) fn list(unit: &mut Unit, filter: &Filter, after: Option<&Cursor>, lim
         filter.status.map_or(Index::Submitted(kinds), |status| Index::States(kinds, State::with_status(status)));
     let scan = Scan { direction: filter.direction, ..Scan::new(index, limit).after(after.map(position)) };
     let cutoff = filter.age.map_or(Time::NEVER, |age| unit.now.minus(age));
-    let page = page(unit, scan, |record| dates_from(record) <= cutoff)?;
+    // Another node may have moved a task since the scan.
+    let has_status = |record: &Record| filter.status.is_none_or(|status| status == Status::of(record.phase));
+    let page = page(unit, scan, |record| dates_from(record) <= cutoff && has_status(record))?;
     let mut dropped = [Status::Completed, Status::Failed, Status::Cancelled].into_iter().zip(forgotten(unit, kinds)?);
     let forgotten = dropped.any(|(status, count)| count > 0 && filter.status.is_none_or(|only| only == status));
     Ok(Page { forgotten, ..page })
@@ -143,7 +146,8 @@ pub(crate) fn still_open(unit: &mut Unit, ids: &[TaskId]) -> Result<Vec<TaskId>>
 
 fn page(unit: &mut Unit, scan: Scan, wanted: impl Fn(&Record) -> bool) -> Result<Page> {
     let limit = scan.limit.clamp(1, STEP);
-    let mut entries = unit.scan(Scan { limit: limit + 1, ..scan })?;
+    let scan = Scan { limit: limit + 1, ..scan };
+    let mut entries = unit.scan(scan.clone())?;
     let mut last = entries.get(limit).map(|_| entries[limit - 1].position);
     entries.truncate(limit);
     unit.fetch_indexed(entries.iter().map(|entry| entry.id))?;
@@ -164,6 +168,11 @@ fn page(unit: &mut Unit, scan: Scan, wanted: impl Fn(&Record) -> bool) -> Result
             last = Some(entry.position);
             break;
         }
+    }
+    if unit.overlaps() && !damaged.is_empty() {
+        // Those that were purged since the scan have left the index too.
+        let indexed = unit.scan(scan)?;
+        damaged.retain(|&id| indexed.iter().any(|entry| entry.id == id));
     }
     let mut records = unit.snapshots(&tasks)?;
     damaged.extend(records.extract_if(.., |record| !record.is_whole()).map(|record| record.id()));

@@ -1,6 +1,6 @@
 //! The kinds that a node handles or pulls. Each keeps its index for the life of the node.
 
-use crate::store::Topics;
+use crate::store::KindSet;
 use crate::task::Name;
 use parking_lot::RwLock;
 use rustc_hash::FxHashMap;
@@ -12,7 +12,7 @@ pub(crate) struct Kinds(pub RwLock<KindList>);
 pub(crate) struct KindList {
     pub all: Vec<KnownKind>,
     pub indexes: FxHashMap<Name, usize>,
-    pub topics: Topics,
+    pub topics: KindSet,
 }
 
 pub(crate) struct KnownKind {
@@ -29,7 +29,7 @@ impl Kinds {
         let is_new = index == all.len();
         if is_new {
             all.push(KnownKind { name: name.into(), is_handled: false, is_pulled: false });
-            topics.add(Topics::of(name));
+            topics.add(KindSet::of(name));
         }
         mark(index, &mut all[index]);
         (index, is_new)

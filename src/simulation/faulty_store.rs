@@ -159,6 +159,10 @@ impl Store for FaultyStore {
 }
 
 impl Peers for FaultyStore {
+    fn is_server(&self) -> bool {
+        self.concurrency == Concurrency::Optimistic
+    }
+
     fn wait_for_change(&self, timeout: Duration) -> Result<Option<Topics>> {
         self.refuse_if_due()?;
         if let Sharing::Shared(peers) = self.store.sharing() {
@@ -256,6 +260,10 @@ impl Transaction for FaultyTransaction<'_> {
 
     fn feed(&mut self, after: u64, limit: u64) -> Result<FeedPage> {
         self.for_read()?.feed(after, limit)
+    }
+
+    fn try_reserve(&mut self, work: Address) -> Result<bool> {
+        self.inner.try_reserve(work)
     }
 
     fn put_cell(&mut self, address: Address, value: Option<Value>) {

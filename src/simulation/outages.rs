@@ -119,7 +119,7 @@ fn strand_a_task(fixture: &Fixture) -> TaskId {
 }
 
 fn is_of_a_node(address: &Address) -> bool {
-    address.is_of(Family::Lease) || address.is_of(Family::NodeKind)
+    Family::Lease.has(address.as_ref()) || Family::NodeKind.has(address.as_ref())
 }
 
 fn tell_the_story(backend: &Backend, faults: &Arc<Faults>) {

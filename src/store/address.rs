@@ -29,6 +29,12 @@ pub(crate) enum Family {
     SharedMap = 70,
 }
 
+impl Family {
+    pub fn has(self, key: &Key) -> bool {
+        key.first() == Some(&(self as u8))
+    }
+}
+
 /// Addresses sort by their parts, and one that lacks its last parts stands for all that begin so.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Address(Key);
@@ -54,10 +60,6 @@ impl Address {
 
     pub fn last_number(&self) -> u64 {
         self.0.last_number()
-    }
-
-    pub fn is_of(&self, family: Family) -> bool {
-        self.0.first() == Some(&(family as u8))
     }
 
     fn tag(self, tag: u8) -> Self {
@@ -135,6 +137,12 @@ pub(crate) enum Fact {
     Fence = 11,
     /// How far a migration has come.
     Migration = 12,
+    /// Written by every submit that has counted the queued tasks against a cap, where units overlap.
+    Cap = 13,
+    /// Never written. It is reserved by the unit that purges what has grown old.
+    Purging = 14,
+    /// Never written. With a kind's name, it is reserved by the unit that fires the kind's timers.
+    Timers = 15,
 }
 
 /// What a task owns besides its record.

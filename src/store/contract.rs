@@ -15,7 +15,8 @@ pub(crate) trait Store: std::any::Any + Send + Sync + 'static {
     /// Runs a unit of work, and keeps all that it has saved or none. `work` may be run again; only the last run counts.
     ///
     /// The records and cells that it reads stay as they are until it ends, so units conflict over what both touch.
-    /// They need not conflict over anything else: a scan or a count may show other units' later commits.
+    /// They need not conflict over anything else: a scan, a listing or a count may show other units' later commits.
+    /// See [`Concurrency`].
     fn write(&self, work: &mut dyn FnMut(&mut dyn Transaction) -> Result<()>) -> Result<()>;
 
     /// Runs a unit of work that only reads. It sees every commit that was acknowledged before it began.
@@ -40,7 +41,7 @@ impl<'a> Sharing<'a> {
 /// The store as one unit of work sees it, which is with the unit's own cells and moves. Every read is a batch, so
 /// that a remote store needs one round trip for it.
 pub(crate) trait Transaction {
-    /// A store with a clock of its own ignores `local`.
+    /// A store with a clock of its own ignores `local`, and gives a later time if it is asked again.
     fn situation(&mut self, local: Time) -> Result<Situation>;
 
     /// Takes `count` consecutive numbers above 0, and returns the first. No other unit that commits gets them.
@@ -69,6 +70,10 @@ pub(crate) trait Transaction {
     /// Up to `limit` of the feed's entries that are still kept, after this many commits.
     fn feed(&mut self, after: u64, limit: u64) -> Result<FeedPage>;
 
+    /// Asks for work that one unit at a time should do, until this unit ends. Says whether no other has it. This only
+    /// spares conflicts, so nothing but speed may rest on it.
+    fn try_reserve(&mut self, work: Address) -> Result<bool>;
+
     /// `None` deletes the cell, which need not exist.
     fn put_cell(&mut self, address: Address, value: Option<Value>);
 
@@ -90,8 +95,20 @@ pub(crate) struct Situation {
     pub doubtful_commit_was_stored: bool,
     /// Whether the store is one that drops old tasks, and may have counted some as forgotten.
     pub may_forget: bool,
+    pub concurrency: Concurrency,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Concurrency {
+    /// No unit commits while another runs.
+    #[default]
+    Serial,
+    /// Units overlap. What one scans or counts may have changed by its commit, unless all who could change it also
+    /// write a cell or a record that it has read.
+    Overlapping,
+}
+
+#[derive(Clone)]
 pub(crate) enum Loaded {
     Whole(Record),
     Damaged(TaskId),

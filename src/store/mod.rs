@@ -5,13 +5,17 @@ mod contract;
 mod encoding;
 mod index;
 mod key;
+mod lanes;
 mod peers;
 mod place;
 
 pub(crate) use address::{Address, CellRange, Family};
-pub(crate) use contract::{FeedChange, FeedEnd, FeedPage, Loaded, Sharing, Situation, Store, Transaction, Writes};
+pub(crate) use contract::{
+    Concurrency, FeedChange, FeedEnd, FeedPage, Loaded, Sharing, Situation, Store, Transaction, Writes,
+};
 pub(crate) use encoding::{Value, damaged, decode, decode_first, encode, encode_into};
 pub(crate) use index::{Entry, Index, Move, ReadyQuery, ReadyTask, Rotation, Scan, TURN_LENGTH};
 pub(crate) use key::Key;
-pub(crate) use peers::{Peers, Topics};
+pub(crate) use lanes::{Lane, LaneId, Lanes};
+pub(crate) use peers::{KindSet, Peers, Topics};
 pub(crate) use place::{Counters, Place, Position, State, wait_list_rank};

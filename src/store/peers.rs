@@ -14,8 +14,8 @@ pub(crate) trait Peers {
         Duration::from_millis(25)
     }
 
-    /// Whether a few reads cost much less than a unit that could write, and hold nobody up.
-    fn has_cheap_reads(&self) -> bool {
+    /// Whether the store is a server, where each read is a round trip and only its lease tells that a node has died.
+    fn is_server(&self) -> bool {
         false
     }
 
@@ -36,23 +36,39 @@ pub(crate) trait Peers {
     fn forget(&self, _node: NodeId) {}
 }
 
-/// A set of kinds, as one bit for each. Kinds share bits, which only wakes a node in vain.
+/// What some commits have changed: of which kinds they have moved tasks, and of which they have set timers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Topics(pub u64);
+pub(crate) struct Topics {
+    pub tasks: KindSet,
+    pub timers: KindSet,
+}
 
 impl Topics {
-    pub const ALL: Self = Self(u64::MAX);
+    /// This also stands for changes that concern every node, such as a pause or a cancel.
+    pub const ALL: Self = Self { tasks: KindSet::ALL, timers: KindSet::ALL };
+
+    pub fn add(&mut self, other: Self) {
+        self.tasks.add(other.tasks);
+        self.timers.add(other.timers);
+    }
+}
+
+/// One bit for each kind. Kinds share bits, so it may seem to have more than were added.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct KindSet(pub u32);
+
+impl KindSet {
+    pub const ALL: Self = Self(u32::MAX);
 
     pub fn of(kind: &str) -> Self {
-        Self(1 << (crc32fast::hash(kind.as_bytes()) % u64::BITS))
+        Self(1 << (crc32fast::hash(kind.as_bytes()) % u32::BITS))
     }
 
     pub fn add(&mut self, other: Self) {
         self.0 |= other.0;
     }
 
-    /// Whether a node with these kinds should look at the store. One without any looks at what concerns all.
-    pub fn concern(self, kinds: Self) -> bool {
-        self == Self::ALL || self.0 & kinds.0 != 0
+    pub fn meets(self, other: Self) -> bool {
+        self.0 & other.0 != 0
     }
 }

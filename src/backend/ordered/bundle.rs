@@ -9,8 +9,8 @@ use crate::store::Loaded;
 use crate::task::record::{Record, Text};
 use crate::{Result, TaskId};
 
-const SIZE: usize = 8;
-const HEADER: usize = 5;
+pub(crate) const SIZE: usize = 8;
+pub(crate) const HEADER: usize = 5;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Bundle<'a>(pub &'a [u8]);
@@ -164,12 +164,6 @@ impl Edit<'_> {
         self.0.len() == SIZE
     }
 
-    /// The first byte of each frame that it replaces or removes, for a store that merges bundles itself.
-    #[cfg(feature = "redis")]
-    pub fn slots(&self) -> impl Iterator<Item = u8> {
-        self.0.iter().map(|(id, _)| slot_of(*id) as u8)
-    }
-
     /// Appends the new bundle to `bytes`, each record with the `input` given for it. If that is nothing, the
     /// bundle is to be deleted.
     pub fn apply(&self, old: Bundle<'_>, input: impl Fn(&Record) -> &Text, bytes: &mut Vec<u8>) -> Result<()> {
@@ -186,11 +180,11 @@ impl Edit<'_> {
     }
 }
 
-fn number_of(id: TaskId) -> u64 {
+pub(crate) fn number_of(id: TaskId) -> u64 {
     id.0 / SIZE as u64
 }
 
-fn slot_of(id: TaskId) -> usize {
+pub(crate) fn slot_of(id: TaskId) -> usize {
     (id.0 % SIZE as u64) as usize
 }
 

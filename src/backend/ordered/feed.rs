@@ -6,7 +6,7 @@ use super::overlay::Overlay;
 use crate::Result;
 use crate::store::{self, FeedChange, FeedEnd, FeedPage, Key, Value};
 
-const KEPT: u64 = 4096;
+pub(crate) const KEPT: u64 = 4096;
 
 pub(super) fn read(overlay: &mut Overlay, after: u64, limit: u64) -> Result<FeedPage> {
     let end = end(overlay)?;

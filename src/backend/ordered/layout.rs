@@ -17,6 +17,25 @@ pub(crate) fn is_bulky(key: &[u8]) -> bool {
     key.first().is_some_and(|first| (FIRST_BULKY..u8::MAX).contains(first))
 }
 
+/// Whether the key's value is a range of an index.
+#[cfg(any(feature = "redis", feature = "postgres"))]
+pub(crate) fn is_index(key: &[u8]) -> bool {
+    matches!(key.first(), Some(&(CHILDREN | STATES | SUBMITTED)))
+}
+
+#[cfg(any(feature = "redis", feature = "postgres"))]
+pub(crate) fn is_text(key: &[u8]) -> bool {
+    key.first() == Some(&TEXTS)
+}
+
+/// The kind and the state of a range, if it is in the index by state. The state is given as its number.
+#[cfg(any(feature = "redis", feature = "postgres"))]
+pub(crate) fn state_of(key: &[u8]) -> Option<(&str, u8)> {
+    let (&[STATES, high, low], rest) = key.split_first_chunk()? else { return None };
+    let (kind, rest) = rest.split_at_checked(u16::from_be_bytes([high, low]).into())?;
+    Some((str::from_utf8(kind).ok()?, *rest.first()?))
+}
+
 pub(super) fn children(parent: TaskId) -> Key {
     Key::default().byte(CHILDREN).number(parent.0)
 }

@@ -1,13 +1,14 @@
 //! What a key-value store provides.
 
-use crate::store::{Counters, Key, Loaded, Situation, Topics, Value};
+use super::ranges::Range;
+use crate::store::{Counters, FeedChange, FeedPage, Key, Loaded, Situation, Value};
 use crate::task::record::Record;
 use crate::task::{Direction, Name};
 use crate::time::Time;
 use crate::{Result, TaskId};
 use std::collections::BTreeMap;
 
-/// The store as it was before a unit's own writes. Units must run as if one at a time.
+/// The store, without a unit's own writes.
 pub(crate) trait Map {
     fn situation(&mut self, local: Time) -> Result<Situation> {
         Ok(Situation { now: local, ..Situation::default() })
@@ -42,6 +43,26 @@ pub(crate) trait Map {
     fn staging_room(&mut self) -> Result<usize> {
         Ok(0)
     }
+
+    /// `None` if units run one at a time.
+    fn overlapping(&mut self) -> Option<&mut dyn Overlapping> {
+        None
+    }
+}
+
+/// What a map does by itself if units overlap, so that they need not conflict over it.
+pub(crate) trait Overlapping {
+    /// Takes these tasks out of whichever ranges hold them at the commit, and out of this unit's walks.
+    fn cut(&mut self, gone: Vec<Range>);
+
+    /// See [`Transaction::feed`](crate::store::Transaction::feed).
+    fn feed(&mut self, after: u64, limit: u64) -> Result<FeedPage>;
+
+    /// See [`Transaction::try_reserve`](crate::store::Transaction::try_reserve).
+    fn try_reserve(&mut self, work: Key) -> Result<bool>;
+
+    /// Fails as overtaken unless these records are still as the unit has read them.
+    fn confirm(&mut self, ids: Vec<TaskId>) -> Result<()>;
 }
 
 /// Up to `limit` values with keys in `from..to`, from one end. Either all are bulky or none is.
@@ -51,12 +72,26 @@ pub(crate) struct Walk {
     pub to: Key,
     pub direction: Direction,
     pub limit: usize,
+    pub mode: Mode,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Mode {
+    Read,
+    /// Only for an index of ready tasks in a map that is [`Overlapping`]. The limit counts tasks rather than ranges.
+    /// They are reserved for this unit, and those that another has reserved are passed over.
+    Take,
 }
 
 impl Walk {
     /// The first values whose keys begin with `prefix`.
     pub fn under(prefix: Key, limit: usize) -> Self {
-        Self { to: prefix.end_of_prefix(), from: prefix, direction: Direction::Forward, limit }
+        let to = prefix.end_of_prefix();
+        Self::between(prefix, to, limit)
+    }
+
+    pub fn between(from: Key, to: Key, limit: usize) -> Self {
+        Self { from, to, direction: Direction::Forward, limit, mode: Mode::Read }
     }
 }
 
@@ -70,8 +105,9 @@ pub(crate) struct Changes {
     /// To be added to what is there. Counters that come to be empty are deleted.
     pub counters: Vec<(Name, Counters)>,
     pub staging: Staging,
-    /// Which other nodes should look.
-    pub topics: Topics,
+    /// Only for a map that is [`Overlapping`]. Any other has the feed among its values.
+    #[cfg_attr(not(any(feature = "redis", feature = "postgres")), expect(dead_code))]
+    pub feed: FeedChange,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -82,11 +118,4 @@ pub(crate) enum Staging {
     Add,
     /// What was staged has been indexed.
     Clear,
-}
-
-impl Changes {
-    #[cfg(feature = "redis")]
-    pub fn is_empty(&self) -> bool {
-        self.records.is_empty() && self.removed.is_empty() && self.values.is_empty() && self.counters.is_empty()
-    }
 }

@@ -1,16 +1,16 @@
-//! The storage contract on top of an ordered map, for the stores that are no more than that.
+//! The storage contract on top of an ordered map.
 //!
 //! Such a store implements [`Map`], calls [`run`] for each unit of work, and applies the [`Changes`] that come back.
 
 pub(super) mod bundle;
 pub(super) mod checksum;
 mod codec;
-mod feed;
-mod layout;
+pub(super) mod feed;
+pub(super) mod layout;
 mod map;
 mod overlay;
 mod pending;
-mod ranges;
+pub(super) mod ranges;
 mod ready;
 mod scan;
 mod stream;
@@ -18,5 +18,7 @@ mod texts;
 mod transaction;
 
 pub(crate) use layout::is_bulky;
-pub(crate) use map::{Changes, Map, Staging, Walk};
+#[cfg(any(feature = "redis", feature = "postgres"))]
+pub(crate) use map::Overlapping;
+pub(crate) use map::{Changes, Map, Mode, Staging, Walk};
 pub(crate) use transaction::run;

@@ -22,6 +22,15 @@ impl Overlay<'_> {
         Ok(values)
     }
 
+    /// Like [`walk`](Self::walk), over nothing but the unit's own writes. It goes only forward.
+    pub fn walk_own(&self, walks: Vec<Walk>) -> Vec<Vec<(Key, Value)>> {
+        let each = walks.into_iter().map(|Walk { from, to, limit, .. }| {
+            let puts = self.written.range(from..to).filter_map(|(key, value)| Some((key.clone(), value.clone()?)));
+            puts.take(limit).collect()
+        });
+        each.collect()
+    }
+
     pub fn walk(&mut self, mut walks: Vec<Walk>) -> Result<Vec<Vec<(Key, Value)>>> {
         if walks.is_empty() {
             return Ok(Vec::new());

@@ -7,12 +7,12 @@
 use super::map::Walk;
 use super::overlay::Overlay;
 use crate::store::{self, Key, Value};
-use crate::task::{Direction, Name};
+use crate::task::Name;
 use crate::{Result, TaskId};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug)]
-pub(super) struct Range {
+pub(crate) struct Range {
     /// Its key without the seq.
     pub stem: Key,
     /// The seq of its first position.
@@ -22,7 +22,7 @@ pub(super) struct Range {
 
 /// The value of a range.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Members {
+pub(crate) struct Members {
     pub first: TaskId,
     pub len: u64,
     /// How far each position's seq is past its record's.
@@ -49,22 +49,22 @@ impl Members {
 }
 
 impl Range {
-    fn decode((key, value): (Key, Value)) -> Result<Self> {
+    pub fn decode((key, value): (Key, Value)) -> Result<Self> {
         let (seq, members) = Members::decode(key.last_number(), &value)?;
         Ok(Self { stem: Key::from_bytes(&key[..key.len().saturating_sub(size_of::<u64>())]), seq, members })
     }
 
     /// The seq after its last.
-    fn end(&self) -> u64 {
+    pub fn end(&self) -> u64 {
         self.seq + self.members.len
     }
 
-    fn key(&self) -> Key {
+    pub fn key(&self) -> Key {
         self.stem.clone().number(self.end() - 1)
     }
 
     /// The part of it with seqs in `from..to`, if there is any.
-    fn within(&self, from: u64, to: u64) -> Option<Self> {
+    pub fn within(&self, from: u64, to: u64) -> Option<Self> {
         let from = from.max(self.seq);
         let len = to.min(self.end()).checked_sub(from).filter(|&len| len > 0)?;
         let first = TaskId(self.members.first.0 + (from - self.seq));
@@ -82,16 +82,21 @@ pub(super) fn add(overlay: &mut Overlay, ranges: Vec<Range>) -> Result<()> {
 
 /// Takes `gone` out of the stored ranges, which are split where they must be.
 pub(super) fn remove(overlay: &mut Overlay, gone: Vec<Range>) -> Result<()> {
+    let is_cut_by_map = overlay.map.overlapping().is_some();
     let mut gone = in_order(gone);
     for search in [Search::ByStem, Search::ByRange] {
         let parts = gone.chunk_by(|a, b| search == Search::ByStem && a.stem == b.stem);
-        let found = overlay.walk(parts.flat_map(walks_for).collect())?;
+        let walks = parts.flat_map(walks_for).collect();
+        let found = if is_cut_by_map { overlay.walk_own(walks) } else { overlay.walk(walks)? };
         let mut stored = found.into_iter().flatten().map(Range::decode).collect::<Result<Vec<_>>>()?;
         if search == Search::ByRange {
             stored.sort_by(Range::compare);
             stored.dedup_by(|a, b| a.compare(b).is_eq());
         }
         gone = cut_out(overlay, stored, gone)?;
+    }
+    if let Some(map) = overlay.map.overlapping() {
+        map.cut(gone);
     }
     Ok(())
 }
@@ -108,10 +113,10 @@ enum Search {
 /// The stored ranges that end inside the first of these, and then as many as there are of these.
 fn walks_for(ranges: &[Range]) -> impl Iterator<Item = Walk> {
     let first = &ranges[0];
-    let walk = |from, to, limit| Walk { from, to, direction: Direction::Forward, limit };
+
     let len = first.members.len as usize;
-    let inside = (len > 1).then(|| walk(first.stem.clone().number(first.seq), first.key(), len));
-    inside.into_iter().chain([walk(first.key(), first.stem.end_of_prefix(), ranges.len())])
+    let inside = (len > 1).then(|| Walk::between(first.stem.clone().number(first.seq), first.key(), len));
+    inside.into_iter().chain([Walk::between(first.key(), first.stem.end_of_prefix(), ranges.len())])
 }
 
 /// Both are in order. Returns what was not found.

@@ -1,5 +1,6 @@
 //! Takes ready tasks in the order that [`ReadyQuery`] gives.
 
+use super::map::Mode;
 use super::overlay::Overlay;
 use super::stream::{Source, Stream};
 use crate::Result;
@@ -13,7 +14,8 @@ pub(super) fn take<'a>(
     kinds: impl Iterator<Item = (&'a ReadyQuery<'a>, Vec<Source>)>,
     most: usize,
 ) -> Result<Vec<ReadyTask>> {
-    let kinds = kinds.enumerate().map(|(index, (query, sources))| Kind::new(index, query, sources));
+    let mode = if overlay.map.overlapping().is_some() { Mode::Take } else { Mode::Read };
+    let kinds = kinds.enumerate().map(|(index, (query, sources))| Kind::new(index, query, sources, mode));
     let mut kinds: Vec<_> = kinds.collect();
     let mut taken = Vec::new();
     while taken.len() < most && kinds.iter().any(Kind::is_starved) {
@@ -55,13 +57,13 @@ enum Next {
 }
 
 impl<'a> Kind<'a> {
-    fn new(index: usize, query: &'a ReadyQuery<'a>, sources: Vec<Source>) -> Self {
+    fn new(index: usize, query: &'a ReadyQuery<'a>, sources: Vec<Source>, mode: Mode) -> Self {
         let mut kind = Self { index, query, left: query.most, with_group: None, without_group: None, last_turn: None };
         let scan = Scan::new(Index::States(None, &State::READY), usize::MAX);
         for source in sources {
             let stream =
                 if source.state == Some(State::Ready) { &mut kind.without_group } else { &mut kind.with_group };
-            *stream = Stream::open(source, &scan).next();
+            *stream = Stream::open(source, &scan).next().map(|stream| stream.in_mode(mode));
         }
         kind
     }

@@ -1,7 +1,7 @@
 //! One index, read a few ranges at a time and given out a task at a time.
 
 use super::layout;
-use super::map::Walk;
+use super::map::{Mode, Walk};
 use super::overlay::Overlay;
 use super::ranges::Members;
 use crate::store::{self, Entry, Key, Position, Scan, State, Value};
@@ -40,7 +40,7 @@ impl Stream {
         let key = |position: Position| layout::stem(source.index.clone(), position).number(position.seq);
         let from = key(Position { rank: *scan.ranks.start(), turn: 0, seq: 0 });
         let to = key(Position { rank: *scan.ranks.end(), turn: u64::MAX, seq: u64::MAX });
-        let mut walk = Walk { from, to, direction: scan.direction, limit: scan.limit.min(FIRST_READ) };
+        let mut walk = Walk { direction: scan.direction, ..Walk::between(from, to, scan.limit.min(FIRST_READ)) };
         let mut straddler = None;
         match (scan.after.map(key), scan.direction) {
             (None, _) => {}
@@ -48,7 +48,7 @@ impl Stream {
             (Some(after), Direction::Backward) => {
                 // The range that holds the position has its key at or beyond it.
                 let from = after.clone().max(walk.from.clone());
-                straddler = Some(Walk { from, to: walk.to.clone(), direction: Direction::Forward, limit: 1 });
+                straddler = Some(Walk::between(from, walk.to.clone(), 1));
                 walk.to = walk.to.min(after);
             }
         }
@@ -62,6 +62,11 @@ impl Stream {
             density: 0,
         };
         [walk].into_iter().chain(straddler).map(stream)
+    }
+
+    pub fn in_mode(mut self, mode: Mode) -> Self {
+        self.rest.iter_mut().for_each(|rest| rest.mode = mode);
+        self
     }
 
     /// The position of its next task, among those that have been read.
@@ -109,7 +114,13 @@ impl Stream {
         let mut walks = Vec::new();
         for (stream, wanted) in streams.filter(|(stream, _)| stream.ranges.len() < FIRST_READ) {
             let Some(rest) = &mut stream.rest else { continue };
-            if let Some(ranges) = wanted.checked_div(stream.density) {
+            if rest.mode == Mode::Take {
+                // What it takes is kept from others, so it takes none ahead.
+                if !stream.ranges.is_empty() {
+                    continue;
+                }
+                rest.limit = wanted.max(1);
+            } else if let Some(ranges) = wanted.checked_div(stream.density) {
                 rest.limit = ranges.saturating_add(rest.limit);
             }
             walks.push(rest.clone());
@@ -119,22 +130,30 @@ impl Stream {
     }
 
     fn fill(&mut self, found: Vec<(Key, Value)>) -> Result<()> {
-        self.rest.take_if(|rest| found.len() < rest.limit.max(1) || rest.direction != self.direction);
-        if let (Some(rest), Some((last, _))) = (&mut self.rest, found.last()) {
-            match self.direction {
-                Direction::Forward => rest.from = last.clone().successor(),
-                Direction::Backward => rest.to = last.clone(),
-            }
-        }
+        let Some(mut rest) = self.rest.take() else { return Ok(()) };
         let mut tasks = 0usize;
+        let mut counted = 0;
         for (key, value) in &found {
+            // The unit's own ranges may follow, and tasks that have not been taken yet may come before them.
+            if counted >= rest.limit {
+                break;
+            }
             let last = key.get(self.source.index.len()..).and_then(layout::position);
             let last = last.ok_or_else(|| store::damaged("a key of the index is cut short"))?;
             let (seq, members) = Members::decode(last.seq, value)?;
+            let first = Position { seq, ..last };
             tasks = tasks.saturating_add(members.len as usize);
-            self.ranges.extend(self.past_cursor(Position { seq, ..last }, members));
+            counted = if rest.mode == Mode::Take { tasks } else { counted + 1 };
+            match self.direction {
+                Direction::Forward => rest.from = key.clone().successor(),
+                // By the next read, another unit may have split this range.
+                Direction::Backward => rest.to = layout::stem(self.source.index.clone(), first).number(seq),
+            }
+            self.ranges.extend(self.past_cursor(first, members));
         }
         self.density = tasks / found.len().max(1);
+        let may_have_more = counted >= rest.limit.max(1) && rest.direction == self.direction;
+        self.rest = may_have_more.then_some(rest);
         Ok(())
     }
 

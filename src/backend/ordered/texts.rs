@@ -9,7 +9,12 @@ use crate::{Json, Result, TaskId};
 pub(super) fn read(overlay: &mut Overlay, wanted: &[(TaskId, Field)]) -> Result<Vec<Option<Json>>> {
     let keys: Vec<_> = wanted.iter().map(|&(id, field)| layout::text(id, field)).collect();
     let text = |value: Option<Value>| Some(Json::stored(str::from_utf8(checksum::verify(&value?)?).ok()?));
-    Ok(overlay.map.values(&keys)?.into_iter().map(text).collect())
+    let texts: Vec<_> = overlay.map.values(&keys)?.into_iter().map(text).collect();
+    if let Some(map) = overlay.map.overlapping() {
+        // A text is not lost if its task has been purged or changed since its record was read.
+        map.confirm(wanted.iter().zip(&texts).filter(|(_, text)| text.is_none()).map(|(&(id, _), _)| id).collect())?;
+    }
+    Ok(texts)
 }
 
 /// Moves the record's text apart if it is longer than `longest`, and deletes any that it no longer points to.

@@ -6,8 +6,8 @@ use super::pending::Pending;
 use super::stream::Source;
 use super::{checksum, feed, layout, ready, scan, texts};
 use crate::store::{
-    self, Address, CellRange, Counters, Entry, Family, FeedPage, Index, Key, Loaded, Move, Place, ReadyQuery,
-    ReadyTask, Scan, Situation, State, Topics, Transaction, Value, Writes,
+    self, Address, CellRange, Counters, Entry, FeedPage, Index, Key, Loaded, Move, Place, ReadyQuery, ReadyTask, Scan,
+    Situation, State, Transaction, Value, Writes,
 };
 use crate::task::Name;
 use crate::task::record::{Field, Record};
@@ -208,13 +208,17 @@ impl Transaction for Ordered<'_> {
     }
 
     fn feed(&mut self, after: u64, limit: u64) -> Result<FeedPage> {
-        feed::read(&mut self.overlay, after, limit)
+        match self.overlay.map.overlapping() {
+            Some(map) => map.feed(after, limit),
+            None => feed::read(&mut self.overlay, after, limit),
+        }
+    }
+
+    fn try_reserve(&mut self, work: Address) -> Result<bool> {
+        self.overlay.map.overlapping().map_or(Ok(true), |map| map.try_reserve(work.into()))
     }
 
     fn put_cell(&mut self, address: Address, mut value: Option<Value>) {
-        if concerns_every_node(&address, value.is_some()) {
-            self.saved.topics = Topics::ALL;
-        }
         let key = Key::from(address);
         if let Some(value) = value.as_mut().filter(|_| layout::is_bulky(&key)) {
             value.extend_from_slice(&checksum::of(value));
@@ -227,7 +231,10 @@ impl Transaction for Ordered<'_> {
     }
 
     fn save(&mut self, mut writes: Writes) -> Result<usize> {
-        feed::change(&mut self.overlay, std::mem::take(&mut writes.feed))?;
+        match self.overlay.map.overlapping() {
+            Some(_) => self.saved.feed = std::mem::take(&mut writes.feed),
+            None => feed::change(&mut self.overlay, std::mem::take(&mut writes.feed))?,
+        }
         if self.can_stage(&writes.records)? {
             self.saved.staging = Staging::Add;
         } else if self.staged.is_some() || !writes.records.is_empty() {
@@ -239,20 +246,12 @@ impl Transaction for Ordered<'_> {
             let changed = self.counted.iter().filter(|(_, counters)| **counters != Counters::default());
             self.saved.counters = changed.map(|(kind, counters)| (kind.clone(), *counters)).collect();
         }
-        self.counted.keys().for_each(|kind| self.saved.topics.add(Topics::of(kind)));
+
         self.saved.records = writes.records;
         self.saved.removed = writes.removed.iter().map(|record| record.id).collect();
         self.saved.values = std::mem::take(&mut self.overlay.written);
         Ok(self.damaged_staged)
     }
-}
-
-fn concerns_every_node(address: &Address, is_put: bool) -> bool {
-    let families: &[_] = match is_put {
-        true => &[Family::Control, Family::StopRequest, Family::Job, Family::Firing],
-        false => &[Family::Control, Family::Lease],
-    };
-    families.iter().any(|&family| address.is_of(family))
 }
 
 /// A bulky cell ends with a checksum.

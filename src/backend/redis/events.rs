@@ -47,7 +47,7 @@ enum Part {
 impl RedisEvents {
     pub fn open(address: Address, durability: Durability) -> Result<Self> {
         let server = Arc::new(Server::open(address, durability, &SCHEMA)?);
-        Ok(Self { wake: Wake::new(server.clone()), session: Mutex::new(Session::new()), server })
+        Ok(Self { wake: Wake::new(server.clone(), Arc::default()), session: Mutex::new(Session::new()), server })
     }
 
     fn commit(&self, script: &'static Script, arguments: impl Fn(&mut Call)) -> Result<Reply> {

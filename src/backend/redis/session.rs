@@ -9,7 +9,7 @@ use super::script::{Call, Script, script};
 use super::server::Server;
 use super::token;
 use super::wake::Wake;
-use crate::store::Topics;
+
 use crate::{Error, Result, StoreFault};
 use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
@@ -122,14 +122,9 @@ impl Session {
 impl Writer<'_> {
     /// Begins the call of a script that starts with `commit.lua`.
     pub fn begin(&mut self, script: &'static Script) -> Call {
-        self.begin_about(script, Topics::ALL)
-    }
-
-    /// The same, for a commit that concerns only some nodes.
-    pub fn begin_about(&mut self, script: &'static Script, topics: Topics) -> Call {
         self.state.number += 1;
         let mut call = self.server.keys.call(self.link, script);
-        call.arg(self.state.id).arg(self.state.number).arg(&self.server.keys.channel).arg(self.wake.message(topics));
+        call.arg(self.state.id).arg(self.state.number).arg(&self.server.keys.channel).arg(self.wake.sender());
         call
     }
 

@@ -1,13 +1,15 @@
 //! Hears of other processes' commits, which their scripts publish.
 //!
 //! No commit goes unheard: the news is also raised after each subscription begins, which covers all
-//! that came before it. A thread does the listening so that any number of messages become one look.
+//! that came before it. A message may begin a quiet time, in which commits that it covers publish nothing, so its news
+//! is raised again at the end of that.
 
 use super::server::Server;
 use super::token;
-use crate::store::Topics;
+use crate::backend::remote::news::News;
+use crate::store::{KindSet, Topics};
 use crate::{Error, Result, time};
-use parking_lot::{Condvar, Mutex};
+use parking_lot::Mutex;
 use redis::RedisResult;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -20,6 +22,9 @@ const LINGER: Duration = Duration::from_millis(500);
 /// After this much silence the connection is tested, and the news raised in case it has missed any.
 const SAFETY_POLL: Duration = Duration::from_secs(5);
 
+/// The longest quiet time that `tasks_apply.lua` sets.
+const LONGEST_QUIET: Duration = Duration::from_millis(250);
+
 pub(super) struct Wake(Arc<Shared>);
 
 struct Shared {
@@ -27,30 +32,29 @@ struct Shared {
     /// Tells this process's own commits from others'.
     sender: AtomicU64,
     state: Mutex<State>,
-    raised: Condvar,
+    news: Arc<News>,
 }
 
 struct State {
-    news: Option<Topics>,
     listening: bool,
     wanted_until: Instant,
 }
 
 impl Wake {
-    pub fn new(server: Arc<Server>) -> Self {
-        let state = Mutex::new(State { news: None, listening: false, wanted_until: Instant::now() });
-        Self(Arc::new(Shared { server, sender: AtomicU64::new(token()), state, raised: Condvar::new() }))
+    pub fn new(server: Arc<Server>, news: Arc<News>) -> Self {
+        let state = Mutex::new(State { listening: false, wanted_until: Instant::now() });
+        Self(Arc::new(Shared { server, sender: AtomicU64::new(token()), state, news }))
     }
 
-    /// What a commit of this process publishes.
-    pub fn message(&self, topics: Topics) -> String {
-        format!("{} {}", self.0.sender.load(Relaxed), topics.0)
+    /// What the messages of this process begin with.
+    pub fn sender(&self) -> u64 {
+        self.0.sender.load(Relaxed)
     }
 
     /// Makes this process's commits so far count as another's.
     pub fn disown_commits(&self) {
         self.0.sender.store(token(), Relaxed);
-        self.0.raise(Topics::ALL);
+        self.0.news.raise(Topics::ALL);
     }
 
     /// Blocks until another process may have committed since the last call that said so, or for `timeout`.
@@ -64,8 +68,8 @@ impl Wake {
             thread.spawn(move || shared.listen()).map_err(Error::thread)?;
             state.listening = true;
         }
-        self.0.raised.wait_while_until(&mut state, |state| state.news.is_none(), deadline);
-        Ok(state.news.take())
+        drop(state);
+        Ok(self.0.news.wait(deadline))
     }
 }
 
@@ -81,7 +85,7 @@ impl Shared {
             let ended = self.server.connect().is_ok_and(|mut link| self.follow(&mut link.connection).is_ok());
             if !ended {
                 // Whoever looks finds the trouble, and reports it.
-                self.raise(Topics::ALL);
+                self.news.raise(Topics::ALL);
                 std::thread::sleep(TICK);
             }
             let mut state = self.state.lock();
@@ -97,15 +101,14 @@ impl Shared {
         let mut subscription = connection.as_pubsub();
         subscription.subscribe(&self.server.keys.channel)?;
         subscription.set_read_timeout(Some(TICK))?;
-        self.raise(Topics::ALL);
+        self.news.raise(Topics::ALL);
+        self.news.raise_after(LONGEST_QUIET, Topics::ALL);
         let mut heard = Instant::now();
         while self.state.lock().wanted_until > Instant::now() {
             match subscription.get_message() {
                 Ok(message) => {
-                    if let Some(topics) = self.topics_of(&message) {
-                        heard = Instant::now();
-                        self.raise(topics);
-                    }
+                    heard = Instant::now();
+                    self.pass_on(&message);
                 }
                 Err(error) if !error.is_timeout() => return Err(error),
                 Err(_) => {}
@@ -113,22 +116,27 @@ impl Shared {
             if heard.elapsed() >= SAFETY_POLL {
                 subscription.ping::<redis::Value>()?;
                 heard = Instant::now();
-                self.raise(Topics::ALL);
+                self.news.raise(Topics::ALL);
             }
         }
         Ok(())
     }
 
-    /// `None` for a commit of this process.
-    fn topics_of(&self, message: &redis::Msg) -> Option<Topics> {
+    /// A message has its sender, and may have its topics and its quiet time in microseconds.
+    fn pass_on(&self, message: &redis::Msg) {
         let payload = String::from_utf8_lossy(message.get_payload_bytes());
-        let mut numbers = payload.split(' ').map(|word| word.parse().ok());
-        let is_own = numbers.next().flatten() == Some(self.sender.load(Relaxed));
-        (!is_own).then(|| numbers.next().flatten().map_or(Topics::ALL, Topics))
-    }
-
-    fn raise(&self, topics: Topics) {
-        self.state.lock().news.get_or_insert_default().add(topics);
-        self.raised.notify_all();
+        let numbers: Vec<u64> = payload.split(' ').map_while(|word| word.parse().ok()).collect();
+        let (topics, quiet) = match numbers[..] {
+            [_, tasks, timers, quiet] => {
+                (Topics { tasks: KindSet(tasks as u32), timers: KindSet(timers as u32) }, quiet)
+            }
+            _ => (Topics::ALL, 0),
+        };
+        if numbers.first() != Some(&self.sender.load(Relaxed)) {
+            self.news.raise(topics);
+        }
+        if quiet > 0 {
+            self.news.raise_after(Duration::from_micros(quiet).min(LONGEST_QUIET), topics);
+        }
     }
 }

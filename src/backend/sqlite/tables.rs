@@ -7,8 +7,8 @@ use super::sql::Sql;
 use super::values::{Leaves, Values};
 use crate::backend::ordered::{Changes, Map, Staging, Walk, bundle};
 use crate::store::{self, Counters, Key, Loaded, Value};
+use crate::task::Name;
 use crate::task::record::Record;
-use crate::task::{Direction, Name};
 use crate::{Result, TaskId};
 
 /// The staging row fits on one page.
@@ -137,7 +137,7 @@ impl Map for Tables<'_> {
         }
         // No UTF-8 text begins with the byte 0xFF.
         let from = Key::from_bytes(COUNTERS);
-        let all = Walk { from, to: Key::from_bytes(LAST), direction: Direction::Forward, limit: usize::MAX };
+        let all = Walk::between(from, Key::from_bytes(LAST), usize::MAX);
         let found = self.values.walk(&all)?.into_iter();
         found.map(|(key, value)| Ok((String::from_utf8_lossy(&key[1..]).into(), store::decode(&value)?))).collect()
     }

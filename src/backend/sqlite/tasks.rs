@@ -97,10 +97,6 @@ impl Peers for SqliteTasks {
         changes::QUIET_POLL
     }
 
-    fn has_cheap_reads(&self) -> bool {
-        true
-    }
-
     fn interrupt(&self) {
         self.changes.interrupt();
     }

@@ -181,7 +181,7 @@ impl<'a> Values<'a> {
         Some(Leaf { row, first, end, cells }).filter(|leaf| leaf.answers(seek)).ok_or_else(missing)
     }
 
-    fn walk_bulk(&self, Walk { from, to, direction, limit }: &Walk) -> Result<Vec<(Key, Value)>> {
+    fn walk_bulk(&self, Walk { from, to, direction, limit, .. }: &Walk) -> Result<Vec<(Key, Value)>> {
         let mut select = self.sql.prepare(match direction {
             Direction::Forward => "SELECT * FROM taskloom_blobs WHERE key >= ?1 AND key < ?2 ORDER BY key",
             Direction::Backward => "SELECT * FROM taskloom_blobs WHERE key >= ?1 AND key < ?2 ORDER BY key DESC",

@@ -71,7 +71,8 @@ impl Budget {
                 None
             }
         };
-        if self.limits.concurrency.is_some() && stored.get(&node).copied() != quota {
+        let must_store = stored.get(&node).copied() != quota || unit.overlaps();
+        if self.limits.concurrency.is_some() && must_store {
             let others = stored.into_iter().filter(|(other, _)| holdings.contains_key(other));
             self.new_quotas = Some(others.chain(quota.map(|quota| (node, quota))).collect());
         }
@@ -81,7 +82,7 @@ impl Budget {
     /// Counts this many claims against the kind's limits.
     pub fn spend(self, unit: &mut Unit, kind: &Name, claims: usize) -> Result<()> {
         if let Some(quotas) = self.new_quotas.filter(|_| claims > 0) {
-            unit.cells.put_unless_default(address::quotas(kind), &quotas)?;
+            unit.cells.put(address::quotas(kind), &quotas)?;
         }
         let Some((stored, rate)) = self.window.zip(self.limits.rate) else { return Ok(()) };
         let mut window = stored.clone();

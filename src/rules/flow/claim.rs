@@ -132,8 +132,9 @@ impl Claim<'_> {
             return Ok(if has_skipped { Next::AnotherBatch } else { Next::Done });
         }
         for kind in self.kinds.iter_mut().filter(|kind| kind.seen < kind.asked && !kind.has_passed_by) {
-            // With nothing ready, the turns can start again.
-            if !kind.is_exhausted && *unit.groups.rotation(&kind.wanted.kind) != Rotation::default() {
+            // With nothing ready, the turns can start again, unless another unit may be giving out a late one.
+            let may_start_again = !kind.is_exhausted && !unit.overlaps();
+            if may_start_again && *unit.groups.rotation(&kind.wanted.kind) != Rotation::default() {
                 *unit.groups.rotation_mut(&kind.wanted.kind) = Rotation::default();
             }
             kind.is_exhausted = true;

@@ -70,6 +70,7 @@ fn set(unit: &mut Unit, kind: &Name, control: Control) -> Result<()> {
     // What has moved so far did so under the old limits.
     unit.settle()?;
     unit.groups.set_control(kind, control);
+    unit.defers_jobs = unit.overlaps();
     unit.effects.mark_claimable(kind);
     unit.cells.put_unless_default(address::control(kind), &control)
 }

@@ -6,7 +6,7 @@
 use crate::Result;
 use crate::rules::jobs::{self, Job};
 use crate::rules::life::end;
-use crate::rules::unit::groups::{GroupId, Usage};
+use crate::rules::unit::groups::{GroupCell, GroupId, Usage};
 use crate::rules::upkeep::damage;
 use crate::rules::{STEP, Unit};
 use crate::store::{Address, CellRange, Entry, Family, Index, Scan, State, address, wait_list_rank};
@@ -45,7 +45,9 @@ fn promote_in(unit: &mut Unit, groups: &[GroupId]) -> Result<()> {
     let mut first = Vec::new();
     for (&(id, room), held) in rooms.iter().zip(unit.scan_all(&scans)?) {
         let count = count_needed(unit, id, &held).min(room);
-        unit.groups.usage_mut(id).has_held = held.len() > count;
+        if held.len() <= count {
+            unit.groups.usage_mut(id).held = 0;
+        }
         first.extend(held.into_iter().take(count));
     }
     let tasks = damage::load(unit, &first)?;
@@ -84,7 +86,7 @@ fn most_ready(unit: &Unit, id: GroupId) -> u32 {
 /// How many of these, the first on the wait list, the group lacks among its ready tasks or ranks above one of them.
 fn count_needed(unit: &Unit, id: GroupId, held: &[Entry]) -> usize {
     let usage = &unit.groups[id].usage;
-    let lowest = usage.lanes.iter().map(|lane| lane.priority).min().unwrap_or(i32::MAX);
+    let lowest = unit.groups[id].lanes.lowest_priority().unwrap_or(i32::MAX);
     let more_urgent = held.iter().take_while(|entry| entry.position.priority_on_wait_list() > lowest).count();
     more_urgent.max(most_ready(unit, id).saturating_sub(usage.ready) as usize)
 }
@@ -107,11 +109,11 @@ pub(crate) fn reopen(unit: &mut Unit, kind: &Name, after: Option<Address>) -> Re
 /// Deletes the cells, among a step's worth, of groups that hold only a rate window that has run out. Returns where
 /// to go on. It must be the unit's first dealing with groups.
 pub(crate) fn sweep_windows(unit: &mut Unit, after: Option<Address>) -> Result<Option<Address>> {
-    let cells = unit.cells.list::<Usage>(CellRange::under(Address::all(Family::Group), STEP).after(after))?;
+    let cells = unit.cells.list::<GroupCell>(CellRange::under(Address::all(Family::Group), STEP).after(after))?;
     let next = cells.get(STEP - 1).map(|(address, _)| address.clone());
-    for (address, usage) in cells {
-        if usage.window.has_expired(unit.now) {
-            unit.cells.put_unless_default(address, &Usage { window: Default::default(), ..usage })?;
+    for (address, (lanes, usage)) in cells {
+        if let Some(usage) = usage.filter(|usage| usage.window.has_expired(unit.now)) {
+            unit.cells.put_unless_default(address, &Usage { window: Default::default(), ..usage }.into_cell(lanes))?;
         }
     }
     Ok(next)

@@ -5,7 +5,7 @@ use crate::Transition;
 use crate::rules::upkeep::purge;
 use crate::rules::workflow::tree;
 use crate::rules::{Task, Unit};
-use crate::store::address::{self, Owned};
+use crate::store::address::{self, Fact, Owned};
 use crate::store::{self, State};
 use crate::task::record::{Extra, Field, Fields, Phase, Record, Seq};
 use crate::task::{Name, Status, Submission};
@@ -144,6 +144,11 @@ pub(crate) fn take_receipt(unit: &mut Unit, id: TaskId, number: u64) -> Result<b
 /// How many more tasks may be queued under `cap`.
 pub(crate) fn room(unit: &mut Unit, cap: Option<u64>) -> Result<u64> {
     let Some(cap) = cap else { return Ok(u64::MAX) };
+    if unit.overlaps() {
+        // Such submits conflict over this cell, so what they count below holds.
+        unit.cells.get::<()>(address::fact(Fact::Cap))?;
+        unit.cells.put(address::fact(Fact::Cap), &())?;
+    }
     let queued =
         unit.counters(None)?.iter().map(|(_, counters)| counters.in_states(State::with_status(Status::Queued))).sum();
     Ok(cap.saturating_sub(queued))

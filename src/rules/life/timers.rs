@@ -4,23 +4,33 @@ use crate::Result;
 use crate::rules::upkeep::damage;
 use crate::rules::workflow::wait;
 use crate::rules::{STEP, Task, Unit};
-use crate::store::{Index, Scan, State};
+use crate::store::address::{self, Fact};
+use crate::store::{Entry, Index, Scan, State};
 use crate::task::record::{Phase, Seq};
 use crate::task::{Name, Wake};
 use crate::time::Time;
 
+/// How long a node leaves timers to another that is firing them.
+const LEFT_TO_PEER: std::time::Duration = std::time::Duration::from_millis(50);
+
 /// When the first timer of these kinds is due.
 pub(crate) fn next(unit: &mut Unit, kinds: &[Name]) -> Result<Option<Time>> {
-    let first = unit.scan(Scan::new(Index::States(Some(kinds), &State::TIMED), 1))?;
-    Ok(first.first().map(|entry| Time(entry.position.rank)))
+    Ok(first(unit, kinds)?.map(|entry| Time(entry.position.rank)))
+}
+
+fn first(unit: &mut Unit, kinds: &[Name]) -> Result<Option<Entry>> {
+    Ok(unit.scan(Scan::new(Index::States(Some(kinds), &State::TIMED), 1))?.pop())
 }
 
 /// Makes due a step's worth of these kinds' tasks whose time has come, and notes when the next one's comes.
 pub(crate) fn fire(unit: &mut Unit, kinds: &[Name]) -> Result<()> {
-    // This read is the same each time, so a remote store can make it ahead.
-    let Some(first) = next(unit, kinds)? else { return Ok(()) };
-    if first > unit.now {
-        unit.effects.wake_by(first);
+    let Some(first) = first(unit, kinds)? else { return Ok(()) };
+    if Time(first.position.rank) > unit.now {
+        unit.effects.wake_by(Time(first.position.rank));
+        return Ok(());
+    }
+    if !unit.cells.transaction.try_reserve(address::fact(Fact::Timers).item(&first.kind))? {
+        unit.effects.wake_by(unit.now.plus(LEFT_TO_PEER));
         return Ok(());
     }
     let timers = Index::States(Some(kinds), &State::TIMED);

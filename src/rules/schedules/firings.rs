@@ -108,7 +108,7 @@ pub(crate) fn plan(unit: &mut Unit, kinds: &[Name]) -> Result<Vec<Plan>> {
     }
     let cells: Vec<_> = plans.iter().map(|(plan, _)| address::scheduled_task(plan.name())).collect();
     let filled = plans.into_iter().zip(unit.cells.get_all::<Submission>(&cells)?).map(|((plan, times), task)| {
-        let mut task = task.ok_or_else(|| store::damaged("a schedule has lost its task"))?;
+        let mut task = task.ok_or_else(|| lost(unit, "task"))?;
         let each = times.into_iter().map(|time| {
             task.options.scheduled_for = Some(time);
             task.clone()
@@ -184,11 +184,19 @@ fn agenda(unit: &mut Unit, kinds: &[Name], wanted: usize) -> Result<Agenda> {
 fn sort_out(unit: &mut Unit, due: &[&Entry], agenda: &mut Agenda) -> Result<()> {
     let cells: Vec<_> = due.iter().map(|entry| address::schedule(&entry.name)).collect();
     for (entry, state) in due.iter().zip(unit.cells.get_all::<State>(&cells)?) {
-        let state = state.ok_or_else(|| store::damaged("a schedule has lost its state"))?;
+        let state = state.ok_or_else(|| lost(unit, "state"))?;
+        if unit.overlaps() && state.next != Some(entry.time) {
+            return Err(Error::overtaken());
+        }
         match state.schedule.timing.calendar() {
             Ok(calendar) => agenda.due.push(Due { since: entry.time, state, calendar }),
             Err(error) => agenda.unreadable.push(Unreadable { name: state.name, error }),
         }
     }
     Ok(())
+}
+
+/// Where units overlap, the schedule was most likely removed between two reads.
+fn lost(unit: &Unit, part: &str) -> Error {
+    if unit.overlaps() { Error::overtaken() } else { store::damaged(format_args!("a schedule has lost its {part}")) }
 }

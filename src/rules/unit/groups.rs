@@ -8,13 +8,12 @@
 use super::cells::Cells;
 use super::window::Window;
 use crate::Result;
-use crate::store::{Place, Rotation, State, TURN_LENGTH, address};
+use crate::store::{Concurrency, Lane, LaneId, Lanes, Place, Rotation, State, TURN_LENGTH, address};
 use crate::task::record::{Phase, Record, WaitOrder};
 use crate::task::{Limits, Name};
 use crate::time::Time;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
-use smallvec::SmallVec;
 
 /// What operators have set for a kind.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -26,6 +25,9 @@ pub(crate) struct Control {
 }
 
 /// A group's cell, which exists only while it holds something.
+pub(crate) type GroupCell = (Lanes, Option<Usage>);
+
+/// What a group's limits and rests keep.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Usage {
     // The tasks that have a slot.
@@ -33,33 +35,10 @@ pub(crate) struct Usage {
     pub ready: u32,
     /// Throttled, or backing off in a strict group. Nothing leaves the wait list meanwhile.
     pub deferred: u32,
-    /// Whether its wait list may have tasks.
-    pub has_held: bool,
-    pub lanes: SmallVec<[Lane; 3]>,
+    /// How many tasks have joined its wait list since that was last found empty. Each one that joins thus changes
+    /// the cell, so that no unit can overlook it.
+    pub held: u64,
     pub window: Window,
-}
-
-/// Tasks that go on with work under way have lanes of their own, so that they need not wait for their group's backlog.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) struct Standing {
-    depth: u32,
-    is_woken: bool,
-}
-
-impl Standing {
-    /// It does not change while a task is ready.
-    pub fn of(record: &Record) -> Self {
-        Self { depth: record.depth(), is_woken: record.extra().woken.is_some() && record.extra().rejoined.is_none() }
-    }
-}
-
-/// A group's ready tasks of one priority and standing.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Lane {
-    pub priority: i32,
-    pub standing: Standing,
-    pub tasks: u64,
-    pub last_turn: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -68,6 +47,7 @@ pub(crate) struct GroupId(u32);
 pub(crate) struct Group {
     pub kind: Name,
     pub name: Name,
+    pub lanes: Lanes,
     pub usage: Usage,
     is_read: bool,
     is_changed: bool,
@@ -146,6 +126,7 @@ impl Groups {
             self.all.push(Group {
                 kind,
                 name,
+                lanes: Lanes::default(),
                 usage: Usage::default(),
                 is_read: false,
                 is_changed: false,
@@ -172,23 +153,30 @@ impl Groups {
     pub fn read(&mut self, cells: &mut Cells, mut groups: Vec<GroupId>) -> Result<()> {
         groups.retain(|id| !std::mem::replace(&mut self.all[id.0 as usize].is_read, true));
         let addresses: Vec<_> = groups.iter().map(|&id| address::groups(&self[id].kind).item(&self[id].name)).collect();
-        for (id, usage) in groups.into_iter().zip(cells.get_all(&addresses)?) {
-            self.all[id.0 as usize].usage = usage.unwrap_or_default();
+        for (id, cell) in groups.into_iter().zip(cells.get_all::<GroupCell>(&addresses)?) {
+            let (lanes, usage) = cell.unwrap_or_default();
+            let group = &mut self.all[id.0 as usize];
+            group.lanes = lanes;
+            group.usage = usage.unwrap_or_default();
         }
         Ok(())
     }
 
     /// The group must have been read.
     pub fn usage_mut(&mut self, id: GroupId) -> &mut Usage {
+        &mut self.change(id).usage
+    }
+
+    fn change(&mut self, id: GroupId) -> &mut Group {
         let group = &mut self.all[id.0 as usize];
         group.is_changed = true;
-        &mut group.usage
+        group
     }
 
     /// Has the group's wait list looked at, if it has one.
     pub fn flag(&mut self, id: GroupId) {
         let group = &mut self.all[id.0 as usize];
-        if group.usage.has_held && !group.is_flagged {
+        if group.usage.held > 0 && !group.is_flagged {
             group.is_flagged = true;
             self.flagged.push(id);
         }
@@ -217,7 +205,7 @@ impl Groups {
         now: Time,
     ) {
         if let Some((id, place)) = old.filter(|&(_, place)| is_counted(place)) {
-            self.usage_mut(id).leave(place, Standing::of(record));
+            self.change(id).count(record, place, -1);
             self.flag(id);
         }
         let old = old.filter(|&(id, _)| Some(id) == new).map(|(_, place)| place);
@@ -231,25 +219,29 @@ impl Groups {
             record.extra_mut().turn = record.extra().turn.map(|_| 0);
         }
         let was_ready = old.is_some_and(|old| old.state == State::ReadyInGroup);
-        let is_blocked = self[id].usage.has_held || self[id].usage.deferred > 0;
+        let is_blocked = self[id].usage.held > 0 || self[id].usage.deferred > 0;
         let must_wait = is_blocked && !was_ready;
         let KindState { control, rotation, .. } = &self.kinds[&record.kind];
         set_standing(record, control.limits, must_wait, now);
 
         let has_kept_its_place = was_ready && old.is_some_and(|old| old.position.priority() == record.priority);
         if record.phase == Phase::Ready && !has_kept_its_place {
-            record.extra_mut().turn = Some(self[id].usage.turn_for(record, rotation));
+            record.extra_mut().turn = Some(self[id].turn_for(record, rotation));
         }
         let place = Place::of(record);
         if is_counted(place) {
-            self.usage_mut(id).join(place, Standing::of(record));
+            self.change(id).count(record, place, 1);
             self.flag(id);
         }
     }
 
-    pub(super) fn save(&mut self, cells: &mut Cells) -> Result<()> {
-        for Group { kind, name, usage, .. } in self.all.iter().filter(|group| group.is_changed) {
-            cells.put_unless_default(address::groups(kind).item(name), usage)?;
+    pub(super) fn save(&mut self, cells: &mut Cells, concurrency: Concurrency) -> Result<()> {
+        for Group { kind, name, mut lanes, usage, .. } in self.all.drain(..).filter(|group| group.is_changed) {
+            if concurrency == Concurrency::Serial {
+                // Only a damaged task can have left a lane that it never joined.
+                lanes.0.retain(|lane| lane.tasks > 0);
+            }
+            cells.put_unless_default(address::groups(&kind).item(&name), &usage.into_cell(lanes))?;
         }
         let mut rotated = self.kinds.iter().filter(|(_, state)| state.has_rotated);
         rotated.try_for_each(|(kind, state)| cells.put_unless_default(address::rotation(kind), &state.rotation))
@@ -301,9 +293,14 @@ fn set_standing(record: &mut Record, limits: Limits, must_wait: bool, now: Time)
 }
 
 impl Usage {
+    pub fn into_cell(self, lanes: Lanes) -> GroupCell {
+        (lanes, Some(self).filter(|usage| *usage != Self::default()))
+    }
+}
+
+impl Group {
     fn turn_for(&self, record: &Record, rotation: &Rotation) -> u64 {
-        let lane = self.lane(record.priority, Standing::of(record)).map(|index| self.lanes[index]);
-        let after_own = lane.map_or(0, |lane| lane.last_turn.saturating_add(TURN_LENGTH));
+        let after_own = self.lanes.last_turn(LaneId::of(record)).map_or(0, |last| last.saturating_add(TURN_LENGTH));
         let first = match record.extra().has_slot {
             // It comes off the wait list. As a newcomer each time, its group would have two turns for one of the others'.
             true => rotation.present(record.priority).saturating_add(TURN_LENGTH),
@@ -313,41 +310,24 @@ impl Usage {
         record.extra().turn.map_or(last, |earlier| earlier.clamp(rotation.present(record.priority), last))
     }
 
-    fn join(&mut self, place: Place, standing: Standing) {
-        self.has_held |= place.state == State::Held;
-        self.slots(place).into_iter().for_each(|slots| *slots = slots.saturating_add(1));
+    /// Counts a task that comes to this place as 1, and one that leaves it as -1.
+    fn count(&mut self, record: &Record, place: Place, change: i32) {
+        let usage = &mut self.usage;
+        if place.has_slot {
+            let slots = match place.state {
+                State::Running => &mut usage.running,
+                State::Deferred => &mut usage.deferred,
+                _ => &mut usage.ready,
+            };
+            *slots = slots.saturating_add_signed(change);
+        }
+        if place.state == State::Held && change > 0 {
+            usage.held = usage.held.saturating_add(1);
+        }
         if place.state == State::ReadyInGroup {
-            let priority = place.position.priority();
-            let index = self.lane(priority, standing).unwrap_or(self.lanes.len());
-            if index == self.lanes.len() {
-                self.lanes.push(Lane { priority, standing, tasks: 0, last_turn: 0 });
-            }
-            let lane = &mut self.lanes[index];
-            lane.tasks = lane.tasks.saturating_add(1);
-            lane.last_turn = lane.last_turn.max(place.position.turn);
+            // The record may have its new priority already.
+            let id = LaneId { priority: place.position.priority(), ..LaneId::of(record) };
+            self.lanes.add(Lane { id, tasks: change.into(), last_turn: place.position.turn });
         }
-    }
-
-    fn leave(&mut self, place: Place, standing: Standing) {
-        self.slots(place).into_iter().for_each(|slots| *slots = slots.saturating_sub(1));
-        let lane = self.lane(place.position.priority(), standing).filter(|_| place.state == State::ReadyInGroup);
-        match lane {
-            Some(index) if self.lanes[index].tasks > 1 => self.lanes[index].tasks -= 1,
-            Some(index) => _ = self.lanes.remove(index),
-            None => {}
-        }
-    }
-
-    fn lane(&self, priority: i32, standing: Standing) -> Option<usize> {
-        self.lanes.iter().position(|lane| lane.priority == priority && lane.standing == standing)
-    }
-
-    /// The count of slots that a task in this place is in.
-    fn slots(&mut self, place: Place) -> Option<&mut u32> {
-        place.has_slot.then_some(match place.state {
-            State::Running => &mut self.running,
-            State::Deferred => &mut self.deferred,
-            _ => &mut self.ready,
-        })
     }
 }

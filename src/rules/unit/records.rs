@@ -5,7 +5,7 @@ use super::groups::{GroupId, Groups};
 use super::ids::{Ids, Known, Task};
 use crate::rules::Effects;
 use crate::store::address::{self, Fact};
-use crate::store::{FeedChange, Loaded, Place, Situation, Transaction, Writes};
+use crate::store::{Concurrency, FeedChange, Loaded, Place, Situation, Transaction, Writes};
 use crate::task::Name;
 use crate::task::record::{Field, Origin, Record, Seq};
 use crate::time::Time;
@@ -27,6 +27,9 @@ pub(crate) struct Unit<'a> {
     pub awaited_ends: Vec<Task>,
     /// The tasks that it has tried to load, and found damaged.
     pub unreadable: Vec<TaskId>,
+    /// It has changed a lease or a control. Units that relied on the old one may commit until it does, so the jobs
+    /// that follow from the change must wait for the next unit.
+    pub defers_jobs: bool,
     pub(super) loaded: Vec<Held>,
     pub(super) ids: Ids,
     /// Those that have changed since the index was last told.
@@ -79,6 +82,7 @@ impl<'a> Unit<'a> {
             feed: None,
             awaited_ends: Vec::new(),
             unreadable: Vec::new(),
+            defers_jobs: false,
             loaded: Vec::new(),
             ids: Ids::default(),
             unsettled: Vec::new(),
@@ -90,6 +94,16 @@ impl<'a> Unit<'a> {
     /// See [`Transaction::new_numbers`].
     pub fn new_numbers(&mut self, count: u64) -> Result<u64> {
         self.cells.transaction.new_numbers(count)
+    }
+
+    /// Whether other units may commit while this one runs.
+    pub fn overlaps(&self) -> bool {
+        self.situation.concurrency == Concurrency::Overlapping
+    }
+
+    /// A time no earlier than any that the unit has read. `now` may be, if others have committed since it began.
+    pub fn latest_time(&mut self) -> Result<Time> {
+        Ok(self.cells.transaction.situation(self.now)?.now)
     }
 
     /// Makes room for this many more records.
@@ -243,7 +257,7 @@ impl<'a> Unit<'a> {
 
     pub(in crate::rules) fn save(mut self, feed: FeedChange) -> Result<Effects> {
         self.settle()?;
-        self.groups.save(&mut self.cells)?;
+        self.groups.save(&mut self.cells, self.situation.concurrency)?;
         let mut writes = Writes { records: Vec::with_capacity(self.loaded.len()), removed: Vec::new(), feed };
         let volume = &mut self.effects.ended_volume;
         for Held { record, fate, ended_bytes: before, .. } in self.loaded {

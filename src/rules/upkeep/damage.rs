@@ -9,7 +9,7 @@ use crate::rules::{Task, Unit};
 use crate::store::{Entry, Index, Place, Position, Scan, State};
 use crate::task::Ending;
 use crate::task::record::{Children, End, Fields, Lineage, Origin, Phase, Record, Text};
-use crate::{Json, NodeId, Report, Result, Status, TaskId, TaskRecord};
+use crate::{Error, Json, NodeId, Report, Result, Status, TaskId, TaskRecord};
 use std::sync::Arc;
 
 /// One task for each entry, or `None` if that has been set aside or was out of date.
@@ -22,6 +22,9 @@ pub(crate) fn load_each<'a>(
     entries: impl Iterator<Item = &'a Entry> + Clone,
 ) -> Result<Vec<Option<Task>>> {
     unit.fetch_indexed(entries.clone().map(|entry| entry.id))?;
+    if unit.overlaps() {
+        rule_out_races(unit, entries.clone())?;
+    }
     let mut tasks = Vec::with_capacity(entries.size_hint().0);
     for entry in entries {
         let task = unit.find(entry.id)?;
@@ -39,6 +42,23 @@ pub(crate) fn load_each<'a>(
         tasks.push(None);
     }
     Ok(tasks)
+}
+
+/// A task that has moved since the scan looks like a damaged one, but for its entry's having gone too.
+fn rule_out_races<'a>(unit: &mut Unit, entries: impl Iterator<Item = &'a Entry>) -> Result<()> {
+    let mut suspects = Vec::new();
+    for entry in entries.filter(|entry| entry.state.is_some()) {
+        if unit.find(entry.id)?.is_none_or(|task| !unit.is_filed_at(task, entry)) {
+            suspects.push(entry);
+        }
+    }
+    let scan_for = |&entry: &&'a Entry| {
+        let index = Index::States(Some(std::slice::from_ref(&entry.kind)), entry.state.as_slice());
+        Scan::new(index, 1).after(Some(Position { seq: entry.position.seq.saturating_sub(1), ..entry.position }))
+    };
+    let found = unit.cells.transaction.scan(&suspects.iter().map(scan_for).collect::<Vec<_>>())?;
+    let are_all_there = suspects.iter().zip(found).all(|(&entry, found)| found.first() == Some(entry));
+    if are_all_there { Ok(()) } else { Err(Error::overtaken()) }
 }
 
 /// Leaves a job for each damaged task that the unit has met by its id alone. No claim or timer may ever come to it.

@@ -18,10 +18,15 @@ const OVERHEAD: usize = 16;
 /// Each task that the unit has ended may leave a job some day, so it pays for one. A busy node then keeps up.
 pub(crate) fn step(unit: &mut Unit, sort: Option<Sort>) -> Result<bool> {
     let mut budget = STEP + unit.effects.ended.len() * 2 * OVERHEAD;
-    while budget > 0 && !unit.has_announced_enough() {
+    // A caller waits for its sort to be done, so only a node leaves jobs to another.
+    let mut must_reserve = sort.is_none();
+    while budget > 0 && !unit.has_announced_enough() && !unit.defers_jobs {
         let Some((address, job)) = unit.cells.list(CellRange::under(jobs::all(sort), 1))?.pop() else {
             return Ok(false);
         };
+        if std::mem::take(&mut must_reserve) && !unit.cells.transaction.try_reserve(address.clone())? {
+            return Ok(false);
+        }
         // What is left of it is added again.
         unit.cells.delete(address);
         budget = budget.saturating_sub(OVERHEAD + run(unit, job, budget.min(STEP))?);

@@ -17,7 +17,8 @@ pub(crate) const CRASHES_TO_ISOLATE: u8 = 3;
 pub(crate) fn join(unit: &mut Unit, node: &NodeInfo) -> Result<()> {
     let last_seen: Option<Time> = unit.cells.get(address::fact(Fact::LastSeen))?;
     let latest = leases(unit)?.iter().map(|peer| peer.seen_at).chain(last_seen).max();
-    clock::check(unit, latest.unwrap_or_default())?;
+    let since_unit_began = unit.latest_time()?.since(unit.now);
+    clock::check(unit, latest.unwrap_or_default().minus(since_unit_began))?;
     unit.cells.put(address::fact(Fact::LastSeen), &unit.now)?;
     beat(unit, node)
 }
@@ -60,6 +61,21 @@ pub(crate) fn leases(unit: &mut Unit) -> Result<Vec<NodeInfo>> {
     Ok(cells.into_iter().map(|(_, node)| node).collect())
 }
 
+/// The nodes that this one is to watch: the next few in the order of ids, going round, or all if one of those is late.
+///
+/// So a node's traffic does not grow with the fleet, and yet any number of nodes that die together are found in time.
+pub(crate) fn neighbours(unit: &mut Unit, node: NodeId) -> Result<Vec<NodeInfo>> {
+    const WATCHED: usize = 3;
+    let first = CellRange::under(Address::all(Family::Lease), WATCHED);
+    let from_own = CellRange { limit: WATCHED + 1, ..first.clone() }.after(Some(address::lease(NodeId(node.0 - 1))));
+    let found = unit.cells.list_all::<NodeInfo>(&[from_own, first])?;
+    let mut nodes: Vec<_> = found.into_iter().flatten().map(|(_, node)| node).take(WATCHED + 1).collect();
+    nodes.sort_by_key(|node| node.id);
+    nodes.dedup_by_key(|node| node.id);
+    let is_late = |peer: &NodeInfo| unit.now.since(peer.seen_at).max(peer.seen_at.since(unit.now)) > peer.lease / 3;
+    if nodes.iter().any(is_late) { leases(unit) } else { Ok(nodes) }
+}
+
 pub(crate) fn all(unit: &mut Unit) -> Result<Vec<NodeInfo>> {
     let mut nodes = leases(unit)?;
     let ranges: Vec<_> = nodes.iter().map(|node| CellRange::under(address::node_kinds(node.id), usize::MAX)).collect();
@@ -82,12 +98,14 @@ pub(crate) fn reap(unit: &mut Unit, node: NodeId, beats: u64) -> Result<bool> {
         return Ok(false);
     };
     let blame = match claimed_by(unit, node, 2)?.len() {
-        0 => None,
+        // Where units overlap, it may be claiming some at this very moment.
+        0 if !unit.overlaps() => None,
         // Its process most likely ended when the grace ran out, which is no task's fault.
         _ if peer.is_shutting_down => Some(Blame::None),
         1 => Some(Blame::Sole),
         _ => Some(Blame::Shared),
     };
+    unit.defers_jobs = unit.overlaps();
     remove(unit, node, blame).map(|()| true)
 }
 

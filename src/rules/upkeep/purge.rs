@@ -23,6 +23,9 @@ pub(crate) fn purge(unit: &mut Unit, tasks: &[Task]) -> Result<u64> {
 
 /// Removes some of the trees whose roots ended before `time`. Says whether more may be left.
 pub(crate) fn expire(unit: &mut Unit, time: Time) -> Result<bool> {
+    if !unit.cells.transaction.try_reserve(address::fact(Fact::Purging))? {
+        return Ok(false);
+    }
     let limit = (STEP + unit.effects.ended.len()).min(MOST_ROOTS);
     let roots = oldest(unit, limit, time)?;
     remove(unit, &roots, Removal::Purge).map(|()| roots.len() == limit)

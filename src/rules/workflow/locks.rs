@@ -42,7 +42,7 @@ pub(crate) fn acquire(unit: &mut Unit, name: &str, call: u64, lease: Duration) -
     let (held, set_back) = read(unit, name)?;
     let fence = match held {
         Some(held) if held.call == call => held.fence,
-        Some(held) if held.runs(unit.now, set_back, Duration::ZERO) => return Ok(None),
+        Some(held) if held.runs(unit.latest_time()?, set_back, Duration::ZERO) => return Ok(None),
         _ => next_fence(unit, name)?,
     };
     unit.cells.put(address::lock(name), &Held { call, fence, since: unit.now, lease, set_back })?;
@@ -72,8 +72,9 @@ fn sweep(unit: &mut Unit, set_back: Option<Time>) -> Result<()> {
         None if last.is_some() => unit.cells.delete(swept),
         None => {}
     }
+    let now = unit.latest_time()?;
     for (key, held) in locks {
-        if !held.runs(unit.now, set_back, GRACE) {
+        if !held.runs(now, set_back, GRACE) {
             unit.cells.delete(key);
         }
     }

@@ -4,6 +4,7 @@
 //! watched its heartbeat stand still for a lease, counting only the time between its own timely
 //! heartbeats: while this node could write, so could the peer.
 
+use super::watcher;
 use crate::rules::upkeep::nodes;
 use crate::runtime::driver::{Service, Step};
 use crate::runtime::node::Node;
@@ -38,9 +39,15 @@ impl Service for Heartbeat {
         if self.node.life.is_closed() {
             return Step::Done;
         }
-        if let Ok(all) = if is_due { self.beat() } else { self.node.read(nodes::leases) } {
-            self.reap_the_dead(&all);
-            self.interval = interval_for(&self.node, &all);
+        let can_probe = !self.node.peers().is_some_and(Peers::is_server);
+        let watched = match is_due {
+            true => self.beat().ok(),
+            false if can_probe => watched_nodes(&self.node).ok(),
+            false => None,
+        };
+        if let Some(watched) = watched {
+            self.reap_the_dead(&watched);
+            self.interval = interval_for(&self.node, &watched);
         }
         let next_beat = self.last_beat.unwrap_or_else(Instant::now) + self.interval;
         Step::recheck(next_beat.min(Instant::now() + PROBE_INTERVAL))
@@ -54,16 +61,18 @@ impl Heartbeat {
 
     fn beat(&mut self) -> Result<Vec<NodeInfo>> {
         self.node.requests.add(Request::Beat);
-        // In case a wake-up from another node was lost.
-        self.node.requests.add(Request::Look);
         let began = Instant::now();
-        let all = self.node.write(nodes::leases);
+        let all = self.node.write(|_| Ok(())).and_then(|()| watched_nodes(&self.node));
         // Time that this node spent waiting for the store is no peer's silence.
         let watched = self.last_beat.filter(|last| last.elapsed() <= self.interval * 3).map(|last| began - last);
         // A full store may answer the read and refuse the beat.
         let own = all.iter().flatten().find(|node| Some(node.id) == self.node.life.lease());
         let has_beaten = own.is_some_and(|own| self.silences.get(&own.id).is_none_or(|seen| seen.beats != own.beats));
         self.last_beat = has_beaten.then(Instant::now);
+        // In case a wake-up from another node was lost.
+        if all.is_ok() && watcher::look_for_work(&self.node).is_err() {
+            self.node.ask(Request::Look);
+        }
         all.inspect(|all| count_silences(&mut self.silences, all, watched.filter(|_| has_beaten)))
     }
 
@@ -76,6 +85,14 @@ impl Heartbeat {
                 let _ = reap(&self.node, peers, peer);
             }
         }
+    }
+}
+
+/// This node, and the peers that it is to declare dead.
+fn watched_nodes(node: &Node) -> Result<Vec<NodeInfo>> {
+    match node.life.lease().filter(|_| node.peers().is_some_and(Peers::is_server)) {
+        Some(own) => node.read(|unit| nodes::neighbours(unit, own)),
+        None => node.read(nodes::leases),
     }
 }
 

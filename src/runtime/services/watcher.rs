@@ -1,12 +1,13 @@
 //! Notices other nodes' commits, and finds the results that handles here are waiting for.
 
+use crate::rules::life::timers;
 use crate::rules::upkeep::survey;
 use crate::rules::{STEP, query};
 use crate::runtime::driver::{Retries, Service, Step};
 use crate::runtime::node::Node;
 use crate::runtime::requests::Request;
 use crate::runtime::waiters::Ticket;
-use crate::store::Peers;
+use crate::store::{KindSet, Peers, Topics};
 use crate::{Error, Result, TaskId};
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Weak};
@@ -48,11 +49,8 @@ impl Watcher {
             waiters.foreign_changes.fetch_add(1, SeqCst);
             waiters.doubt();
             node.changes.notify();
-            if node.roles.dispatcher.is_started() && topics.concern(node.kinds.0.read().topics) {
-                match peers.has_cheap_reads() {
-                    true => look_for_work(node).inspect_err(|_| node.ask(Request::Look))?,
-                    false => node.ask(Request::Look),
-                }
+            if node.roles.dispatcher.is_started() {
+                follow_up(node, topics).inspect_err(|_| node.ask(Request::Look))?;
             }
         }
         if waiters.in_doubt.load(SeqCst) || !self.unswept.is_empty() {
@@ -81,8 +79,30 @@ impl Watcher {
     }
 }
 
+fn follow_up(node: &Node, topics: Topics) -> Result<()> {
+    if topics == Topics::ALL {
+        return look_for_work(node);
+    }
+    let own = node.kinds.0.read().topics;
+    if topics.tasks.meets(own) {
+        let mut changed = node.kinds.names(0);
+        changed.retain(|kind| topics.tasks.meets(KindSet::of(kind)));
+        if node.committer.state.lock().view.mark(&node.kinds.0.read(), &changed) {
+            node.roles.dispatcher.notify();
+        }
+    }
+    if topics.timers.meets(own) {
+        let kinds = node.kinds.names(0);
+        let next = node.read(|unit| timers::next(unit, &kinds))?;
+        if next.is_some_and(|next| next < node.committer.state.lock().view.next_due) {
+            node.ask(Request::Look);
+        }
+    }
+    Ok(())
+}
+
 /// It reads before the node writes, so that idle nodes do not all take turns at the store after each commit.
-fn look_for_work(node: &Node) -> Result<()> {
+pub(super) fn look_for_work(node: &Node) -> Result<()> {
     let kinds = node.kinds.names(0);
     let found = node.read(|unit| survey::survey(unit, node.life.lease(), &kinds))?;
     let has_new_stops = found.stops.iter().any(|&claim| !node.pool.is_cancelled(claim));

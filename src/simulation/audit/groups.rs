@@ -5,8 +5,8 @@ use crate::Result;
 use crate::rules::Unit;
 use crate::rules::flow::control;
 use crate::rules::jobs::Job;
-use crate::rules::unit::groups::{Control, Standing, Usage};
-use crate::store::{Family, address};
+use crate::rules::unit::groups::{Control, GroupCell, Usage};
+use crate::store::{Family, LaneId, Lanes, address};
 use crate::task::Name;
 use crate::task::record::{Phase, Record, WaitOrder};
 use std::collections::BTreeMap;
@@ -19,30 +19,34 @@ pub fn check(unit: &mut Unit, records: &Records, jobs: &[Job]) -> Result<()> {
             None => assert!(!record.extra().has_slot && !is_held(record), "it has no group: {record:?}"),
         }
     }
-    let mut stored = BTreeMap::from_iter(all::<Usage>(unit, Family::Group)?);
+    let mut stored = BTreeMap::from_iter(all::<GroupCell>(unit, Family::Group)?);
     for ((kind, group), members) in groups {
-        let usage = stored.remove(&address::groups(kind).item(group)).unwrap_or_default();
+        // A server lists only the groups that have more than lanes.
+        let address = address::groups(kind).item(group);
+        stored.remove(&address);
+        let (lanes, usage) = unit.cells.get::<GroupCell>(address)?.unwrap_or_default();
+        let usage = usage.unwrap_or_default();
         let control = control::get(unit, kind)?;
         let is_regrouped = |job: &Job| matches!(job, Job::Regroup(of, _) if of == kind);
         let is_reopened = |job: &Job| matches!(job, Job::ReopenGroups(of, _) if of == kind);
         assert_eq!(control.is_regrouping, jobs.iter().any(is_regrouped), "nothing will open {kind:?} again");
         members.iter().for_each(|member| check_standing(member, control));
-        check_counts(&usage, &members);
+        check_counts(&lanes, &usage, &members);
 
-        let will_move = usage.running + usage.ready + usage.deferred > 0 || !usage.lanes.is_empty();
+        let will_move = usage.running + usage.ready + usage.deferred > 0 || !lanes.0.is_empty();
         let will_be_looked_at = will_move || control.is_regrouping || jobs.iter().any(is_reopened);
         let held = members.iter().find(|member| is_held(member));
-        assert!(held.is_none() || (usage.has_held && will_be_looked_at), "{held:?} is stranded in {usage:?}");
+        assert!(held.is_none() || (usage.held > 0 && will_be_looked_at), "{held:?} is stranded in {usage:?}");
     }
-    for usage in stored.into_values() {
-        check_counts(&usage, &[]);
+    for (lanes, usage) in stored.into_values() {
+        check_counts(&lanes, &usage.unwrap_or_default(), &[]);
     }
     Ok(())
 }
 
-pub fn has_only_a_window(usage: &Usage) -> bool {
-    let is_empty = *usage == Usage::default();
-    !is_empty && *usage == Usage { window: usage.window.clone(), ..Usage::default() }
+pub fn has_only_a_window((lanes, usage): &GroupCell) -> bool {
+    let has_no_more = |usage: &Usage| *usage == Usage { window: usage.window.clone(), ..Usage::default() };
+    lanes.0.is_empty() && usage.as_ref().is_some_and(|usage| *usage != Usage::default() && has_no_more(usage))
 }
 
 fn check_standing(task: &Record, control: Control) {
@@ -62,7 +66,7 @@ fn check_standing(task: &Record, control: Control) {
     assert!(is_right, "{task:?} has the wrong standing under {control:?}");
 }
 
-fn check_counts(usage: &Usage, members: &[&Record]) {
+fn check_counts(lanes: &Lanes, usage: &Usage, members: &[&Record]) {
     let slots = |is_counted: fn(Phase) -> bool| {
         members.iter().filter(|task| task.extra().has_slot && is_counted(task.phase)).count() as u32
     };
@@ -71,14 +75,14 @@ fn check_counts(usage: &Usage, members: &[&Record]) {
     let deferred = slots(|phase| matches!(phase, Phase::BackingOff(_) | Phase::Throttled(_)));
     assert_eq!([usage.running, usage.ready, usage.deferred], [running, ready, deferred], "the slots of {members:?}");
 
-    let mut turns = BTreeMap::<(i32, Standing), Vec<Option<u64>>>::new();
+    let mut turns = BTreeMap::<LaneId, Vec<Option<u64>>>::new();
     for task in members.iter().filter(|task| task.phase == Phase::Ready) {
-        turns.entry((task.priority, Standing::of(task))).or_default().push(task.extra().turn);
+        turns.entry(LaneId::of(task)).or_default().push(task.extra().turn);
     }
-    assert_eq!(usage.lanes.len(), turns.len(), "{usage:?} has the wrong lanes for {members:?}");
-    for lane in &usage.lanes {
-        let turns = turns.remove(&(lane.priority, lane.standing)).unwrap_or_default();
-        let is_right = lane.tasks == turns.len() as u64 && turns.iter().all(|&turn| turn <= Some(lane.last_turn));
+    assert_eq!(lanes.0.len(), turns.len(), "{lanes:?} are wrong for {members:?}");
+    for lane in &lanes.0 {
+        let turns = turns.remove(&lane.id).unwrap_or_default();
+        let is_right = lane.tasks == turns.len() as i64 && turns.iter().all(|&turn| turn <= Some(lane.last_turn));
         assert!(is_right, "{lane:?} is wrong for {members:?}");
     }
 }

@@ -7,7 +7,7 @@ mod trees;
 
 use crate::rules::Unit;
 use crate::rules::jobs::Job;
-use crate::rules::unit::groups::Usage;
+
 use crate::store::{Address, CellRange, Family};
 use crate::task::record::Record;
 use crate::{Result, TaskId, TaskRecord};
@@ -39,7 +39,7 @@ pub fn leftovers(unit: &mut Unit) -> Result<Vec<Address>> {
     for family in [Job, StopRequest, Owned, Firing, Schedule, ScheduledTask, SharedMap, Lease, NodeKind] {
         left.extend(all::<()>(unit, family)?.into_iter().map(|(address, ())| address));
     }
-    let in_use = all::<Usage>(unit, Group)?.into_iter().filter(|(_, usage)| !groups::has_only_a_window(usage));
+    let in_use = all(unit, Group)?.into_iter().filter(|(_, cell)| !groups::has_only_a_window(cell));
     left.extend(in_use.map(|(address, _)| address));
     Ok(left)
 }

@@ -105,15 +105,15 @@ impl Model {
     }
 
     fn note_cell(&mut self, address: &Address, value: Option<&[u8]>) {
-        if address.is_of(Family::Lease) {
+        if Family::Lease.has(address.as_ref()) {
             let node = NodeId(address.last_number());
             self.has_lost_a_lease |= value.is_none();
             _ = if value.is_some() { self.leases.insert(node) } else { self.leases.remove(&node) };
-        } else if address.is_of(Family::Control) {
+        } else if Family::Control.has(address.as_ref()) {
             let kind = Name::new(address.item_under(&Address::all(Family::Control)));
             self.claims.retain(|claim| claim.kind != kind);
             self.controls.insert(kind, value.map(|value| store::decode(value).unwrap()).unwrap_or_default());
-        } else if address.is_of(Family::Owned)
+        } else if Family::Owned.has(address.as_ref())
             && let Some(Ok(token)) = value.map(|value| store::decode::<Json>(value)?.decode())
         {
             self.note_token(token);

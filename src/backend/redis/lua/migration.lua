@@ -3,4 +3,4 @@
 local reopen = changed_format()
 if reopen then return reopen end
 
-local old_records, old_cells, old_index, old_tallies = KEYS[8], KEYS[9], KEYS[10], KEYS[11]
+local old_records, old_cells, old_index, old_tallies, old_waiters = KEYS[11], KEYS[12], KEYS[13], KEYS[14], KEYS[15]

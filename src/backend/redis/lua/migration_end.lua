@@ -2,9 +2,10 @@
 
 local values, order = KEYS[4], KEYS[5]
 local progress, finished, new_format = take(), take(), take()
-if redis.call('HGET', values, progress) ~= finished then return 0 end
+-- The cell's stamp follows its value.
+if (redis.call('HGET', values, progress) or ''):sub(1, -9) ~= finished then return 0 end
 
-for _, key in ipairs({old_records, old_cells, old_tallies}) do
+for _, key in ipairs({old_records, old_cells, old_tallies, old_waiters}) do
   local fields = redis.call('HRANDFIELD', key, '2000')
   spread('HDEL', key, fields, 1, #fields)
 end

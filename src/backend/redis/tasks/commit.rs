@@ -1,79 +1,82 @@
-//! A unit's writes, as the arguments of the commit script.
+//! A unit's commit, as a call of the commit script.
 
-use super::footprint::Footprint;
-use super::lock::Lock;
-use super::query::encode_counters;
+use super::numbers::{encode_counters, encode_lanes};
+use super::query::name_of;
 use crate::Result;
-use crate::backend::ordered::Changes;
-use crate::backend::ordered::bundle::{Bundle, Edits};
-use crate::backend::redis::link::Tried;
+use crate::backend::ordered::{bundle, feed};
 use crate::backend::redis::script::{Call, Script, script};
-use crate::backend::redis::session::{Reply, Writer};
+use crate::backend::remote::tasks::{Commit, Expected, RecordEdit, Write};
+use crate::store::{self, FeedChange};
 use std::sync::LazyLock;
 
 /// A full server refuses a commit that submits tasks.
-static SUBMIT: LazyLock<Script> = script!("", "commit", "tasks", "tasks_commit");
-/// It takes any other, because it gets room again only if its tasks can be claimed, ended and purged.
-static COMMIT: LazyLock<Script> = script!("allow-oom", "commit", "tasks", "tasks_commit");
+static SUBMIT: LazyLock<Script> = script!("", "commit", "tasks", "tasks_check", "tasks_apply");
 
-pub(super) struct Commit<'a> {
-    writes: &'a Changes,
-    footprint: &'a Footprint,
-    /// Whether it is a plain submit, provided that the cells it puts are new, which the script checks.
-    pub only_adds: bool,
-    /// Whether it adds tasks from outside a round. Those of a round have ids that an earlier unit reserved.
-    submits: bool,
+/// It takes any other, because it gets room again only if its tasks can be claimed, ended and purged.
+static COMMIT: LazyLock<Script> = script!("allow-oom", "commit", "tasks", "tasks_check", "tasks_apply");
+
+pub(super) fn script_for(commit: &Commit) -> &'static Script {
+    if commit.submits { &SUBMIT } else { &COMMIT }
 }
 
-impl<'a> Commit<'a> {
-    pub fn new(writes: &'a Changes, footprint: &'a Footprint) -> Self {
-        let submitted = writes.records.iter().filter(|record| footprint.has_reserved(record.id)).count();
-        let submits = submitted > 0;
-        // Plain submits commit in any order. Ids can bear that, but a fence or a revision must rise with each commit.
-        let reserved_only_ids = footprint.reserved_count() == submitted as u64;
-        let only_adds = submits
-            && reserved_only_ids
-            && !footprint.found_any
-            && writes.records.len() == submitted
-            && writes.removed.is_empty()
-            && writes.values.values().all(Option::is_some);
-        Self { writes, footprint, only_adds, submits }
-    }
+pub(super) fn encode(commit: &Commit, holder: u64, call: &mut Call) -> Result<()> {
+    let news = commit.news.unwrap_or_default();
+    call.arg(holder).arg(commit.news.is_some()).arg(news.tasks.0).arg(news.timers.0);
+    call.list(commit.items.iter().map(name_of));
+    add_checks(commit, call);
+    add_records(&commit.records, call);
 
-    /// The reply is empty if the unit no longer stands.
-    pub fn send(&self, writer: &mut Writer, lock: &mut Lock, token: u64) -> Tried<Reply> {
-        let Self { writes, footprint, only_adds, submits } = *self;
-        let mut call = writer.begin_about(if submits { &SUBMIT } else { &COMMIT }, writes.topics);
-        call.arg(lock.id).arg(token).arg(footprint.stamp.edit).arg(footprint.stamp.version).arg(only_adds);
-        call.list(footprint.missing.iter().map(|key| &key[..]));
-        call.list(writes.values.iter().filter_map(|(key, value)| Some((&key[..], value.as_deref()?))));
-        call.list(writes.values.iter().filter(|(_, value)| value.is_none()).map(|(key, _)| &key[..]));
-        self.add_records(&mut call)?;
-        call.list(writes.counters.iter().map(|(kind, delta)| (kind.as_str(), encode_counters(delta))));
-        let reply = writer.commit(&call)?;
-        if !reply.is_empty() {
-            lock.committed();
+    call.list(commit.cuts.iter().map(|cut| cut.key().to_vec()));
+    for cut in &commit.cuts {
+        call.arg(&store::encode(&cut.members)?[..]);
+    }
+    call.list(commit.values.iter().filter(|(_, value)| value.is_none()).map(|(key, _)| &key[..]));
+    let cells = commit.values.iter().filter_map(|(key, value)| Some((&key[..], value.as_deref()?)));
+    call.list(commit.hints.iter().chain(&commit.ranges).map(|(key, value)| (&key[..], &value[..])).chain(cells));
+    call.list(commit.lanes.iter().map(|(group, added)| (&group[..], encode_lanes(added))));
+    call.list(commit.counters.iter().map(|(kind, added)| (kind.as_str(), encode_counters(added))));
+    match &commit.feed {
+        FeedChange::None => call.arg(""),
+        FeedChange::Append { transitions, entry } => {
+            call.arg("append").arg(feed::KEPT).arg(transitions).arg(&entry[..])
         }
-        Ok(reply)
-    }
+        FeedChange::Clear => call.arg("clear").arg(feed::KEPT),
+    };
+    Ok(())
+}
 
-    /// The script merges a partly changed bundle, since a plain submit may be adding to the same one.
-    fn add_records(&self, call: &mut Call) -> Result<()> {
-        let (mut whole, mut emptied, mut partial, mut bytes) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        for change in Edits::new(self.writes.records.iter(), &self.writes.removed).by_bundle() {
-            let start = bytes.len();
-            change.apply(Bundle::EMPTY, |record| &record.input, &mut bytes)?;
-            let frames = start..bytes.len();
-            if !change.is_whole() {
-                partial.push((change.number(), change.slots().collect::<Vec<u8>>(), frames));
-            } else if frames.is_empty() {
-                emptied.push(change.number());
-            } else {
-                whole.push((change.number(), frames));
+fn add_checks(commit: &Commit, call: &mut Call) {
+    let missing = commit.checks.iter().filter(|(_, expected)| matches!(expected, Expected::Missing));
+    call.list(missing.map(|(key, _)| &key[..]));
+    let present = commit.checks.iter().filter_map(|(key, expected)| match expected {
+        Expected::Missing => None,
+        Expected::Ending(ending) => Some((&key[..], &ending[..])),
+    });
+    call.list(present.clone().map(|(key, _)| key));
+    present.for_each(|(_, ending)| _ = call.arg(ending));
+}
+
+/// The script checks and replaces single frames, since other units may be changing the rest of their bundles.
+fn add_records(records: &[RecordEdit], call: &mut Call) {
+    let by_bundle: Vec<_> = records.chunk_by(|a, b| bundle::number_of(a.id) == bundle::number_of(b.id)).collect();
+    call.list(by_bundle.iter().map(|edits| bundle::number_of(edits[0].id)));
+    let mut parts: [Vec<u8>; 4] = Default::default();
+    for edits in by_bundle {
+        let [checked, expected, replaced, new] = &mut parts;
+        for edit in edits {
+            let slot = bundle::slot_of(edit.id) as u8;
+            if let Some(frame) = &edit.expected {
+                checked.push(slot);
+                expected.extend_from_slice(frame);
+            }
+            replaced.extend((!matches!(edit.write, Write::Keep)).then_some(slot));
+            if let Write::Put(_, frame) = &edit.write {
+                new.extend_from_slice(frame);
             }
         }
-        call.list(whole.iter().map(|(number, frames)| (number, &bytes[frames.clone()]))).list(emptied.iter());
-        call.list(partial.iter().map(|(number, slots, frames)| (number, slots, &bytes[frames.clone()])));
-        Ok(())
+        for part in &mut parts {
+            call.arg(&part[..]);
+            part.clear();
+        }
     }
 }

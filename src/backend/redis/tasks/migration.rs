@@ -1,7 +1,7 @@
 //! Migrates the tasks under a prefix from format 1.
 //!
 //! Meanwhile the keys are in a format of their own, [`UNDER_WAY`]. Every script checks the format, so a process of
-//! format 1 fails from the first moment, and none of format 2 sees half a store. Steps are edits like any other, so
+//! format 1 fails from the first moment, and none of format 2 sees half a store. Steps conflict over their progress, so
 //! any number of processes can make them. The old keys stay as they are until the last step has committed.
 
 use crate::backend::migrate::format1::{MOST_BYTES, MOST_ITEMS};
@@ -21,7 +21,21 @@ pub(super) const SCHEMA: Schema = Schema {
     name: "tasks",
     format: UNDER_WAY,
     earlier: &[OLD],
-    keys: &["bundles", "values", "order", "counters", "waiters", "records", "cells", "index", "tallies"],
+    keys: &[
+        "bundles",
+        "values",
+        "order",
+        "counters",
+        "lanes",
+        "feed",
+        "reservations",
+        "locks",
+        "records",
+        "cells",
+        "index",
+        "tallies",
+        "waiters",
+    ],
 };
 
 static BEGIN: LazyLock<Script> = script!("allow-oom", "migration_begin");

@@ -1,63 +1,39 @@
-//! Tasks on Redis: units of work that run in this process, and are checked when they commit.
-//!
-//! A commit is a *plain submit* if its unit found nothing in the store, only adds new tasks, and took
-//! numbers from the sequence only for their ids. Any other is an *edit*, and leaves a new token in `edit`.
-//! A unit stands if `edit` is the same at each of its round trips and at its commit, and if the cells that
-//! it found missing still are. So edits are serial, and a plain submit waits for nobody: it changes nothing
-//! that another unit has read, though that unit's later reads may show it. Two units that both found a key
-//! free cannot both commit.
-//!
-//! Safety rests on that check alone. The lock is there for progress: a unit that lost a race takes it,
-//! and while it is held other edits are turned down. It lapses when its holder goes quiet.
+//! Tasks on Redis. One script answers each query of a unit of work, and another checks and applies its commit.
 
 mod commit;
-mod footprint;
-mod lock;
+mod frames;
 mod migration;
+mod numbers;
 mod query;
-mod read_ahead;
-mod view;
 
-use super::link::Link;
+use super::address::Address;
+use super::link::{Link, Tried, Trouble};
 use super::script::Schema;
 use super::server::Server;
-use super::session::Session;
+use super::session::{self, Session};
+use super::token;
 use super::wake::Wake;
-use super::{Address, token};
-use crate::backend::ordered;
-use crate::store::{Peers, Sharing, Store, Topics, Transaction};
+use crate::backend::remote::tasks::{Answer, Commit, Connection, Query, Shared, WriteConnection, Writer};
+use crate::store::{Peers, Sharing, Situation, Store, Topics, Transaction};
 use crate::{Durability, Result};
-use commit::Commit;
-use lock::Lock;
 use parking_lot::Mutex;
-use read_ahead::ReadAhead;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
-use view::{Clock, Purpose, View};
+use std::time::Duration;
 
 pub(super) const SCHEMA: Schema = Schema {
     name: "tasks",
     format: "2",
     earlier: &[migration::OLD, migration::UNDER_WAY],
-    keys: &["bundles", "values", "order", "counters", "waiters"],
+    keys: &["bundles", "values", "order", "counters", "lanes", "feed", "reservations", "locks"],
 };
-
-/// For this long after it met another node's edit, a node's edits begin with the lock.
-const CONTENDED: Duration = Duration::from_millis(250);
 
 pub(crate) struct RedisTasks {
     server: Arc<Server>,
-    writer: Mutex<WriteSide>,
-    clock: Clock,
+    shared: Shared,
+    writer: Mutex<(Session, Writer)>,
+    /// Stands for this node's unit in what the server holds for it.
+    holder: u64,
     wake: Wake,
-}
-
-struct WriteSide {
-    session: Session,
-    read_ahead: ReadAhead,
-    contended_at: Option<Instant>,
-    /// Whether the last unit was an edit, as the next then is likely to be.
-    edited: bool,
 }
 
 impl RedisTasks {
@@ -76,64 +52,28 @@ impl RedisTasks {
 
     fn with_schema(address: Address, durability: Durability, schema: &'static Schema) -> Result<Self> {
         let server = Arc::new(Server::open(address, durability, schema)?);
-        let writer =
-            WriteSide { session: Session::new(), read_ahead: ReadAhead::default(), contended_at: None, edited: false };
-        Ok(Self { wake: Wake::new(server.clone()), writer: Mutex::new(writer), clock: Clock::default(), server })
-    }
-
-    fn view<'a>(&'a self, link: &'a mut Link, lock: &'a mut Lock, purpose: Purpose) -> View<'a> {
-        View::new(&self.server, link, lock, &self.clock, purpose)
+        let shared = Shared::default();
+        let wake = Wake::new(server.clone(), shared.news.clone());
+        Ok(Self { server, shared, writer: Mutex::new((Session::new(), Writer::default())), holder: token(), wake })
     }
 }
 
 impl Store for RedisTasks {
     fn write(&self, work: &mut dyn FnMut(&mut dyn Transaction) -> Result<()>) -> Result<()> {
-        let WriteSide { session, read_ahead, contended_at, edited } = &mut *self.writer.lock();
-        let mut lock = Lock::for_write(*edited && contended_at.is_some_and(|at| at.elapsed() < CONTENDED));
-
-        let reply = session.write(&self.server, &self.wake, |writer| {
-            let outcome = lock.until_it_stands(&self.server, |lock| {
-                let purpose = Purpose::Write {
-                    guess: read_ahead.guess(),
-                    rollbacks: writer.rollbacks(),
-                    doubtful_was_stored: writer.was_doubtful_commit_stored(),
-                };
-                let mut view = self.view(writer.link, lock, purpose);
-                let writes = ordered::run(&mut view, work);
-                let Some((writes, footprint)) = view.finish(writes)? else { return Ok(None) };
-                read_ahead.note(&footprint);
-                if writes.is_empty() {
-                    *edited = false;
-                    return Ok(Some(Vec::new()));
-                }
-                let commit = Commit::new(&writes, &footprint);
-                *edited = !commit.only_adds;
-                if *edited {
-                    read_ahead.note_edit(&writes)
-                } else {
-                    read_ahead.forget_edit()
-                }
-                let reply = commit.send(writer, lock, token())?;
-                Ok(Some(reply).filter(|reply| !reply.is_empty()))
-            });
-            lock.release(&self.server, writer.link, outcome)
+        let (session, units) = &mut *self.writer.lock();
+        units.begin_unit();
+        let reply = session.write(&self.server, &self.wake, |session| {
+            let rollbacks = session.rollbacks();
+            let doubtful_commit_was_stored = session.was_doubtful_commit_stored();
+            let situation = Situation { rollbacks, doubtful_commit_was_stored, ..Situation::default() };
+            let has_committed = units.write(&self.shared, &mut Writing { store: self, session }, situation, work)?;
+            Ok(Vec::from_iter(has_committed.then_some(1)))
         });
-        if lock.was_contended() {
-            *contended_at = Some(Instant::now());
-        }
         reply.map(drop)
     }
 
     fn read(&self, work: &mut dyn FnMut(&mut dyn Transaction) -> Result<()>) -> Result<()> {
-        let mut lock = Lock::for_read();
-        self.server.with_link(|link| {
-            let outcome = lock.until_it_stands(&self.server, |lock| {
-                let mut view = self.view(link, lock, Purpose::Read);
-                let done = ordered::run(&mut view, work);
-                Ok(view.finish(done)?.map(drop))
-            });
-            lock.release(&self.server, link, outcome)
-        })
+        self.server.with_link(|link| self.shared.read(&mut Reading { server: &self.server, link }, work))
     }
 
     fn sharing(&self) -> Sharing<'_> {
@@ -144,5 +84,43 @@ impl Store for RedisTasks {
 impl Peers for RedisTasks {
     fn wait_for_change(&self, timeout: Duration) -> Result<Option<Topics>> {
         self.wake.wait(timeout)
+    }
+
+    fn is_server(&self) -> bool {
+        true
+    }
+}
+
+struct Reading<'a> {
+    server: &'a Server,
+    link: &'a mut Link,
+}
+
+impl Connection for Reading<'_> {
+    type Trouble = Trouble;
+
+    fn fetch(&mut self, query: &Query) -> Tried<Answer> {
+        query::fetch(self.server, self.link, token(), query)
+    }
+}
+
+struct Writing<'a, 'b> {
+    store: &'a RedisTasks,
+    session: &'a mut session::Writer<'b>,
+}
+
+impl Connection for Writing<'_, '_> {
+    type Trouble = Trouble;
+
+    fn fetch(&mut self, query: &Query) -> Tried<Answer> {
+        query::fetch(&self.store.server, self.session.link, self.store.holder, query)
+    }
+}
+
+impl WriteConnection for Writing<'_, '_> {
+    fn commit(&mut self, commit: &Commit) -> Tried<bool> {
+        let mut call = self.session.begin(commit::script_for(commit));
+        commit::encode(commit, self.store.holder, &mut call)?;
+        Ok(!self.session.commit(&call)?.is_empty())
     }
 }

@@ -1,0 +1,4 @@
+//! What the stores on a server share.
+
+pub(crate) mod news;
+pub(crate) mod tasks;

@@ -1,0 +1,207 @@
+//! What a server is to check and to write, worked out from what a run has seen and saved.
+
+use super::cache::{self, Cache};
+use super::cuts::Cuts;
+use super::groups;
+use super::protocol::{Found, Item, Values};
+use super::seen::{Reliance, STAMP, Seen, split_stamp};
+use crate::backend::ordered::ranges::Range;
+use crate::backend::ordered::{Changes, bundle, layout};
+use crate::store::{Counters, Family, FeedChange, Key, KindSet, Lanes, Loaded, State, Topics, Value};
+use crate::task::Name;
+use crate::task::record::Record;
+use crate::{Result, TaskId};
+
+/// A unit that needs more locks than this does better with a gate.
+pub(super) const MOST_ITEMS: usize = 128;
+
+#[derive(Default)]
+pub(crate) struct Commit {
+    /// Those that are checked or written, in order of id.
+    pub records: Vec<RecordEdit>,
+    /// In order of key, as are the next five.
+    pub checks: Vec<(Key, Expected)>,
+    /// `None` deletes the value, which need not exist.
+    pub values: Vec<(Key, Option<Value>)>,
+    /// Values that the server may leave unwritten, if another unit is writing them too.
+    pub hints: Values,
+    /// They are made before `ranges` are added.
+    pub cuts: Vec<Range>,
+    pub ranges: Values,
+    /// To be added. A lane goes when it has no tasks.
+    pub lanes: Vec<(Key, Lanes)>,
+    pub counters: Vec<(Name, Counters)>,
+    pub feed: FeedChange,
+    /// It is turned down while another unit has locked one of these, which are some of those that it writes.
+    pub items: Vec<Item>,
+    /// What to tell other nodes, if anything. It is also turned down while the gate of one of these tasks is closed.
+    pub news: Option<Topics>,
+    /// Whether it adds tasks from outside a round. Those of a round have ids that an earlier unit got.
+    pub submits: bool,
+}
+
+pub(crate) struct RecordEdit {
+    pub id: TaskId,
+    /// The frame that must be stored, which is empty for none. `None` for a new task, which no other unit can know of.
+    pub expected: Option<Vec<u8>>,
+    pub write: Write,
+}
+
+pub(crate) enum Write {
+    Keep,
+    /// With its frame.
+    Put(Record, Vec<u8>),
+    Remove,
+}
+
+pub(crate) enum Expected {
+    Missing,
+    /// It is there, and ends with these bytes.
+    Ending(Value),
+}
+
+impl Commit {
+    pub(super) fn new(changes: Changes, seen: &mut Seen, cuts: Cuts) -> Result<Self> {
+        let cuts = cuts.0.into_values().collect();
+        let mut commit = Self { cuts, counters: changes.counters, feed: changes.feed, ..Self::default() };
+        commit.add_records(changes.records, changes.removed, seen)?;
+        let stamp = fastrand::u64(..).to_le_bytes();
+        for (key, value) in changes.values {
+            commit.add_value(key, value, seen, stamp)?;
+        }
+        commit.add_checks(seen)?;
+        commit.items.truncate(MOST_ITEMS);
+        commit.news = commit.find_news();
+        Ok(commit)
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.news.is_none() && self.values.is_empty()
+    }
+
+    fn add_records(&mut self, records: Vec<Record>, removed: Vec<TaskId>, seen: &mut Seen) -> Result<()> {
+        if records.is_empty() && removed.is_empty() && seen.records.is_empty() {
+            return Ok(());
+        }
+        self.submits = records.iter().any(|record| seen.numbers.iter().any(|numbers| numbers.contains(&record.id.0)));
+        let mut writes = Vec::with_capacity(records.len() + removed.len());
+        for record in records {
+            let mut frame = Vec::with_capacity(128);
+            bundle::put_record(&record, &record.input, &mut frame)?;
+            writes.push((record.id, Write::Put(record, frame)));
+        }
+        writes.extend(removed.into_iter().map(|id| (id, Write::Remove)));
+        for (id, write) in writes {
+            let old = seen.records.get_mut(&id).filter(|(_, reliance)| *reliance >= Reliance::Read);
+            // Others seldom write a task that this unit is claiming, or whose claim it is ending.
+            let is_claim = matches!(&write, Write::Put(record, _) if record.claim().is_some());
+            if !is_claim && old.as_ref().is_some_and(|(_, reliance)| *reliance == Reliance::Read) {
+                self.items.push(Item::Record(id));
+            }
+            let expected = old.map(|(found, reliance)| {
+                *reliance = Reliance::None;
+                found.frame.clone()
+            });
+            self.records.push(RecordEdit { id, expected, write });
+        }
+        let kept = |found: &Found| RecordEdit { id: found.id, expected: Some(found.frame.clone()), write: Write::Keep };
+        self.records.extend(seen.records_with(Reliance::Read).map(kept));
+        self.records.sort_unstable_by_key(|edit| edit.id);
+        Ok(())
+    }
+
+    fn add_value(&mut self, key: Key, mut value: Option<Value>, seen: &Seen, stamp: [u8; STAMP]) -> Result<()> {
+        if layout::is_index(&key) {
+            // A deletion is of a range that the unit itself had added.
+            self.ranges.extend(value.map(|value| (key, value)));
+            return Ok(());
+        }
+        let old = seen.cells.get(&key).filter(|(_, reliance)| *reliance > Reliance::None).map(|(old, _)| old);
+        if Family::Group.has(&key) {
+            let (lanes, rest) = groups::split(value)?;
+            let added = groups::difference(seen.lanes.get(&key).unwrap_or(&Lanes::default()), &lanes);
+            self.lanes.extend((!added.0.is_empty()).then(|| (key.clone(), added)));
+            let old_rest = old.and_then(Option::as_deref).map(split_stamp).transpose()?.map(|(bytes, _)| bytes);
+            if old.is_some() && old_rest == rest.as_deref() {
+                return Ok(());
+            }
+            value = rest;
+        }
+        value.iter_mut().for_each(|value| value.extend_from_slice(&stamp));
+        match value {
+            Some(value) if cache::is_rotation(&key) => self.hints.push((key, value)),
+            _ => {
+                self.items.extend(old.map(|_| Item::Cell(key.clone())));
+                self.values.push((key, value));
+            }
+        }
+        Ok(())
+    }
+
+    fn add_checks(&mut self, seen: &Seen) -> Result<()> {
+        for (key, (stored, reliance)) in &seen.cells {
+            let is_written = self.writes(key);
+            if *reliance < if is_written { Reliance::Listed } else { Reliance::Read } {
+                continue;
+            }
+            let expected = match stored {
+                None => Expected::Missing,
+                Some(_) if cache::is_rotation(key) => continue,
+                // It matters only that someone watches, not when they last said so.
+                Some(_) if cache::is_watches(key) && !is_written => Expected::Ending(Value::new()),
+                Some(stored) => Expected::Ending(Value::from_slice(split_stamp(stored)?.1)),
+            };
+            self.checks.push((key.clone(), expected));
+        }
+        self.checks.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
+        Ok(())
+    }
+
+    pub fn writes(&self, key: &Key) -> bool {
+        self.values.binary_search_by(|(written, _)| written.cmp(key)).is_ok()
+    }
+
+    /// A heartbeat is no news, or idle nodes would all wake each other.
+    fn find_news(&self) -> Option<Topics> {
+        if self.values.iter().any(|(key, value)| concerns_every_node(key, value.is_some())) {
+            return Some(Topics::ALL);
+        }
+        let mut topics = Topics::default();
+        for (kind, _) in self.cuts.iter().filter_map(|range| layout::state_of(&range.stem)) {
+            topics.tasks.add(KindSet::of(kind));
+        }
+        for (kind, state) in self.ranges.iter().filter_map(|(key, _)| layout::state_of(key)) {
+            topics.tasks.add(KindSet::of(kind));
+            if State::TIMED.iter().any(|&timed| timed as u8 == state) {
+                topics.timers.add(KindSet::of(kind));
+            }
+        }
+        let writes_records = self.records.iter().any(|edit| !matches!(edit.write, Write::Keep));
+        let writes_cells = self.values.iter().any(|(key, _)| !Family::Lease.has(key));
+        let adds_to_feed = !matches!(self.feed, FeedChange::None);
+        (writes_records || writes_cells || adds_to_feed).then_some(topics)
+    }
+
+    /// Keeps what later units can assume, now that this is stored.
+    pub(super) fn leave_in(self, cache: &mut Cache) {
+        self.values.iter().for_each(|(key, value)| cache.note_cell(key, value.as_ref()));
+        self.hints.iter().for_each(|(key, value)| cache.note_cell(key, Some(value)));
+        for RecordEdit { id, expected, write } in self.records {
+            match write {
+                Write::Put(record, frame) if record.claim().is_some() => {
+                    cache.note_claim(Found { id, frame, loaded: Some(Loaded::Whole(record)) });
+                }
+                _ if expected.is_some() => _ = cache.claimed.remove(&id),
+                _ => {}
+            }
+        }
+    }
+}
+
+fn concerns_every_node(key: &Key, is_put: bool) -> bool {
+    let families: &[_] = match is_put {
+        true => &[Family::Control, Family::StopRequest, Family::Job, Family::Firing],
+        false => &[Family::Control, Family::Lease],
+    };
+    families.iter().any(|family| family.has(key))
+}

@@ -1,0 +1,103 @@
+//! What a server does for a unit of work.
+
+use super::commit::Commit;
+use crate::backend::ordered::Walk;
+use crate::store::{Counters, FeedPage, Key, KindSet, Lanes, Loaded, Value};
+use crate::task::Name;
+use crate::time::Time;
+use crate::{Error, TaskId};
+use std::time::Duration;
+
+pub(crate) trait Connection {
+    type Trouble: From<Error>;
+
+    /// One round trip, unless locks are to be waited for.
+    fn fetch(&mut self, query: &Query) -> Result<Answer, Self::Trouble>;
+}
+
+pub(crate) trait WriteConnection: Connection {
+    /// Says whether it stood. Either way, all that the unit held is released.
+    fn commit(&mut self, commit: &Commit) -> Result<bool, Self::Trouble>;
+}
+
+/// Something that can be locked.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Item {
+    Record(TaskId),
+    Cell(Key),
+}
+
+#[derive(Clone, Default, PartialEq)]
+pub(crate) struct Locks {
+    /// In order, with no repeats.
+    pub items: Vec<Item>,
+    /// The gates to close.
+    pub closes: KindSet,
+    /// The gates that must be open, though they are not held.
+    pub passes: KindSet,
+}
+
+/// Up to this many tasks from the head of an index of ready tasks, including those that the unit has taken before.
+pub(crate) struct Take {
+    pub from: Key,
+    pub to: Key,
+    pub tasks: usize,
+}
+
+#[derive(Default)]
+pub(crate) struct Query {
+    /// Only in a run's first query. Nothing is read until they are all held.
+    pub locks: Locks,
+    pub try_lock: Option<Key>,
+    pub takes: Vec<Take>,
+    /// How long the server keeps those three for a unit that has gone quiet.
+    pub hold: Duration,
+    /// The unit ends without a commit.
+    pub releases: bool,
+    /// How many new numbers it needs.
+    pub numbers: u64,
+    pub all_counters: bool,
+    pub counters: Vec<Name>,
+    /// In order, with no repeats.
+    pub records: Vec<TaskId>,
+    pub values: Vec<Key>,
+    /// By the keys of their groups.
+    pub lanes: Vec<Key>,
+    pub walks: Vec<Walk>,
+    /// After how many commits, and how many entries at most.
+    pub feed: Option<(u64, u64)>,
+}
+
+impl Query {
+    /// Whether the server may hold something for the unit afterwards.
+    pub fn acquires(&self) -> bool {
+        self.locks != Locks::default() || self.try_lock.is_some() || !self.takes.is_empty()
+    }
+}
+
+pub(crate) type Values = Vec<(Key, Value)>;
+
+#[derive(Default)]
+pub(crate) struct Answer {
+    pub now: Time,
+    pub has_try_lock: bool,
+    /// The ranges for each take, cut down to the tasks that it got.
+    pub takes: Vec<Values>,
+    /// A take got too few tasks, and there may be more that it could not have for now.
+    pub has_passed_over: bool,
+    pub last_number: u64,
+    pub counters: Vec<(Name, Counters)>,
+    /// One for each id that was asked for or taken, in any order.
+    pub records: Vec<Found>,
+    pub values: Vec<Option<Value>>,
+    pub lanes: Vec<Lanes>,
+    pub walks: Vec<Values>,
+    pub feed: Option<FeedPage>,
+}
+
+pub(crate) struct Found {
+    pub id: TaskId,
+    /// The stored bytes, by which a commit checks that the record is unchanged. Empty if there is none.
+    pub frame: Vec<u8>,
+    pub loaded: Option<Loaded>,
+}

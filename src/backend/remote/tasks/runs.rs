@@ -1,0 +1,136 @@
+//! Runs a unit of work until one of its runs stands.
+
+use super::cache::Cache;
+use super::clock::Clock;
+use super::commit::Commit;
+use super::contention::Contention;
+use super::protocol::{Connection, Query, WriteConnection};
+use super::view::View;
+use crate::backend::ordered;
+use crate::backend::remote::news::News;
+use crate::store::{Concurrency, KindSet, Situation, Topics, Transaction};
+use crate::{Error, Result};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+const MOST_RUNS: u32 = 50;
+
+/// Tasks that another unit had reserved are looked for again after this long, since it may commit nothing.
+const LOOK_AGAIN: Duration = Duration::from_millis(20);
+
+type Work<'a> = &'a mut dyn FnMut(&mut dyn Transaction) -> Result<()>;
+
+/// What all the units of one node share.
+#[derive(Default)]
+pub(crate) struct Shared {
+    clock: Clock,
+    pub news: Arc<News>,
+}
+
+impl Shared {
+    pub fn read<C: Connection>(&self, connection: &mut C, work: Work) -> Result<(), C::Trouble> {
+        let situation = Situation { concurrency: Concurrency::Overlapping, ..Situation::default() };
+        for _ in 0..MOST_RUNS {
+            let mut nothing = Cache::default();
+            let mut view = View::new(connection, &self.clock, &mut nothing, situation, Query::default());
+            let outcome = ordered::run(&mut view, work).map(drop);
+            let outcome = view.release().and(outcome);
+            view.trouble.map_or(Ok(()), Err)?;
+            if !outcome.as_ref().is_err_and(Error::is_overtaken) {
+                return Ok(outcome?);
+            }
+        }
+        Err(Error::overtaken().into())
+    }
+}
+
+/// What one unit that writes leaves for the next.
+#[derive(Default)]
+pub(crate) struct Writer {
+    cache: Cache,
+    contention: Contention,
+    /// How many new numbers each of the last two units took.
+    numbers: [u64; 2],
+}
+
+enum Run {
+    Stored,
+    HadNothingToStore,
+    Lost,
+}
+
+impl Writer {
+    /// Call it once for each unit, however many connections that comes to need.
+    pub fn begin_unit(&mut self) {
+        self.contention.begin_unit();
+    }
+
+    /// Says whether it committed anything.
+    pub fn write<C: WriteConnection>(
+        &mut self,
+        shared: &Shared,
+        connection: &mut C,
+        situation: Situation,
+        work: Work,
+    ) -> Result<bool, C::Trouble> {
+        let situation = Situation { concurrency: Concurrency::Overlapping, ..situation };
+        for _ in 0..MOST_RUNS {
+            let began = Instant::now();
+            let run = self.run(shared, connection, situation, work);
+            self.contention.note_time(began.elapsed());
+            if !matches!(run, Ok(Run::Stored | Run::HadNothingToStore)) {
+                self.cache.cells.clear();
+            }
+            match run? {
+                Run::Stored => return Ok(true),
+                Run::HadNothingToStore => return Ok(false),
+                Run::Lost => {}
+            }
+        }
+        Err(Error::overtaken().into())
+    }
+
+    fn run<C: WriteConnection>(
+        &mut self,
+        shared: &Shared,
+        connection: &mut C,
+        situation: Situation,
+        work: Work,
+    ) -> Result<Run, C::Trouble> {
+        let mut first = self.contention.first_query();
+        // A wrong guess costs a little reading, or a gap in the ids.
+        first.values.append(&mut self.cache.rotations);
+        first.numbers = self.numbers[0].min(self.numbers[1]);
+        let mut view = View::new(connection, &shared.clock, &mut self.cache, situation, first);
+        let changes = ordered::run(&mut view, work);
+        let cuts = std::mem::take(&mut view.cuts);
+        let commit = changes.and_then(|changes| Commit::new(changes, &mut view.seen, cuts));
+        let commit = match commit {
+            Ok(commit) if !commit.is_empty() => Ok(Some(commit)),
+            nothing => view.release().and(nothing).map(|_| None),
+        };
+        let View { seen, trouble, has_passed_over, .. } = view;
+        trouble.map_or(Ok(()), Err)?;
+        if has_passed_over {
+            shared.news.raise_after(LOOK_AGAIN, Topics { tasks: KindSet::ALL, ..Topics::default() });
+        }
+        let commit = match commit {
+            Err(error) if error.is_overtaken() => {
+                self.contention.note_loss(&seen, None);
+                return Ok(Run::Lost);
+            }
+            commit => commit?,
+        };
+        if let Some(commit) = &commit
+            && !connection.commit(commit)?
+        {
+            self.contention.note_loss(&seen, Some(commit));
+            return Ok(Run::Lost);
+        }
+        self.contention.note_success(commit.as_ref());
+        self.numbers = [self.numbers[1], seen.numbers.iter().map(|numbers| numbers.end - numbers.start).sum()];
+        let Some(commit) = commit else { return Ok(Run::HadNothingToStore) };
+        commit.leave_in(&mut self.cache);
+        Ok(Run::Stored)
+    }
+}
