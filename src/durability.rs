@@ -10,9 +10,10 @@ pub enum Durability {
     /// A power cut: every commit is synced to the disk before it is acknowledged.
     #[default]
     PowerLoss,
-    /// A crash of any process. A power cut may undo the last commits, but damages nothing.
+    /// A crash of any process, a server's too. A power cut may undo the last commits. It damages nothing, unless a
+    /// PostgreSQL server has `fsync` off.
     ProcessCrash,
-    /// Whatever a Redis server is set up to keep, which may be nothing. Its persistence is not checked.
+    /// Whatever a server is set up to keep, which may be nothing. Its persistence is not checked.
     /// On SQLite, this is the same as `ProcessCrash`.
     AsConfigured,
 }

@@ -191,7 +191,7 @@ impl StoreError {
     }
 
     /// The same failure, met after a commit was sent.
-    #[cfg(feature = "redis")]
+    #[cfg(any(feature = "postgres", feature = "redis"))]
     pub(crate) fn into_unconfirmed(self) -> Self {
         let message = format!("a commit was not confirmed: {}", self.message);
         Self { fault: StoreFault::InDoubt, message: message.into(), ..self }

@@ -2,6 +2,8 @@
 
 use crate::backend::memory::events::MemoryEvents;
 use crate::backend::memory::tasks::MemoryTasks;
+#[cfg(feature = "postgres")]
+use crate::backend::postgres::{self, events::PostgresEvents};
 #[cfg(feature = "redis")]
 use crate::backend::redis::{Address, events::RedisEvents, tasks::RedisTasks};
 use crate::backend::sqlite::events::SqliteEvents;
@@ -18,6 +20,8 @@ pub(crate) enum Location<'a> {
     Sqlite(&'a Path),
     #[cfg(feature = "redis")]
     Redis(Box<Address>),
+    #[cfg(feature = "postgres")]
+    Postgres(Box<postgres::Address>),
 }
 
 impl<'a> Location<'a> {
@@ -31,27 +35,37 @@ impl<'a> Location<'a> {
             return Ok(Self::Memory);
         }
         // Errors show only the scheme: the rest may hold a password.
+        if is_connection_string(&text) {
+            return Err(Error::invalid(
+                "write a PostgreSQL location as a postgres:// URL; for a file so named, begin with \"./\"",
+            ));
+        }
         match scheme_of(&text) {
             None => Ok(Self::Sqlite(location)),
             Some(scheme) if is_redis(scheme) => Self::redis(scheme, &text),
+            Some(scheme @ ("postgres" | "postgresql")) => Self::postgres(scheme, &text),
             Some(scheme) => Err(Error::invalid(format!(
-                "there is no store for \"{}:\" locations; give the plain path of a SQLite file, a redis:// URL \
-                 or \":memory:\"; for a file so named, begin with \"./\"",
+                "there is no store for \"{}:\" locations; give the plain path of a SQLite file, a redis:// URL, \
+                 a postgres:// URL or \":memory:\"; for a file so named, begin with \"./\"",
                 scheme.escape_debug()
             ))),
         }
     }
 
     fn redis(scheme: &str, url: &str) -> Result<Self> {
-        if !url[scheme.len()..].starts_with("://") {
-            return Err(Error::invalid(
-                "a Redis URL needs \"://\" after its scheme; for a file so named, begin with \"./\"",
-            ));
-        }
+        require_slashes("Redis", scheme, url)?;
         #[cfg(feature = "redis")]
         return Ok(Self::Redis(Address::parse(url)?.into()));
         #[cfg(not(feature = "redis"))]
         Err(Error::invalid(format!("{scheme:?} URLs need taskloom's `redis` feature, which is not turned on")))
+    }
+
+    fn postgres(scheme: &str, url: &str) -> Result<Self> {
+        require_slashes("PostgreSQL", scheme, url)?;
+        #[cfg(feature = "postgres")]
+        return Ok(Self::Postgres(postgres::Address::parse(url)?.into()));
+        #[cfg(not(feature = "postgres"))]
+        Err(Error::invalid(format!("{scheme:?} URLs need taskloom's `postgres` feature, which is not turned on")))
     }
 
     /// Fails unless a queue or channels have made a store here.
@@ -61,6 +75,8 @@ impl<'a> Location<'a> {
             Self::Sqlite(path) => crate::backend::sqlite::require_store(path),
             #[cfg(feature = "redis")]
             Self::Redis(address) => crate::backend::redis::require_store(*address),
+            #[cfg(feature = "postgres")]
+            Self::Postgres(address) => postgres::require_store(&address),
         }
     }
 }
@@ -70,6 +86,21 @@ fn scheme_of(location: &str) -> Option<&str> {
     let (start, rest) = location.split_once(':')?;
     let is_path = start.len() == 1 || start.contains(std::path::is_separator);
     (rest.starts_with("//") || !is_path).then_some(start)
+}
+
+fn require_slashes(server: &str, scheme: &str, url: &str) -> Result<()> {
+    if url[scheme.len()..].starts_with("://") {
+        return Ok(());
+    }
+    Err(Error::invalid(format!(
+        "a {server} URL needs \"://\" after its scheme; for a file so named, begin with \"./\""
+    )))
+}
+
+/// Whether it is in libpq's other form, `host=… password=…`, which must not become the name of a file.
+fn is_connection_string(location: &str) -> bool {
+    let keyword = location.split_once('=').map(|(keyword, _)| keyword.trim());
+    matches!(keyword, Some("host" | "hostaddr" | "port" | "dbname" | "user" | "password" | "sslmode"))
 }
 
 fn is_redis(scheme: &str) -> bool {
@@ -99,6 +130,8 @@ impl Builder {
             Location::Sqlite(path) => Ok(Box::new(SqliteTasks::open(path, settings.durability)?)),
             #[cfg(feature = "redis")]
             Location::Redis(address) => Ok(Box::new(RedisTasks::open(*address, settings.durability)?)),
+            #[cfg(feature = "postgres")]
+            Location::Postgres(_) => Err(Error::invalid("PostgreSQL can keep channels, but not yet tasks")),
         })
     }
 
@@ -184,7 +217,8 @@ impl Default for TestQueue {
 
 impl<E> PersistentChannels<E> {
     /// Opens or creates a SQLite file, which a queue and your own tables can share. A published
-    /// event survives a power cut. It takes `":memory:"` too, and with the `redis` feature a Redis URL.
+    /// event survives a power cut. It takes `":memory:"` too, and a Redis or PostgreSQL URL with the
+    /// feature of that name.
     pub fn open(location: impl AsRef<Path>) -> Result<Self> {
         Self::open_with(location, Durability::default())
     }
@@ -196,6 +230,8 @@ impl<E> PersistentChannels<E> {
             Location::Sqlite(path) => SqliteEvents::open(path, durability).map(Self::with_store),
             #[cfg(feature = "redis")]
             Location::Redis(address) => RedisEvents::open(*address, durability).map(Self::with_store),
+            #[cfg(feature = "postgres")]
+            Location::Postgres(address) => PostgresEvents::open(*address, durability).map(Self::with_store),
         }
     }
 

@@ -26,7 +26,7 @@ fn readers_at_any_position_get_their_own_events(store: &Store) {
 }
 
 /// Has 2,000 readers start together, and follow 50 events that come through another opening of the store.
-#[cfg(any(target_os = "linux", feature = "redis"))]
+#[cfg(any(target_os = "linux", feature = "postgres", feature = "redis"))]
 fn broadcast(
     published: &taskloom::channel::PersistentChannel<u64>,
     followed: &taskloom::channel::PersistentChannel<u64>,
@@ -76,4 +76,16 @@ fn two_thousand_readers_need_few_redis_connections() {
     broadcast(&published, &followed);
     let made = connections() - before;
     assert!(made <= 8, "{made} connections");
+}
+
+#[cfg(feature = "postgres")]
+#[test]
+fn two_thousand_readers_share_one_postgres_connection() {
+    let server = crate::support::postgres::Server::start("log_statement = all\nlog_line_prefix = '%p '");
+    let open = || taskloom::channel::PersistentChannels::open(server.url()).unwrap().channel("news");
+    broadcast(&open(), &open());
+    let log = std::fs::read_to_string(server.dir().join("log")).unwrap();
+    let reads = log.lines().filter(|line| line.contains("<unnamed>") && line.contains("read_events("));
+    let processes: std::collections::BTreeSet<_> = reads.filter_map(|line| line.split(' ').next()).collect();
+    assert_eq!(processes.len(), 1, "{processes:?}");
 }

@@ -1,5 +1,8 @@
 //! Stores to run a suite on, and subscribers that record or stall.
 
+#[cfg(feature = "postgres")]
+#[path = "../support/postgres.rs"]
+pub mod postgres;
 #[cfg(feature = "redis")]
 #[path = "../support/redis.rs"]
 pub mod redis;
@@ -20,6 +23,8 @@ macro_rules! on_every_store {
         crate::support::on_every_store!(@on sqlite: $($test)*);
         #[cfg(feature = "redis")]
         crate::support::on_every_store!(@on redis: $($test)*);
+        #[cfg(feature = "postgres")]
+        crate::support::on_every_store!(@on postgres: $($test)*);
     };
     (@on $store:ident: $($test:ident)*) => {
         mod $store {
@@ -48,6 +53,12 @@ impl Store {
     pub fn redis() -> Self {
         let server = redis::Server::start("");
         Self(Box::new(move || PersistentChannels::open_with(server.url(), Durability::ProcessCrash).unwrap()))
+    }
+
+    #[cfg(feature = "postgres")]
+    pub fn postgres() -> Self {
+        let url = postgres::empty_store();
+        Self(Box::new(move || PersistentChannels::open(&url).unwrap()))
     }
 
     pub fn open<E>(&self) -> PersistentChannels<E> {

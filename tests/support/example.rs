@@ -13,6 +13,7 @@ const FEATURES: &[(&str, bool)] = &[
     ("bundled", cfg!(feature = "bundled")),
     ("cli", cfg!(feature = "cli")),
     ("metrics", cfg!(feature = "metrics")),
+    ("postgres", cfg!(feature = "postgres")),
     ("redis", cfg!(feature = "redis")),
 ];
 

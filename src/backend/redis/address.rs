@@ -1,5 +1,6 @@
 //! What a Redis URL says. No error here quotes the URL, since any part of a mistyped one may be a password.
 
+use crate::backend::remote::host::Host;
 use crate::{Error, Result};
 use redis::io::tcp::TcpSettings;
 use redis::{
@@ -11,20 +12,6 @@ use std::fmt;
 
 const PORT: u16 = 6379;
 const SENTINEL_PORT: u16 = 26379;
-
-/// One server or Sentinel.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Host {
-    pub name: String,
-    pub port: u16,
-}
-
-impl fmt::Display for Host {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { name, port } = self;
-        if name.contains(':') { write!(f, "[{name}]:{port}") } else { write!(f, "{name}:{port}") }
-    }
-}
 
 /// It holds passwords, and so has no `Debug`.
 #[derive(Clone)]

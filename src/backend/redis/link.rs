@@ -1,6 +1,8 @@
 //! One connection, and what its failures mean.
 
-use super::address::{Address, Host, Sentinel};
+use super::address::{Address, Sentinel};
+use crate::backend::remote::host::Host;
+pub(super) use crate::backend::remote::trouble::{Tried, Trouble};
 use crate::{Error, StoreError, StoreFault};
 use redis::{Cmd, Connection, FromRedisValue, RedisConnectionInfo, RedisError};
 use std::fmt::Display;
@@ -12,39 +14,6 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 pub(super) const REPLY_TIMEOUT: Duration = Duration::from_secs(3);
 /// A Sentinel has no slow commands, and there are others to ask.
 const SENTINEL_TIMEOUT: Duration = Duration::from_secs(1);
-
-/// Why a request has no answer.
-pub(super) enum Trouble {
-    /// The connection broke, so the request may have run, or may yet.
-    Lost(Error),
-    /// It did not run, but may on a new connection in a moment.
-    NotNow(Error),
-    /// It did not run, because the server takes no writes for now. Reads still work.
-    NoWrites(Error),
-    /// It did not run, because another node of the cluster has our keys.
-    Moved(Host, Error),
-    /// It did not run, and trying again will not help.
-    Final(Error),
-}
-
-impl From<Error> for Trouble {
-    fn from(error: Error) -> Self {
-        Self::Final(error)
-    }
-}
-
-impl From<Trouble> for Error {
-    fn from(trouble: Trouble) -> Self {
-        let (Trouble::Lost(error)
-        | Trouble::NotNow(error)
-        | Trouble::NoWrites(error)
-        | Trouble::Moved(_, error)
-        | Trouble::Final(error)) = trouble;
-        error
-    }
-}
-
-pub(super) type Tried<T> = Result<T, Trouble>;
 
 /// A connection lasts no longer than one run of one server, so all that is read on it is of one history.
 pub(super) struct Link {

@@ -5,7 +5,6 @@ pub(crate) mod events;
 mod fitness;
 mod history;
 mod link;
-mod random;
 mod script;
 mod server;
 mod session;
@@ -14,8 +13,8 @@ mod wake;
 
 pub(crate) use address::Address;
 
+use super::remote::random::token;
 use crate::{Durability, Result};
-use random::token;
 
 /// Fails unless a queue or channels have made a store under the prefix. It writes nothing.
 pub(crate) fn require_store(address: Address) -> Result<()> {

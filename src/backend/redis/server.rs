@@ -1,17 +1,18 @@
 //! Finds the primary that has our keys, connects to it, and tries again when it moves or goes away.
 
-use super::address::{Address, Host, Sentinel};
+use super::address::{Address, Sentinel};
 use super::link::{Link, Tried, Trouble};
 use super::script::{Keys, Schema};
 use super::{fitness, history};
+use crate::backend::remote::host::Host;
+pub(super) use crate::backend::remote::retry::PATIENCE;
+use crate::backend::remote::retry::{on_any_host, with_patience};
 use crate::{Durability, Error, Result, StoreFault};
 use parking_lot::Mutex;
 use redis::Value;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-/// How long a call keeps trying once it has met trouble, or waits for the lock.
-pub(super) const PATIENCE: Duration = Duration::from_secs(5);
 /// A primary that Sentinel has replaced takes writes, which are then lost, until it is told. So a
 /// Sentinel is asked this often.
 const SENTINEL_CHECK: Duration = Duration::from_secs(1);
@@ -81,22 +82,15 @@ impl Server {
 
     /// Runs `work` on the connection in `slot`, and on new ones for as long as there is hope and patience.
     pub fn persist<T>(&self, slot: &mut Option<Link>, mut work: impl FnMut(&mut Link) -> Tried<T>) -> Result<T> {
-        let mut troubled_at = None;
-        loop {
+        with_patience(|| {
             let link = slot.take().or_else(|| self.idle.lock().pop()).filter(|link| self.may_reuse(link));
-            let trouble = match link.map_or_else(|| self.connect(), Ok).and_then(|link| work(slot.insert(link))) {
-                Ok(value) => return Ok(value),
-                Err(Trouble::Final(error)) => return Err(error),
-                Err(trouble) => trouble,
-            };
-            *slot = None;
-            self.idle.lock().clear();
-            let lasted = troubled_at.get_or_insert_with(Instant::now).elapsed();
-            if lasted >= PATIENCE {
-                return Err(trouble.into());
+            let outcome = link.map_or_else(|| self.connect(), Ok).and_then(|link| work(slot.insert(link)));
+            if !matches!(outcome, Ok(_) | Err(Trouble::Final(_))) {
+                *slot = None;
+                self.idle.lock().clear();
             }
-            std::thread::sleep((lasted / 2).clamp(Duration::from_millis(1), Duration::from_millis(250)));
-        }
+            outcome
+        })
     }
 
     /// A connection that may only read serves one call, so that the next tries again to record the history.
@@ -112,7 +106,7 @@ impl Server {
     fn on_primary<T>(&self, attempt: impl Fn(&Host) -> Tried<T>) -> Tried<T> {
         match &self.address.sentinel {
             Some(sentinel) => attempt(&self.ask_sentinels(sentinel)?),
-            None => self.on_any_host(HOST_SEARCH, |host| match attempt(host) {
+            None => on_any_host(&self.hosts, HOST_SEARCH, |host| match attempt(host) {
                 Err(Trouble::Moved(owner, _)) => attempt(&owner),
                 outcome => outcome,
             }),
@@ -149,7 +143,7 @@ impl Server {
     }
 
     fn ask_sentinels(&self, sentinel: &Sentinel) -> Tried<Host> {
-        let primary = self.on_any_host(Duration::MAX, |host| {
+        let primary = on_any_host(&self.hosts, Duration::MAX, |host| {
             let mut link = Link::to_sentinel(&self.address, host, sentinel)?;
             let named = link.ask(redis::cmd("SENTINEL").arg("get-master-addr-by-name").arg(&sentinel.master))?;
             let unknown = format_args!("this Sentinel knows no master {:?}", sentinel.master);
@@ -176,26 +170,5 @@ impl Server {
             *next_check = Instant::now() + pause;
         }
         self.named.lock().as_ref().is_some_and(|primary| primary != host)
-    }
-
-    /// Tries hosts in turn, for about `limit`. One that fails goes last, so a later call begins where this one gave up.
-    ///
-    /// If none serves, a refusal is reported before an outage, since it says what to put right.
-    fn on_any_host<T>(&self, limit: Duration, attempt: impl Fn(&Host) -> Tried<T>) -> Tried<T> {
-        let hosts = self.hosts.lock().clone();
-        let began = Instant::now();
-        let (mut refusal, mut outage) = (None, None);
-        for host in hosts {
-            match attempt(&host) {
-                Ok(value) => return Ok(value),
-                Err(trouble @ Trouble::Final(_)) => refusal = Some(trouble),
-                Err(trouble) => outage = Some(trouble),
-            }
-            self.hosts.lock().sort_by_key(|other| *other == host);
-            if began.elapsed() > limit {
-                break;
-            }
-        }
-        Err(refusal.or(outage).unwrap_or_else(|| Error::invalid("the Redis URL names no host").into()))
     }
 }

@@ -1,21 +1,16 @@
-//! Commits that take effect once at most, and whose fate is found out when their reply is lost.
-//!
-//! A session numbers its commits, and the server keeps a receipt of the last. After a lost reply the
-//! session *settles* that number before it does anything else: it gets the reply from the receipt, or
-//! else leaves a void receipt, which stops the commit should it still be on its way.
+//! The connection that writes, and its receipts. `remote/session.rs` says how a commit takes effect once at most.
 
 use super::link::{Link, REPLY_TIMEOUT, Tried, Trouble};
 use super::script::{Call, Script, script};
 use super::server::Server;
-use super::token;
 use super::wake::Wake;
+pub(super) use crate::backend::remote::session::Reply;
+use crate::backend::remote::session::{Receipts, SessionState};
 use crate::store::Topics;
 use crate::{Error, Result, StoreFault};
 use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
 
-/// Well within the hour for which `commit.lua` leaves a receipt alone.
-const RECEIPT_TRUSTED: Duration = Duration::from_secs(30 * 60);
 /// A server is given a second more to answer for each of this many bytes in a commit.
 const BYTES_PER_SECOND: usize = 8 << 20;
 const REPLICA_WAIT_MILLIS: u32 = 1000;
@@ -24,25 +19,9 @@ static SETTLE: LazyLock<Script> = script!("allow-oom", "settle");
 static RECEIPT: LazyLock<Script> = script!("no-writes", "receipt");
 static BARRIER: LazyLock<Script> = script!("allow-oom", "commit", "barrier");
 
-/// What a commit's script returned. It is empty if the commit was turned down.
-pub(super) type Reply = Vec<u64>;
-
 pub(super) struct Session {
     link: Option<Link>,
     state: SessionState,
-}
-
-struct SessionState {
-    id: u64,
-    /// The number of the last commit.
-    number: u64,
-    /// When that was sent, while its fate is unknown.
-    unsettled: Option<SystemTime>,
-    /// The last commit that is known to have taken effect, and the connection on which that was so.
-    confirmed: Option<(u64, u64)>,
-    rollbacks: u64,
-    /// Whether the last commit that was left in doubt turned out to have taken effect.
-    doubtful_was_stored: bool,
 }
 
 /// A session's connection, with nothing unsettled.
@@ -55,17 +34,7 @@ pub(super) struct Writer<'a> {
 
 impl Session {
     pub fn new() -> Self {
-        Self {
-            link: None,
-            state: SessionState {
-                id: token(),
-                number: 0,
-                unsettled: None,
-                confirmed: None,
-                rollbacks: 0,
-                doubtful_was_stored: false,
-            },
-        }
+        Self { link: None, state: SessionState::new() }
     }
 
     /// Runs `work`, which ends with the commit that takes effect, if any, and returns its reply.
@@ -76,46 +45,24 @@ impl Session {
         wake: &Wake,
         mut work: impl FnMut(&mut Writer) -> Tried<Reply>,
     ) -> Result<Reply> {
-        let earlier = self.state.number;
         let state = &mut self.state;
-        let mut work = |writer: &mut Writer| {
-            let reply = work(writer)?;
-            if reply.is_empty() {
-                writer.confirm_reads()?;
-            }
-            Ok(reply)
-        };
+        state.begin_write();
         let outcome = server.persist(&mut self.link, |link| {
             if let Some(history) = &link.unrecorded {
                 return Err(Trouble::NoWrites(history.refusal.clone()));
             }
-            let ours = state.number > earlier;
+            if let Some(reply) = state.catch_up(&mut RedisReceipts { link, server })? {
+                return Ok(reply);
+            }
             let mut writer = Writer { link, server, wake, state };
-            writer.detect_rollback()?;
-            if let Some(sent) = writer.state.unsettled {
-                let reply = writer.settle()?;
-                if !ours {
-                    writer.state.doubtful_was_stored = !reply.is_empty();
-                }
-                if !reply.is_empty() {
-                    writer.confirm()?;
-                    return if ours { Ok(reply) } else { work(&mut writer) };
-                }
-                if ours && sent.elapsed().is_ok_and(|age| age > RECEIPT_TRUSTED) {
-                    return Err(writer.link.peer.error(StoreFault::Unavailable, "the receipt is too old").into());
-                }
-                writer.state.unsettled = None;
+            let reply = work(&mut writer)?;
+            if reply.is_empty() {
+                writer.confirm_reads()?;
             }
-            work(&mut writer)
+            Ok(reply)
         });
-        match outcome {
-            Err(Error::Store(error)) if state.unsettled.is_some() && state.number > earlier => {
-                // If the commit lands after all, this process must hear of it as it would of another's.
-                wake.disown_commits();
-                Err(error.into_unconfirmed().into())
-            }
-            outcome => outcome,
-        }
+        // If the commit lands after all, this process must hear of it as it would of another's.
+        state.end_write(outcome, || wake.disown_commits())
     }
 }
 
@@ -127,9 +74,9 @@ impl Writer<'_> {
 
     /// The same, for a commit that concerns only some nodes.
     pub fn begin_about(&mut self, script: &'static Script, topics: Topics) -> Call {
-        self.state.number += 1;
+        let number = self.state.next_number();
         let mut call = self.server.keys.call(self.link, script);
-        call.arg(self.state.id).arg(self.state.number).arg(&self.server.keys.channel).arg(self.wake.message(topics));
+        call.arg(self.state.id).arg(number).arg(&self.server.keys.channel).arg(self.wake.message(topics));
         call
     }
 
@@ -141,14 +88,15 @@ impl Writer<'_> {
         }
         let sent = SystemTime::now();
         let reply = self.link.run::<Reply>(call);
-        if matches!(&reply, Err(Trouble::Lost(_))) || reply.as_ref().is_ok_and(|reply| !reply.is_empty()) {
-            self.state.unsettled = Some(sent);
-        }
+        self.state.note_sent(sent, &reply);
         if !extra.is_zero() {
             self.link.set_timeout(REPLY_TIMEOUT)?;
         }
         let reply = reply?;
-        if reply.is_empty() { Ok(reply) } else { self.confirm().map(|()| reply) }
+        if !reply.is_empty() {
+            self.state.confirm(&mut RedisReceipts { link: self.link, server: self.server })?;
+        }
+        Ok(reply)
     }
 
     /// See [`Situation::rollbacks`](crate::store::Situation::rollbacks).
@@ -160,20 +108,6 @@ impl Writer<'_> {
         self.state.doubtful_was_stored
     }
 
-    /// On a new connection, finds out whether the server still has the last commit that it confirmed.
-    fn detect_rollback(&mut self) -> Tried<()> {
-        if let Some((number, _)) = self.state.confirmed.filter(|&(_, link)| link != self.link.id) {
-            let kept: u64 = self.link.run(self.server.keys.call(self.link, &RECEIPT).arg(self.state.id))?;
-            self.state.rollbacks += u64::from(kept < number);
-            self.state.confirmed = Some((number.min(kept), self.link.id));
-        }
-        Ok(())
-    }
-
-    fn settle(&mut self) -> Tried<Reply> {
-        self.link.run(self.server.keys.call(self.link, &SETTLE).arg(self.state.id).arg(self.state.number))
-    }
-
     /// Work that found nothing to write is acknowledged too, on the strength of what it read: a keyed submit may have
     /// found a task that no replica has. `WAIT` covers only this connection's writes, so this makes one.
     fn confirm_reads(&mut self) -> Tried<()> {
@@ -183,9 +117,31 @@ impl Writer<'_> {
         let call = self.begin(&BARRIER);
         self.commit(&call).map(drop)
     }
+}
 
-    /// The last commit has taken effect. It stays unsettled until enough replicas have it.
-    fn confirm(&mut self) -> Tried<()> {
+struct RedisReceipts<'a> {
+    link: &'a mut Link,
+    server: &'a Server,
+}
+
+impl Receipts for RedisReceipts<'_> {
+    fn link_id(&self) -> u64 {
+        self.link.id
+    }
+
+    fn last_number(&mut self, session: u64) -> Tried<u64> {
+        self.link.run(self.server.keys.call(self.link, &RECEIPT).arg(session))
+    }
+
+    fn settle(&mut self, session: u64, number: u64) -> Tried<Reply> {
+        self.link.run(self.server.keys.call(self.link, &SETTLE).arg(session).arg(number))
+    }
+
+    fn unavailable(&self, why: &str) -> Error {
+        self.link.peer.error(StoreFault::Unavailable, why)
+    }
+
+    fn await_replicas(&mut self) -> Tried<()> {
         let wanted = self.server.address.replicas;
         if wanted > 0 {
             let have: u32 = self.link.ask(redis::cmd("WAIT").arg(wanted).arg(REPLICA_WAIT_MILLIS))?;
@@ -194,8 +150,6 @@ impl Writer<'_> {
                 return Err(Trouble::NotNow(self.link.peer.error(StoreFault::Unavailable, short)));
             }
         }
-        self.state.unsettled = None;
-        self.state.confirmed = Some((self.state.number, self.link.id));
         Ok(())
     }
 }

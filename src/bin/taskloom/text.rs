@@ -42,7 +42,8 @@ pub fn without_secrets(mut message: String) -> String {
         let word = word.to_string_lossy();
         let Some((scheme, rest)) = word.split_once(':') else { continue };
         // A URL with a slash missing is taken for a path, and errors name paths.
-        if !rest.starts_with("//") && !scheme.to_lowercase().contains("redis") {
+        let names_a_server = ["postgres", "redis"].iter().any(|server| scheme.to_lowercase().contains(server));
+        if !rest.starts_with("//") && !names_a_server {
             continue;
         }
         let rest = rest.trim_start_matches('/');

@@ -3,6 +3,6 @@
 use std::hash::{BuildHasher, RandomState};
 
 /// A number that no other process will pick. It is never 0, which the scripts take for none.
-pub(super) fn token() -> u64 {
+pub(crate) fn token() -> u64 {
     RandomState::new().hash_one(std::process::id()) | 1
 }

@@ -1,0 +1,126 @@
+//! One SQL statement with its parameters, which travel in binary and apart from its text.
+
+use bytes::{BufMut, BytesMut};
+use postgres_protocol::message::frontend;
+use postgres_protocol::types::{ArrayDimension, array_to_sql};
+use postgres_protocol::{IsNull, Oid};
+use std::borrow::Cow;
+use std::io;
+
+const BINARY: i16 = 1;
+
+#[derive(Clone)]
+pub(super) struct Statement {
+    /// `{schema}` stands for the store's schema.
+    sql: Cow<'static, str>,
+    parameters: Vec<(Oid, Value)>,
+}
+
+#[derive(Clone)]
+enum Value {
+    Null,
+    Bytes(BytesMut),
+    TooLarge,
+}
+
+impl Statement {
+    pub fn new(sql: impl Into<Cow<'static, str>>) -> Self {
+        Self { sql: sql.into(), parameters: Vec::new() }
+    }
+
+    /// Adds the next of `$1`, `$2` and so on.
+    pub fn bind<T: Parameter>(mut self, value: T) -> Self {
+        let mut bytes = BytesMut::new();
+        let value = match value.write(&mut bytes) {
+            IsNull::Yes => Value::Null,
+            IsNull::No => Value::Bytes(bytes),
+        };
+        self.parameters.push((T::TYPE.scalar, value));
+        self
+    }
+
+    /// Adds the next parameter as an array.
+    pub fn array<T: Parameter>(mut self, items: impl IntoIterator<Item = T>) -> Self {
+        let items: Vec<T> = items.into_iter().collect();
+        let dimension = ArrayDimension { len: i32::try_from(items.len()).unwrap_or(i32::MAX), lower_bound: 1 };
+        let mut bytes = BytesMut::new();
+        let written = array_to_sql([dimension], T::TYPE.scalar, items, |item, out| Ok(item.write(out)), &mut bytes);
+        self.parameters.push((T::TYPE.array, written.map_or(Value::TooLarge, |()| Value::Bytes(bytes))));
+        self
+    }
+
+    /// The statement and its portal are unnamed, so nothing is left on the server for a pooler to lose.
+    pub fn encode(&self, quoted_schema: &str, out: &mut BytesMut) -> io::Result<()> {
+        let types = self.parameters.iter().map(|&(oid, _)| oid);
+        frontend::parse("", &self.sql.replace("{schema}", quoted_schema), types, out)?;
+        let write = |(_, value): &(Oid, Value), out: &mut BytesMut| match value {
+            Value::Null => Ok(IsNull::Yes),
+            Value::Bytes(bytes) => Ok(bytes[..].write(out)),
+            Value::TooLarge => Err("too large".into()),
+        };
+        let bound = frontend::bind("", "", [BINARY], &self.parameters, write, [BINARY], out);
+        bound.map_err(|_| io::Error::other("its parameters are too large"))?;
+        frontend::execute("", 0, out)
+    }
+}
+
+/// The server's numbers for a type, and for an array of it.
+pub(super) struct SqlType {
+    scalar: Oid,
+    array: Oid,
+}
+
+const BOOL: SqlType = SqlType { scalar: 16, array: 1000 };
+const BYTEA: SqlType = SqlType { scalar: 17, array: 1001 };
+const INT8: SqlType = SqlType { scalar: 20, array: 1016 };
+const INT2: SqlType = SqlType { scalar: 21, array: 1005 };
+const INT4: SqlType = SqlType { scalar: 23, array: 1007 };
+const TEXT: SqlType = SqlType { scalar: 25, array: 1009 };
+
+pub(super) trait Parameter {
+    const TYPE: SqlType;
+
+    fn write(&self, out: &mut BytesMut) -> IsNull;
+}
+
+macro_rules! parameter {
+    ($rust:ty, $sql:ident, |$value:ident| $bytes:expr) => {
+        impl Parameter for $rust {
+            const TYPE: SqlType = $sql;
+
+            fn write(&self, out: &mut BytesMut) -> IsNull {
+                let $value = self;
+                out.put_slice($bytes);
+                IsNull::No
+            }
+        }
+    };
+}
+
+parameter!(bool, BOOL, |value| &[u8::from(*value)]);
+parameter!(i16, INT2, |value| &value.to_be_bytes());
+parameter!(i32, INT4, |value| &value.to_be_bytes());
+parameter!(i64, INT8, |value| &value.to_be_bytes());
+// It keeps its bits, so one above `i64::MAX` comes back whole, but is negative to the server.
+parameter!(u64, INT8, |value| &value.to_be_bytes());
+parameter!([u8], BYTEA, |value| value);
+parameter!(Vec<u8>, BYTEA, |value| value);
+// The server refuses text with a NUL in it, so users' names go as bytes.
+parameter!(str, TEXT, |value| value.as_bytes());
+parameter!(String, TEXT, |value| value.as_bytes());
+
+impl<T: Parameter + ?Sized> Parameter for &T {
+    const TYPE: SqlType = T::TYPE;
+
+    fn write(&self, out: &mut BytesMut) -> IsNull {
+        T::write(self, out)
+    }
+}
+
+impl<T: Parameter> Parameter for Option<T> {
+    const TYPE: SqlType = T::TYPE;
+
+    fn write(&self, out: &mut BytesMut) -> IsNull {
+        self.as_ref().map_or(IsNull::Yes, |value| value.write(out))
+    }
+}
