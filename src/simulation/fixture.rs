@@ -21,6 +21,8 @@ pub enum Backend {
     Sqlite,
     #[cfg(feature = "redis")]
     Redis(super::redis::Server),
+    #[cfg(feature = "postgres")]
+    Postgres,
 }
 
 impl Backend {
@@ -31,6 +33,8 @@ impl Backend {
             Self::Sqlite,
             #[cfg(feature = "redis")]
             Self::redis(),
+            #[cfg(feature = "postgres")]
+            Self::Postgres,
         ]
     }
 
@@ -45,6 +49,8 @@ impl Backend {
             Self::SharedMemory | Self::Sqlite => Concurrency::Serial,
             #[cfg(feature = "redis")]
             Self::Redis(_) => Concurrency::Optimistic,
+            #[cfg(feature = "postgres")]
+            Self::Postgres => Concurrency::Optimistic,
         }
     }
 }
@@ -68,6 +74,12 @@ impl Fixture {
             Backend::Sqlite => {
                 let dir = tempfile::tempdir().unwrap();
                 Box::new(move || Arc::new(SqliteTasks::open(&dir.path().join("db"), Durability::ProcessCrash).unwrap()))
+            }
+            #[cfg(feature = "postgres")]
+            Backend::Postgres => {
+                use crate::backend::postgres::{Address, tasks::PostgresTasks};
+                let address = Address::parse(&super::postgres::empty_store()).unwrap();
+                Box::new(move || Arc::new(PostgresTasks::open(address.clone(), Durability::AsConfigured).unwrap()))
             }
             #[cfg(feature = "redis")]
             Backend::Redis(server) => {

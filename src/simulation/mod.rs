@@ -12,6 +12,9 @@ pub(crate) mod mutation;
 mod order;
 mod outages;
 mod oversize;
+#[cfg(feature = "postgres")]
+#[path = "../../tests/support/postgres.rs"]
+pub(crate) mod postgres;
 mod races;
 #[cfg(feature = "redis")]
 #[path = "../../tests/support/redis.rs"]

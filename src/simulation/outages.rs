@@ -218,6 +218,12 @@ fn no_failed_call_loses_or_doubles_work_on_redis() {
     fail_each_call(&Backend::redis(), 2);
 }
 
+#[cfg(feature = "postgres")]
+#[test]
+fn no_failed_call_loses_or_doubles_work_on_postgres() {
+    fail_each_call(&Backend::Postgres, 2);
+}
+
 #[test]
 fn running_each_unit_twice_changes_nothing() {
     for backend in Backend::shared() {

@@ -36,6 +36,14 @@ pub(crate) fn state_of(key: &[u8]) -> Option<(&str, u8)> {
     Some((str::from_utf8(kind).ok()?, *rest.first()?))
 }
 
+/// The start of a key of the index by state, up to the end of its rank.
+#[cfg(feature = "postgres")]
+pub(crate) fn through_rank(key: &[u8]) -> Option<&[u8]> {
+    let (kind, _) = state_of(key)?;
+    let rank_at = state(kind, State::Ready).len();
+    key.get(..rank_at + 1 + usize::from(*key.get(rank_at)?))
+}
+
 pub(super) fn children(parent: TaskId) -> Key {
     Key::default().byte(CHILDREN).number(parent.0)
 }

@@ -1,49 +1,153 @@
-//! What a process has heard of others' commits, and not yet acted on. Any number of messages become one look.
+//! Hands word of other processes' commits from a listening thread to those who wait for it.
+//!
+//! The thread runs only while someone waits, and any number of its messages become one look at the store.
+//!
+//! A message to many listeners begins a *quiet time*, at the end of which they all look again. Commits in that time
+//! send nothing that the message has covered. The more listeners, the longer it is, so a fleet as a whole gets about a
+//! thousand messages a second at most.
 
-use crate::store::Topics;
+use super::random::token;
+use crate::store::{KindSet, Topics};
+use crate::{Error, Result, time};
 use parking_lot::{Condvar, Mutex};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-#[derive(Default)]
+/// The thread ends when nobody has waited for this long.
+const LINGER: Duration = Duration::from_secs(2);
+
+/// No server sets a longer quiet time.
+pub(crate) const LONGEST_QUIET: Duration = Duration::from_millis(250);
+
+/// Past this, as when nobody waits, items of news are merged.
+const MOST_ITEMS: usize = 16;
+
 pub(crate) struct News {
-    /// Each with when it is to be acted on.
-    waiting: Mutex<Vec<(Instant, Topics)>>,
+    /// Tells this process's own commits from others'.
+    sender: AtomicU64,
+    state: Mutex<State>,
     raised: Condvar,
 }
 
+struct State {
+    /// Each with when it is to be acted on.
+    items: Vec<(Instant, Topics)>,
+    /// The last message, and when its quiet time ends at the earliest.
+    #[cfg_attr(not(feature = "postgres"), expect(dead_code))]
+    covered: (Topics, Instant),
+    listening: bool,
+    wanted_until: Instant,
+}
+
+impl Default for News {
+    fn default() -> Self {
+        let now = Instant::now();
+        let state = State { items: Vec::new(), covered: (Topics::default(), now), listening: false, wanted_until: now };
+        Self { sender: AtomicU64::new(token()), state: Mutex::new(state), raised: Condvar::new() }
+    }
+}
+
 impl News {
-    /// Past this, as when nobody waits for news, items are merged.
-    const MOST_ITEMS: usize = 16;
+    /// What the messages of this process begin with.
+    pub fn sender(&self) -> u64 {
+        self.sender.load(Relaxed)
+    }
+
+    /// A message has its sender, and may go on with its topics and its quiet time in microseconds.
+    pub fn hear(&self, message: &str) {
+        let numbers: Vec<u64> = message.split(' ').map_while(|word| word.parse().ok()).collect();
+        let (topics, quiet) = match numbers[..] {
+            [_, tasks, timers, quiet] => {
+                (Topics { tasks: KindSet(tasks as u32), timers: KindSet(timers as u32) }, Duration::from_micros(quiet))
+            }
+            _ => (Topics::ALL, Duration::ZERO),
+        };
+        if numbers.first() != Some(&self.sender()) {
+            self.raise(topics);
+        }
+        let quiet = quiet.min(LONGEST_QUIET);
+        if !quiet.is_zero() {
+            self.raise_after(quiet, topics);
+            // Others may have heard it sooner.
+            self.state.lock().covered = (topics, Instant::now() + quiet * 3 / 4);
+        }
+    }
+
+    /// Whether the listeners are sure to look again for these topics without being told.
+    #[cfg(feature = "postgres")]
+    pub fn covers(&self, mut topics: Topics) -> bool {
+        let (covered, until) = self.state.lock().covered;
+        topics.add(covered);
+        topics == covered && Instant::now() < until
+    }
+
+    /// Covers all that came before a connection began to listen, and the quiet time that may be under way.
+    pub fn raise_for_new_connection(&self) {
+        self.raise(Topics::ALL);
+        self.raise_after(LONGEST_QUIET, Topics::ALL);
+    }
+
+    /// Makes this process's commits so far count as another's.
+    pub fn disown_commits(&self) {
+        self.sender.store(token(), Relaxed);
+        self.raise(Topics::ALL);
+    }
 
     pub fn raise(&self, topics: Topics) {
         self.raise_after(Duration::ZERO, topics);
     }
 
     pub fn raise_after(&self, delay: Duration, mut topics: Topics) {
-        let mut waiting = self.waiting.lock();
+        let items = &mut self.state.lock().items;
         let mut due = Instant::now() + delay;
-        if let Some((other_due, other)) = (waiting.len() == Self::MOST_ITEMS).then(|| waiting.pop()).flatten() {
+        if items.len() == MOST_ITEMS {
+            let (other_due, other) = items.swap_remove(MOST_ITEMS - 1);
             due = due.max(other_due);
             topics.add(other);
         }
-        waiting.push((due, topics));
+        items.push((due, topics));
         self.raised.notify_all();
     }
 
-    /// Blocks until there is news, or until `deadline`.
-    pub fn wait(&self, deadline: Instant) -> Option<Topics> {
-        let mut waiting = self.waiting.lock();
+    /// Blocks until there is news, or for `timeout`. It calls `start_thread` unless the thread is running.
+    pub fn wait(
+        &self,
+        timeout: Duration,
+        start_thread: impl FnOnce() -> std::io::Result<()>,
+    ) -> Result<Option<Topics>> {
+        let deadline = time::deadline(timeout);
+        let mut state = self.state.lock();
+        state.wanted_until = deadline + LINGER;
+        if !state.listening {
+            start_thread().map_err(Error::thread)?;
+            state.listening = true;
+        }
         loop {
             let now = Instant::now();
             let mut news: Option<Topics> = None;
-            for (_, topics) in waiting.extract_if(.., |(due, _)| *due <= now) {
+            for (_, topics) in state.items.extract_if(.., |(due, _)| *due <= now) {
                 news.get_or_insert_default().add(topics);
             }
             if news.is_some() || now >= deadline {
-                return news;
+                return Ok(news);
             }
-            let next = waiting.iter().map(|&(due, _)| due).fold(deadline, Instant::min);
-            self.raised.wait_until(&mut waiting, next);
+            let next = state.items.iter().map(|&(due, _)| due).fold(deadline, Instant::min);
+            self.raised.wait_until(&mut state, next);
         }
+    }
+
+    pub fn is_wanted(&self) -> bool {
+        self.state.lock().wanted_until > Instant::now()
+    }
+
+    /// The thread must end if this says no. The next wait then starts another.
+    pub fn keep_listening(&self) -> bool {
+        let mut state = self.state.lock();
+        state.listening = state.wanted_until > Instant::now();
+        state.listening
+    }
+
+    pub fn close(&self) {
+        self.state.lock().wanted_until = Instant::now();
     }
 }

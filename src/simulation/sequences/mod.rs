@@ -279,3 +279,9 @@ fn any_sequence_keeps_the_contract_on_sqlite() {
 fn any_sequence_keeps_the_contract_on_redis() {
     play(&Backend::redis(), 1);
 }
+
+#[cfg(feature = "postgres")]
+#[test]
+fn any_sequence_keeps_the_contract_on_postgres() {
+    play(&Backend::Postgres, 1);
+}

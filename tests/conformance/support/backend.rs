@@ -27,6 +27,8 @@ macro_rules! for_backends {
             crate::support::for_backends!(@tests $test [sqlite]);
             #[cfg(feature = "redis")]
             crate::support::for_backends!(@tests $test [redis]);
+            #[cfg(feature = "postgres")]
+            crate::support::for_backends!(@tests $test [postgres]);
         }
     )*};
     (@tests $test:ident [$($backend:ident)*]) => {$(
@@ -65,6 +67,11 @@ impl Backend {
             let server = super::redis::Server::start("appendfsync always");
             (server.url(), server)
         })
+    }
+
+    #[cfg(feature = "postgres")]
+    pub fn postgres() -> Self {
+        Self::shared(|| (super::postgres::empty_store(), ()))
     }
 
     /// `create` gives a location and whatever owns it. A child process joins its parent's store instead.

@@ -1,6 +1,9 @@
 //! Backends to run a test on, child processes, and ways to wait without sleeping.
 
 mod backend;
+#[cfg(feature = "postgres")]
+#[path = "../../support/postgres.rs"]
+pub mod postgres;
 mod process;
 #[cfg(feature = "redis")]
 #[path = "../../support/redis.rs"]

@@ -104,8 +104,7 @@ end
 local state = redis.call('HMGET', meta, 'sequence', 'announced')
 local last = state[2] and cmsgpack.unpack(state[2]) or {at = 0, quiet = 0, listeners = 0, tasks = 0, timers = 0}
 
--- After a message to many listeners comes a quiet time, at the end of which they all look again. Commits in that time
--- publish nothing that the message has covered, so the fleet as a whole gets about a thousand messages a second at most.
+-- `backend/remote/news.rs` explains the quiet time.
 local is_quiet = now >= last.at and now < last.at + last.quiet
 local tasks = is_quiet and bit.bor(last.tasks, news.tasks) or bit.tobit(news.tasks)
 local timers = is_quiet and bit.bor(last.timers, news.timers) or bit.tobit(news.timers)

@@ -48,10 +48,7 @@ pub(super) fn encode(commit: &Commit, holder: u64, call: &mut Call) -> Result<()
 fn add_checks(commit: &Commit, call: &mut Call) {
     let missing = commit.checks.iter().filter(|(_, expected)| matches!(expected, Expected::Missing));
     call.list(missing.map(|(key, _)| &key[..]));
-    let present = commit.checks.iter().filter_map(|(key, expected)| match expected {
-        Expected::Missing => None,
-        Expected::Ending(ending) => Some((&key[..], &ending[..])),
-    });
+    let present = commit.checks.iter().filter_map(|(key, expected)| Some((&key[..], expected.ending()?)));
     call.list(present.clone().map(|(key, _)| key));
     present.for_each(|(_, ending)| _ = call.arg(ending));
 }

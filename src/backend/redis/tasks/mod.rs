@@ -7,13 +7,14 @@ mod numbers;
 mod query;
 
 use super::address::Address;
-use super::link::{Link, Tried, Trouble};
+use super::link::{Link, Tried};
 use super::script::Schema;
 use super::server::Server;
 use super::session::{self, Session};
 use super::token;
 use super::wake::Wake;
-use crate::backend::remote::tasks::{Answer, Commit, Connection, Query, Shared, WriteConnection, Writer};
+use crate::backend::remote::news::News;
+use crate::backend::remote::tasks::{self, Answer, Clock, Commit, Connection, Query, WriteConnection, Writer};
 use crate::store::{Peers, Sharing, Situation, Store, Topics, Transaction};
 use crate::{Durability, Result};
 use parking_lot::Mutex;
@@ -29,7 +30,7 @@ pub(super) const SCHEMA: Schema = Schema {
 
 pub(crate) struct RedisTasks {
     server: Arc<Server>,
-    shared: Shared,
+    clock: Clock,
     writer: Mutex<(Session, Writer)>,
     /// Stands for this node's unit in what the server holds for it.
     holder: u64,
@@ -52,9 +53,8 @@ impl RedisTasks {
 
     fn with_schema(address: Address, durability: Durability, schema: &'static Schema) -> Result<Self> {
         let server = Arc::new(Server::open(address, durability, schema)?);
-        let shared = Shared::default();
-        let wake = Wake::new(server.clone(), shared.news.clone());
-        Ok(Self { server, shared, writer: Mutex::new((Session::new(), Writer::default())), holder: token(), wake })
+        let writer = Mutex::new((Session::new(), Writer::default()));
+        Ok(Self { wake: Wake::new(server.clone()), server, clock: Clock::default(), writer, holder: token() })
     }
 }
 
@@ -66,14 +66,14 @@ impl Store for RedisTasks {
             let rollbacks = session.rollbacks();
             let doubtful_commit_was_stored = session.was_doubtful_commit_stored();
             let situation = Situation { rollbacks, doubtful_commit_was_stored, ..Situation::default() };
-            let has_committed = units.write(&self.shared, &mut Writing { store: self, session }, situation, work)?;
+            let has_committed = units.write(&self.clock, &mut Writing { store: self, session }, situation, work)?;
             Ok(Vec::from_iter(has_committed.then_some(1)))
         });
         reply.map(drop)
     }
 
     fn read(&self, work: &mut dyn FnMut(&mut dyn Transaction) -> Result<()>) -> Result<()> {
-        self.server.with_link(|link| self.shared.read(&mut Reading { server: &self.server, link }, work))
+        self.server.with_link(|link| tasks::read(&self.clock, &mut Reading { server: &self.server, link }, work))
     }
 
     fn sharing(&self) -> Sharing<'_> {
@@ -97,8 +97,6 @@ struct Reading<'a> {
 }
 
 impl Connection for Reading<'_> {
-    type Trouble = Trouble;
-
     fn fetch(&mut self, query: &Query) -> Tried<Answer> {
         query::fetch(self.server, self.link, token(), query)
     }
@@ -110,14 +108,16 @@ struct Writing<'a, 'b> {
 }
 
 impl Connection for Writing<'_, '_> {
-    type Trouble = Trouble;
-
     fn fetch(&mut self, query: &Query) -> Tried<Answer> {
         query::fetch(&self.store.server, self.session.link, self.store.holder, query)
     }
 }
 
 impl WriteConnection for Writing<'_, '_> {
+    fn news(&self) -> &News {
+        self.store.wake.news()
+    }
+
     fn commit(&mut self, commit: &Commit) -> Tried<bool> {
         let mut call = self.session.begin(commit::script_for(commit));
         commit::encode(commit, self.store.holder, &mut call)?;

@@ -100,7 +100,7 @@ fn decode_taken((takes, has_passed_over, numbers, bundles): Taken, answer: &mut 
     for (number, ids) in bundle::group(&ids) {
         frames::find(bundles.get(&number).and_then(Option::as_deref).unwrap_or_default(), ids, &mut answer.records);
     }
-    answer.has_passed_over = has_passed_over;
+    answer.look_again = has_passed_over.then_some(Answer::RESERVED_FOR);
     Ok(())
 }
 

@@ -8,7 +8,7 @@ const TRUSTED: Duration = Duration::from_secs(5);
 
 /// A reading of the server's clock, and when it was true.
 #[derive(Default)]
-pub(super) struct Clock(Mutex<Option<(Time, Instant)>>);
+pub(crate) struct Clock(Mutex<Option<(Time, Instant)>>);
 
 impl Clock {
     pub fn estimate(&self) -> Option<Time> {

@@ -45,6 +45,8 @@ pub(crate) struct RecordEdit {
     /// The frame that must be stored, which is empty for none. `None` for a new task, which no other unit can know of.
     pub expected: Option<Vec<u8>>,
     pub write: Write,
+    /// It is a task that the unit is adding or claiming, or whose claim it is ending. Others seldom write those.
+    pub is_own: bool,
 }
 
 pub(crate) enum Write {
@@ -58,6 +60,12 @@ pub(crate) enum Expected {
     Missing,
     /// It is there, and ends with these bytes.
     Ending(Value),
+}
+
+impl Expected {
+    pub fn ending(&self) -> Option<&[u8]> {
+        if let Self::Ending(ending) = self { Some(ending) } else { None }
+    }
 }
 
 impl Commit {
@@ -93,18 +101,23 @@ impl Commit {
         writes.extend(removed.into_iter().map(|id| (id, Write::Remove)));
         for (id, write) in writes {
             let old = seen.records.get_mut(&id).filter(|(_, reliance)| *reliance >= Reliance::Read);
-            // Others seldom write a task that this unit is claiming, or whose claim it is ending.
             let is_claim = matches!(&write, Write::Put(record, _) if record.claim().is_some());
-            if !is_claim && old.as_ref().is_some_and(|(_, reliance)| *reliance == Reliance::Read) {
+            let is_own = is_claim || old.as_ref().is_none_or(|(_, reliance)| *reliance == Reliance::Assumed);
+            if !is_own {
                 self.items.push(Item::Record(id));
             }
             let expected = old.map(|(found, reliance)| {
                 *reliance = Reliance::None;
                 found.frame.clone()
             });
-            self.records.push(RecordEdit { id, expected, write });
+            self.records.push(RecordEdit { id, expected, write, is_own });
         }
-        let kept = |found: &Found| RecordEdit { id: found.id, expected: Some(found.frame.clone()), write: Write::Keep };
+        let kept = |found: &Found| RecordEdit {
+            id: found.id,
+            expected: Some(found.frame.clone()),
+            write: Write::Keep,
+            is_own: false,
+        };
         self.records.extend(seen.records_with(Reliance::Read).map(kept));
         self.records.sort_unstable_by_key(|edit| edit.id);
         Ok(())
@@ -186,7 +199,7 @@ impl Commit {
     pub(super) fn leave_in(self, cache: &mut Cache) {
         self.values.iter().for_each(|(key, value)| cache.note_cell(key, value.as_ref()));
         self.hints.iter().for_each(|(key, value)| cache.note_cell(key, Some(value)));
-        for RecordEdit { id, expected, write } in self.records {
+        for RecordEdit { id, expected, write, .. } in self.records {
             match write {
                 Write::Put(record, frame) if record.claim().is_some() => {
                     cache.note_claim(Found { id, frame, loaded: Some(Loaded::Whole(record)) });

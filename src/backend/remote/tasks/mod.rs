@@ -23,6 +23,9 @@ mod runs;
 mod seen;
 mod view;
 
+pub(crate) use clock::Clock;
 pub(crate) use commit::{Commit, Expected, RecordEdit, Write};
+#[cfg(feature = "postgres")]
+pub(crate) use protocol::Take;
 pub(crate) use protocol::{Answer, Connection, Found, Item, Query, Values, WriteConnection};
-pub(crate) use runs::{Shared, Writer};
+pub(crate) use runs::{Writer, read};

@@ -1,23 +1,24 @@
 //! What a server does for a unit of work.
 
 use super::commit::Commit;
+use crate::TaskId;
 use crate::backend::ordered::Walk;
+use crate::backend::remote::{news::News, trouble::Tried};
 use crate::store::{Counters, FeedPage, Key, KindSet, Lanes, Loaded, Value};
 use crate::task::Name;
 use crate::time::Time;
-use crate::{Error, TaskId};
 use std::time::Duration;
 
 pub(crate) trait Connection {
-    type Trouble: From<Error>;
-
     /// One round trip, unless locks are to be waited for.
-    fn fetch(&mut self, query: &Query) -> Result<Answer, Self::Trouble>;
+    fn fetch(&mut self, query: &Query) -> Tried<Answer>;
 }
 
 pub(crate) trait WriteConnection: Connection {
     /// Says whether it stood. Either way, all that the unit held is released.
-    fn commit(&mut self, commit: &Commit) -> Result<bool, Self::Trouble>;
+    fn commit(&mut self, commit: &Commit) -> Tried<bool>;
+
+    fn news(&self) -> &News;
 }
 
 /// Something that can be locked.
@@ -83,8 +84,8 @@ pub(crate) struct Answer {
     pub has_try_lock: bool,
     /// The ranges for each take, cut down to the tasks that it got.
     pub takes: Vec<Values>,
-    /// A take got too few tasks, and there may be more that it could not have for now.
-    pub has_passed_over: bool,
+    /// A take got too few tasks, and there may be more after this long, though no commit tells of them.
+    pub look_again: Option<Duration>,
     pub last_number: u64,
     pub counters: Vec<(Name, Counters)>,
     /// One for each id that was asked for or taken, in any order.
@@ -93,6 +94,11 @@ pub(crate) struct Answer {
     pub lanes: Vec<Lanes>,
     pub walks: Vec<Values>,
     pub feed: Option<FeedPage>,
+}
+
+impl Answer {
+    /// About how long another unit keeps the tasks that it has reserved. It may then commit nothing.
+    pub const RESERVED_FOR: Duration = Duration::from_millis(20);
 }
 
 pub(crate) struct Found {

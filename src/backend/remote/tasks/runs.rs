@@ -7,41 +7,28 @@ use super::contention::Contention;
 use super::protocol::{Connection, Query, WriteConnection};
 use super::view::View;
 use crate::backend::ordered;
-use crate::backend::remote::news::News;
+use crate::backend::remote::trouble::Tried;
 use crate::store::{Concurrency, KindSet, Situation, Topics, Transaction};
 use crate::{Error, Result};
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 const MOST_RUNS: u32 = 50;
 
-/// Tasks that another unit had reserved are looked for again after this long, since it may commit nothing.
-const LOOK_AGAIN: Duration = Duration::from_millis(20);
-
 type Work<'a> = &'a mut dyn FnMut(&mut dyn Transaction) -> Result<()>;
 
-/// What all the units of one node share.
-#[derive(Default)]
-pub(crate) struct Shared {
-    clock: Clock,
-    pub news: Arc<News>,
-}
-
-impl Shared {
-    pub fn read<C: Connection>(&self, connection: &mut C, work: Work) -> Result<(), C::Trouble> {
-        let situation = Situation { concurrency: Concurrency::Overlapping, ..Situation::default() };
-        for _ in 0..MOST_RUNS {
-            let mut nothing = Cache::default();
-            let mut view = View::new(connection, &self.clock, &mut nothing, situation, Query::default());
-            let outcome = ordered::run(&mut view, work).map(drop);
-            let outcome = view.release().and(outcome);
-            view.trouble.map_or(Ok(()), Err)?;
-            if !outcome.as_ref().is_err_and(Error::is_overtaken) {
-                return Ok(outcome?);
-            }
+pub(crate) fn read(clock: &Clock, connection: &mut dyn Connection, work: Work) -> Tried<()> {
+    let situation = Situation { concurrency: Concurrency::Overlapping, ..Situation::default() };
+    for _ in 0..MOST_RUNS {
+        let mut nothing = Cache::default();
+        let mut view = View::new(connection, clock, &mut nothing, situation, Query::default());
+        let outcome = ordered::run(&mut view, work).map(drop);
+        let outcome = view.release().and(outcome);
+        view.trouble.map_or(Ok(()), Err)?;
+        if !outcome.as_ref().is_err_and(Error::is_overtaken) {
+            return Ok(outcome?);
         }
-        Err(Error::overtaken().into())
     }
+    Err(Error::overtaken().into())
 }
 
 /// What one unit that writes leaves for the next.
@@ -66,17 +53,17 @@ impl Writer {
     }
 
     /// Says whether it committed anything.
-    pub fn write<C: WriteConnection>(
+    pub fn write(
         &mut self,
-        shared: &Shared,
-        connection: &mut C,
+        clock: &Clock,
+        connection: &mut dyn WriteConnection,
         situation: Situation,
         work: Work,
-    ) -> Result<bool, C::Trouble> {
+    ) -> Tried<bool> {
         let situation = Situation { concurrency: Concurrency::Overlapping, ..situation };
         for _ in 0..MOST_RUNS {
             let began = Instant::now();
-            let run = self.run(shared, connection, situation, work);
+            let run = self.run(clock, connection, situation, work);
             self.contention.note_time(began.elapsed());
             if !matches!(run, Ok(Run::Stored | Run::HadNothingToStore)) {
                 self.cache.cells.clear();
@@ -90,18 +77,18 @@ impl Writer {
         Err(Error::overtaken().into())
     }
 
-    fn run<C: WriteConnection>(
+    fn run(
         &mut self,
-        shared: &Shared,
-        connection: &mut C,
+        clock: &Clock,
+        connection: &mut dyn WriteConnection,
         situation: Situation,
         work: Work,
-    ) -> Result<Run, C::Trouble> {
+    ) -> Tried<Run> {
         let mut first = self.contention.first_query();
         // A wrong guess costs a little reading, or a gap in the ids.
         first.values.append(&mut self.cache.rotations);
         first.numbers = self.numbers[0].min(self.numbers[1]);
-        let mut view = View::new(connection, &shared.clock, &mut self.cache, situation, first);
+        let mut view = View::new(connection, clock, &mut self.cache, situation, first);
         let changes = ordered::run(&mut view, work);
         let cuts = std::mem::take(&mut view.cuts);
         let commit = changes.and_then(|changes| Commit::new(changes, &mut view.seen, cuts));
@@ -109,10 +96,10 @@ impl Writer {
             Ok(commit) if !commit.is_empty() => Ok(Some(commit)),
             nothing => view.release().and(nothing).map(|_| None),
         };
-        let View { seen, trouble, has_passed_over, .. } = view;
+        let View { seen, trouble, look_again, .. } = view;
         trouble.map_or(Ok(()), Err)?;
-        if has_passed_over {
-            shared.news.raise_after(LOOK_AGAIN, Topics { tasks: KindSet::ALL, ..Topics::default() });
+        if let Some(delay) = look_again {
+            connection.news().raise_after(delay, Topics { tasks: KindSet::ALL, ..Topics::default() });
         }
         let commit = match commit {
             Err(error) if error.is_overtaken() => {

@@ -8,6 +8,7 @@ use super::protocol::{Answer, Connection, Query, Take, Values};
 use super::seen::{Reliance, Seen, split_stamp};
 use crate::backend::ordered::ranges::Range;
 use crate::backend::ordered::{Map, Mode, Overlapping, Walk, layout};
+use crate::backend::remote::trouble::Trouble;
 use crate::store::{Counters, Family, FeedPage, Key, Loaded, Situation, Value, address};
 use crate::task::Name;
 use crate::time::Time;
@@ -18,8 +19,8 @@ use std::time::{Duration, Instant};
 /// A run that has begun with the estimate of the clock so far out is run again.
 const CLOCK_ERROR: Duration = Duration::from_millis(250);
 
-pub(super) struct View<'a, C: Connection> {
-    connection: &'a mut C,
+pub(super) struct View<'a> {
+    connection: &'a mut dyn Connection,
     clock: &'a Clock,
     cache: &'a mut Cache,
     situation: Situation,
@@ -34,13 +35,19 @@ pub(super) struct View<'a, C: Connection> {
     /// By the end of each index that it has taken from: its start, and how many tasks.
     taken: FxHashMap<Key, (Key, usize)>,
     pub has_acquired: bool,
-    pub has_passed_over: bool,
+    pub look_again: Option<Duration>,
     /// Why a query has failed. The unit is told only that it is overtaken.
-    pub trouble: Option<C::Trouble>,
+    pub trouble: Option<Trouble>,
 }
 
-impl<'a, C: Connection> View<'a, C> {
-    pub fn new(connection: &'a mut C, clock: &'a Clock, cache: &'a mut Cache, base: Situation, first: Query) -> Self {
+impl<'a> View<'a> {
+    pub fn new(
+        connection: &'a mut dyn Connection,
+        clock: &'a Clock,
+        cache: &'a mut Cache,
+        base: Situation,
+        first: Query,
+    ) -> Self {
         Self {
             connection,
             clock,
@@ -53,7 +60,7 @@ impl<'a, C: Connection> View<'a, C> {
             spare: 0..0,
             taken: FxHashMap::default(),
             has_acquired: false,
-            has_passed_over: false,
+            look_again: None,
             trouble: None,
         }
     }
@@ -151,7 +158,7 @@ impl<'a, C: Connection> View<'a, C> {
             takes.push(Take { from: head.clone(), to: walk.to.clone(), tasks: *taken });
         }
         let answer = self.fetch(|query| query.takes = takes)?;
-        self.has_passed_over |= answer.has_passed_over;
+        self.look_again = self.look_again.into_iter().chain(answer.look_again).min();
         let after_cursor = |(walk, ranges): (&Walk, Values)| {
             // The server may give as one range what was two, so the cursor can be inside it.
             let mut ranges = self.cuts.apply(walk, ranges)?;
@@ -187,7 +194,7 @@ fn after_cursor(stored: (Key, Value), from: &Key) -> Result<(Key, Value)> {
     }
 }
 
-impl<C: Connection> Map for View<'_, C> {
+impl Map for View<'_> {
     fn situation(&mut self, _local: Time) -> Result<Situation> {
         let is_first = self.situation.now == Time(0);
         let now = match self.clock.estimate().filter(|_| !self.next.acquires()) {
@@ -290,7 +297,7 @@ impl<C: Connection> Map for View<'_, C> {
     }
 }
 
-impl<C: Connection> Overlapping for View<'_, C> {
+impl Overlapping for View<'_> {
     fn cut(&mut self, gone: Vec<Range>) {
         self.cuts.add(gone);
     }

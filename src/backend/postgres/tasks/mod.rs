@@ -1,0 +1,140 @@
+//! Tasks in PostgreSQL. A unit of work is one transaction, which begins when it first locks, takes or commits.
+
+mod commit;
+mod heads;
+mod keys;
+mod poll;
+mod query;
+
+use super::address::Address;
+use super::link::Link;
+use super::schema::Schema;
+use super::server::Server;
+use super::session::{self, Session};
+use super::wake::Wake;
+use crate::backend::remote::news::News;
+use crate::backend::remote::tasks::{self, Answer, Clock, Commit, Connection, Query, WriteConnection, Writer};
+use crate::backend::remote::trouble::{Tried, Trouble};
+use crate::store::{Peers, Sharing, Situation, Store, Topics, Transaction};
+use crate::{Durability, Result};
+use heads::Heads;
+use parking_lot::Mutex;
+use query::Request;
+use std::sync::Arc;
+use std::time::Duration;
+
+const SCHEMA: Schema = Schema {
+    name: "tasks",
+    format: 2,
+    scripts: &[
+        include_str!("../sql/tasks.sql"),
+        include_str!("../sql/tasks_fetch.sql"),
+        include_str!("../sql/tasks_commit.sql"),
+    ],
+};
+
+pub(crate) struct PostgresTasks {
+    server: Arc<Server>,
+    /// Tells this schema's advisory locks from those of others in the database.
+    space: i32,
+    clock: Clock,
+    writer: Mutex<(Session, Writer, Heads)>,
+    wake: Wake,
+}
+
+impl PostgresTasks {
+    pub fn open(address: Address, durability: Durability) -> Result<Self> {
+        let space = crc32fast::hash(format!("taskloom tasks in {}", address.schema.plain).as_bytes()).cast_signed();
+        let server = Arc::new(Server::open(address, durability, &SCHEMA)?);
+        let writer = Mutex::new((Session::new(), Writer::default(), Heads::default()));
+        Ok(Self { wake: Wake::new(server.clone(), poll::poll()), server, space, clock: Clock::default(), writer })
+    }
+}
+
+impl Store for PostgresTasks {
+    fn write(&self, work: &mut dyn FnMut(&mut dyn Transaction) -> Result<()>) -> Result<()> {
+        let (session, units, heads) = &mut *self.writer.lock();
+        units.begin_unit();
+        let reply = session.write(&self.server, &self.wake, |session| {
+            let rollbacks = session.state.rollbacks;
+            let doubtful_commit_was_stored = session.state.doubtful_was_stored;
+            let situation = Situation { rollbacks, doubtful_commit_was_stored, ..Situation::default() };
+            let has_committed =
+                units.write(&self.clock, &mut Writing { store: self, session, heads }, situation, work)?;
+            Ok(Vec::from_iter(has_committed.then_some(1)))
+        });
+        reply.map(drop)
+    }
+
+    fn read(&self, work: &mut dyn FnMut(&mut dyn Transaction) -> Result<()>) -> Result<()> {
+        self.server.read(|link| tasks::read(&self.clock, &mut Reading { space: self.space, link }, work))
+    }
+
+    fn sharing(&self) -> Sharing<'_> {
+        Sharing::Shared(self)
+    }
+}
+
+impl Peers for PostgresTasks {
+    fn wait_for_change(&self, timeout: Duration) -> Result<Option<Topics>> {
+        self.wake.wait(timeout)
+    }
+
+    fn is_server(&self) -> bool {
+        true
+    }
+}
+
+/// Each of its queries is a transaction of its own.
+struct Reading<'a> {
+    space: i32,
+    link: &'a mut Link,
+}
+
+impl Connection for Reading<'_> {
+    fn fetch(&mut self, query: &Query) -> Tried<Answer> {
+        let heads = &mut Heads::default();
+        let request = Request::new(query, self.space, heads);
+        Ok(request.answer(&self.link.run(&request.statements)?, heads)?)
+    }
+}
+
+struct Writing<'a, 'b> {
+    store: &'a PostgresTasks,
+    session: &'a mut session::Writer<'b>,
+    heads: &'a mut Heads,
+}
+
+impl Connection for Writing<'_, '_> {
+    fn fetch(&mut self, query: &Query) -> Tried<Answer> {
+        let transaction = &mut self.session.transaction;
+        if query.releases {
+            transaction.link.roll_back();
+        }
+        let request = Request::new(query, self.store.space, self.heads);
+        let results = match query.acquires() {
+            true => transaction.run(&request.statements),
+            false => transaction.link.run(&request.statements),
+        };
+        Ok(request.answer(&results?, self.heads)?)
+    }
+}
+
+impl WriteConnection for Writing<'_, '_> {
+    fn commit(&mut self, commit: &Commit) -> Tried<bool> {
+        let statement = commit::statement(self.session.with_ticket(""), commit, self.store.space, self.heads)?;
+        let has_stood = match self.session.commit(&[statement]) {
+            Err(Trouble::Conflict(..)) => false,
+            reply => !reply?.is_empty(),
+        };
+        self.session.transaction.link.roll_back();
+        if let Some(topics) = commit.news.filter(|_| has_stood) {
+            self.store.wake.announce(topics);
+        }
+        Ok(has_stood)
+    }
+
+    fn news(&self) -> &News {
+        self.store.wake.news()
+    }
+}
