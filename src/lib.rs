@@ -50,6 +50,7 @@ mod runtime;
 mod simulation;
 mod store;
 mod task;
+mod threads;
 mod time;
 mod validate;
 

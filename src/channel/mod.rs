@@ -28,7 +28,6 @@ mod persistent;
 mod reader;
 mod source;
 mod subscription;
-mod ticker;
 mod waker;
 
 pub use ephemeral::{Channel, ChannelRegistry, RegistryBuilder, RegistryListener};

@@ -2,7 +2,7 @@
 
 use super::Event;
 use super::source::{Closer, OnError, Source};
-use super::ticker::{self, Signal};
+use crate::threads::ticker::{self, Stop};
 use crate::{BoxError, Error, Report, Result, guard};
 use crossbeam_utils::CachePadded;
 use std::fmt;
@@ -24,7 +24,7 @@ pub struct Subscription(Option<Running>);
 struct Running {
     closer: Closer,
     progress: Arc<CachePadded<Progress>>,
-    ended: Signal,
+    ended: Stop,
     thread: JoinHandle<()>,
 }
 
@@ -46,7 +46,7 @@ impl Subscription {
     ) -> Result<Self> {
         let closer = source.closer();
         let progress = Arc::<CachePadded<Progress>>::default();
-        let (alive, ended) = Signal::new();
+        let (alive, ended) = Stop::new();
         let shared = progress.clone();
         let thread = ticker::spawn("taskloom-subscriber", move || {
             let delivered = deliver(&mut *source, &mut subscriber, &mut on_error, &shared);

@@ -3,8 +3,9 @@
 use super::advisor::{self, Advisor, Advisors};
 use super::owner::{Owner, Queue};
 use crate::guard::Shielded;
-use crate::runtime::{Backoff, Driver, Policy, Runtime, SystemDriver, default_backoff};
+use crate::runtime::{Backoff, Policy, Runtime, default_backoff};
 use crate::store::Store;
+use crate::threads::{Driver, SystemDriver};
 use crate::time::FOREVER;
 use crate::{Config, Durability, Error, Listener, Result};
 use std::fmt;

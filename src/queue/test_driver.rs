@@ -1,6 +1,7 @@
 //! Runs a node's services on the caller's thread, with clocks that are moved by hand.
 
-use crate::runtime::{Driver, Node, Request, Service, Signal, Step};
+use crate::runtime::{Node, Request};
+use crate::threads::{Driver, Service, Signal, Step};
 use crate::time::{FOREVER, Time};
 use crate::{Error, Result};
 use parking_lot::Mutex;

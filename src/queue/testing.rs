@@ -3,8 +3,8 @@
 use super::test_driver::TestDriver;
 use super::{Builder, Queue};
 use crate::Result;
-use crate::runtime::Driver;
 use crate::store::Store;
+use crate::threads::Driver;
 use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};

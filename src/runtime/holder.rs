@@ -1,10 +1,10 @@
 //! A round's access to the store, which waits out an outage rather than fail the task.
 
-use super::driver::Retries;
 use super::node::Node;
 use super::pool::slot::Slot;
 use crate::rules::Unit;
 use crate::task::record::Claim;
+use crate::threads::Retries;
 use crate::{Error, Result, TaskId};
 use std::ops::Range;
 use std::sync::Arc;

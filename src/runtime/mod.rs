@@ -4,7 +4,6 @@
 //! of them, except listeners under their own.
 
 mod committer;
-mod driver;
 mod handlers;
 mod holder;
 mod intake;
@@ -18,9 +17,7 @@ mod renewal;
 mod requests;
 mod rests;
 mod shutdown;
-mod signal;
 mod startup;
-mod threads;
 mod tick;
 mod waiters;
 
@@ -55,7 +52,6 @@ mod services {
 }
 
 pub(crate) use commit::unconfirmed::Proof;
-pub(crate) use driver::{Driver, Service, Step, SystemDriver};
 pub(crate) use handlers::{Handler, Round, WORKER_STATES};
 pub(crate) use holder::{Holder, Workplace};
 pub(crate) use loans::{Lender, Loan};
@@ -63,6 +59,5 @@ pub(crate) use node::Node;
 pub(crate) use policy::{Backoff, Policy, default_backoff, describe};
 pub(crate) use renewal::Renewal;
 pub(crate) use requests::Request;
-pub(crate) use signal::Signal;
 pub(crate) use startup::Runtime;
 pub(crate) use waiters::Ticket;

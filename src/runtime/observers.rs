@@ -1,8 +1,8 @@
 //! Calls the listeners and the logger, so that neither ever holds up a commit.
 
-use super::threads::Role;
 use crate::guard::{self, Shielded};
 use crate::rules::Effects;
+use crate::threads::Role;
 use crate::{Listener, TaskRecord, Transition};
 use parking_lot::Mutex;
 

@@ -3,9 +3,9 @@
 use super::life_cycle::{GRACE_ON_DROP, Stage};
 use super::requests::Request;
 use super::services::dispatcher;
-use super::signal::Signal;
 use super::startup::Runtime;
 use crate::rules::query;
+use crate::threads::Signal;
 use crate::time::FOREVER;
 use crate::{Result, TaskId, guard};
 use std::sync::atomic::Ordering::SeqCst;

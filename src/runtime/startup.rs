@@ -1,6 +1,5 @@
 //! Puts a node together, and starts its services as it comes to need them.
 
-use super::driver::{Driver, Retries, Service};
 use super::handlers::{Handler, Handlers};
 use super::node::{Committer, Node, Roles};
 use super::observers::Observers;
@@ -14,10 +13,10 @@ use super::services::scheduler::Scheduler;
 use super::services::watchdog::Watchdog;
 use super::services::watcher::Watcher;
 use super::services::worker;
-use super::threads::{Role, Threads};
 use crate::group_commit::GroupCommit;
 use crate::guard::Shielded;
 use crate::store::Store;
+use crate::threads::{Driver, Retries, Role, Service, Threads};
 use crate::{Config, Error, Listener, Result};
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Weak};

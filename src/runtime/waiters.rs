@@ -1,7 +1,7 @@
 //! The tasks that handles are waiting for.
 
-use super::signal::Signal;
 use crate::task::Ending;
+use crate::threads::Signal;
 use crate::{Error, Json, Result, TaskId};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;

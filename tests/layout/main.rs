@@ -20,6 +20,7 @@ const ROOMS: &[&[&str]] = &[
     &["rules"],
     &["store"],
     &["task", "channel"],
+    &["threads"],
 ];
 
 fn room(file: &str) -> &str {

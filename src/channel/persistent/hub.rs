@@ -8,11 +8,11 @@ use super::pages::Version;
 use super::permits::ReadPermits;
 use super::topic::Topic;
 use super::{Append, ChannelStore, Retention, Step};
-use crate::channel::ticker::{self, Signal, Ticker};
 use crate::channel::waker::Waker;
 use crate::channel::{ChannelInfo, Span};
 use crate::group_commit::GroupCommit;
 use crate::process::Opener;
+use crate::threads::ticker::{self, Stop, Ticker};
 use crate::{Error, Result, StoreFault, guard};
 use parking_lot::Mutex;
 use std::collections::HashMap;
@@ -212,7 +212,7 @@ impl Core {
         })
     }
 
-    pub fn prune_all(&self, retention: Retention, stop: Option<&Signal>) -> Result<u64> {
+    pub fn prune_all(&self, retention: Retention, stop: Option<&Stop>) -> Result<u64> {
         let mut deleted = 0;
         for channel in self.channels() {
             if stop.is_some_and(|stop| stop.wait(Duration::ZERO)) {
@@ -225,7 +225,7 @@ impl Core {
     }
 
     /// Stops once it has deleted as many as `span` held, so that a busy publisher cannot keep it here.
-    pub fn prune(&self, channel: &str, span: Span, retention: Retention, stop: Option<&Signal>) -> Result<u64> {
+    pub fn prune(&self, channel: &str, span: Span, retention: Retention, stop: Option<&Stop>) -> Result<u64> {
         let mut deleted = 0;
         while deleted < span.last_seq.saturating_sub(span.pruned) {
             let count = self.ask(|store| store.prune(channel, retention, STEP))?;

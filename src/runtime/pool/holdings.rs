@@ -3,8 +3,8 @@
 use super::batch::{Assignment, Batch, Permit};
 use super::slot::{Current, Slot, State, Thread};
 use crate::rules::life::round::{Finish, RoundEnd};
-use crate::runtime::signal::Signal;
 use crate::task::record::Claim;
+use crate::threads::Signal;
 use crate::{NodeId, StopReason, TaskId};
 
 use crossbeam_channel::{Receiver, Sender};

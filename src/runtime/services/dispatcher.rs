@@ -3,12 +3,12 @@
 use super::worker;
 use crate::rules::jobs::Sort;
 use crate::rules::upkeep::{maintenance, nodes};
-use crate::runtime::driver::{Retries, Service, Step};
 use crate::runtime::handlers::Handlers;
 use crate::runtime::life_cycle::Stage;
 use crate::runtime::node::{Node, Roles};
 use crate::runtime::pool::slot::Thread;
 use crate::runtime::requests::Request;
+use crate::threads::{Retries, Service, Step};
 use std::sync::Arc;
 
 use std::time::Instant;

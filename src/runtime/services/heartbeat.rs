@@ -5,10 +5,10 @@
 //! heartbeats: while this node could write, so could the peer.
 
 use crate::rules::upkeep::nodes;
-use crate::runtime::driver::{Service, Step};
 use crate::runtime::node::Node;
 use crate::runtime::requests::Request;
 use crate::store::Peers;
+use crate::threads::{Service, Step};
 use crate::{NodeId, NodeInfo, Result};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;

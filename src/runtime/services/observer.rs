@@ -1,7 +1,7 @@
 //! Calls the listeners and the logger.
 
-use crate::runtime::driver::{Service, Step};
 use crate::runtime::node::Node;
+use crate::threads::{Service, Step};
 use std::sync::Arc;
 use std::time::Duration;
 

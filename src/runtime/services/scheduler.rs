@@ -3,10 +3,10 @@
 //! It keeps no time of its own: the node's tick finds that a firing is due, and calls it.
 
 use crate::rules::schedules::firings::{self, Plan, Unreadable};
-use crate::runtime::driver::{Retries, Service, Step};
 use crate::runtime::node::Node;
 use crate::runtime::requests::Request;
 use crate::task::Name;
+use crate::threads::{Retries, Service, Step};
 use crate::{Error, Result};
 use rustc_hash::FxHashSet;
 use std::sync::Arc;

@@ -1,10 +1,10 @@
 //! Looks after running rounds and queued tasks. It never waits for the store, so timeouts and hooks work while that
 //! is down.
 
-use crate::runtime::driver::{Service, Step};
 use crate::runtime::node::Node;
 use crate::runtime::pool::slot::{Current, OVERDUE_AFTER, Slot};
 use crate::runtime::requests::Request;
+use crate::threads::{Service, Step};
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;

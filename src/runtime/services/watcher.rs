@@ -2,11 +2,11 @@
 
 use crate::rules::upkeep::survey;
 use crate::rules::{STEP, query};
-use crate::runtime::driver::{Retries, Service, Step};
 use crate::runtime::node::Node;
 use crate::runtime::requests::Request;
 use crate::runtime::waiters::Ticket;
 use crate::store::Peers;
+use crate::threads::{Retries, Service, Step};
 use crate::{Error, Result, TaskId};
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Weak};

@@ -1,13 +1,12 @@
 //! Runs rounds: takes a task, calls its handler, and judges what comes back.
 
 use crate::rules::life::round::{Finish, RoundEnd};
-use crate::runtime::driver::{Service, Step};
 use crate::runtime::handlers::{ByKind, Handlers, Round, WORKER_STATES};
 use crate::runtime::holder::Workplace;
 use crate::runtime::node::Node;
 use crate::runtime::pool::batch::{Assignment, Permit};
 use crate::runtime::pool::slot::{Slot, Thread, Timing};
-use crate::runtime::signal::Signal;
+use crate::threads::{Service, Signal, Step};
 use crate::time::FOREVER;
 use crate::{Failure, Json, Limit, Outcome, Result, StopReason, Transition, guard};
 use crossbeam_channel::TryRecvError;

@@ -1,4 +1,4 @@
-//! The threads that channels start, and one that repeats a job until it is dropped.
+//! Threads that their owners wait for, and one that repeats a job until it is dropped.
 
 use crate::{Error, Result, time};
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
@@ -6,12 +6,12 @@ use std::convert::Infallible;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-pub(super) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
+pub(crate) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
     thread::Builder::new().name(name.into()).spawn(work).map_err(Error::thread)
 }
 
 /// Waits for `thread` to end, unless it is this one.
-pub(super) fn join(thread: JoinHandle<()>) {
+pub(crate) fn join(thread: JoinHandle<()>) {
     if thread.thread().id() != thread::current().id() {
         // Every call into user code is guarded, so there is no panic to pass on.
         let _ = thread.join();
@@ -19,9 +19,9 @@ pub(super) fn join(thread: JoinHandle<()>) {
 }
 
 /// A signal that is given once, by dropping the sender that came with it.
-pub(super) struct Signal(Receiver<Infallible>);
+pub(crate) struct Stop(Receiver<Infallible>);
 
-impl Signal {
+impl Stop {
     pub fn new() -> (Sender<Infallible>, Self) {
         let (sender, receiver) = crossbeam_channel::bounded(0);
         (sender, Self(receiver))
@@ -34,14 +34,14 @@ impl Signal {
 }
 
 /// Runs a job at once and then after every pause. Dropping it signals the job and waits for it.
-pub(super) struct Ticker(Option<(Sender<Infallible>, JoinHandle<()>)>);
+pub(crate) struct Ticker(Option<(Sender<Infallible>, JoinHandle<()>)>);
 
 impl Ticker {
     /// Shorter pauses would only spin.
     const SHORTEST_PAUSE: Duration = Duration::from_millis(1);
 
-    pub fn start(name: &str, pause: Duration, job: impl Fn(&Signal) + Send + 'static) -> Result<Self> {
-        let (running, stop) = Signal::new();
+    pub fn start(name: &str, pause: Duration, job: impl Fn(&Stop) + Send + 'static) -> Result<Self> {
+        let (running, stop) = Stop::new();
         let thread = spawn(name, move || {
             job(&stop);
             while !stop.wait(pause.max(Self::SHORTEST_PAUSE)) {
