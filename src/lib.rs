@@ -50,6 +50,7 @@ mod runtime;
 mod simulation;
 mod store;
 mod task;
+pub mod testing;
 mod threads;
 mod time;
 mod validate;
@@ -62,7 +63,7 @@ pub use json::Json;
 pub use limits::Limit;
 pub use queue::{
     Advisor, Builder, Chain, Change, ChildOutputs, Context, Health, KindInfo, Leased, Lock, Map, Queue, Records,
-    SharedMap, Shutdown, TaskHandle, Watch, WeakQueue, testing,
+    SharedMap, Shutdown, TaskHandle, Watch, WeakQueue,
 };
 
 pub use rusqlite;

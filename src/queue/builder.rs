@@ -125,7 +125,7 @@ impl Builder {
         self.build_with(open, Arc::new(SystemDriver))
     }
 
-    pub(super) fn build_with(
+    pub(crate) fn build_with(
         mut self,
         open: impl FnOnce(&Config) -> Result<Box<dyn Store>>,
         driver: Arc<dyn Driver>,

@@ -17,8 +17,6 @@ mod schedules;
 mod shared;
 mod steer;
 mod submit;
-mod test_driver;
-pub mod testing;
 mod transaction;
 
 /// What a handler can do during its round.

@@ -14,6 +14,7 @@ use std::path::Path;
 const ROOMS: &[&[&str]] = &[
     &["bin", "board", "observe"],
     &["open"],
+    &["testing"],
     &["queue"],
     &["runtime"],
     &["backend", "migrate"],

@@ -1,10 +1,9 @@
-//! A queue for tests: it runs on the caller's thread, with a clock that is moved by hand.
+//! The handle of a test queue.
 
-use super::test_driver::TestDriver;
-use super::{Builder, Queue};
-use crate::Result;
+use super::driver::TestDriver;
 use crate::store::Store;
 use crate::threads::Driver;
+use crate::{Builder, Queue, Result};
 use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
