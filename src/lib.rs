@@ -62,13 +62,13 @@ pub use id::{NodeId, TaskId};
 pub use json::Json;
 pub use limits::Limit;
 pub use queue::{
-    Advisor, Builder, Chain, Change, ChildOutputs, Context, Health, KindInfo, Leased, Lock, Map, Queue, Records,
-    SharedMap, Shutdown, TaskHandle, Watch, WeakQueue,
+    Advisor, Builder, Chain, ChildOutputs, Context, Leased, Lock, Map, Queue, Records, SharedMap, TaskHandle, Watch,
+    WeakQueue,
 };
 
 pub use rusqlite;
 pub use task::{
-    Counts, Cursor, FailedAttempt, Failure, Filter, IntoTask, Kind, Limits, Listener, Missed, NewTask, NodeInfo,
-    Outcome, Page, Schedule, ScheduleInfo, Status, StopReason, Submission, Submitted, TaskRecord, Transition,
-    TrySubmitError, Until, Wake, listener_fn,
+    Change, Counts, Cursor, FailedAttempt, Failure, Filter, Health, IntoTask, Kind, KindInfo, Limits, Listener, Missed,
+    NewTask, NodeInfo, Outcome, Page, Schedule, ScheduleInfo, Shutdown, Status, StopReason, Submission, Submitted,
+    TaskRecord, Transition, TrySubmitError, Until, Wake, listener_fn,
 };

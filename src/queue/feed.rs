@@ -4,10 +4,7 @@ use super::Queue;
 use crate::rules::feed::{self, Position};
 use crate::rules::unit::ChangedRange;
 use crate::runtime::{Node, Renewal};
-use crate::task::Name;
-use crate::{Error, NodeId, Result, Status, TaskId, Transition};
-
-use serde::Serialize;
+use crate::{Change, Error, NodeId, Result};
 use std::collections::VecDeque;
 use std::fmt;
 use std::sync::Arc;
@@ -21,8 +18,8 @@ impl Queue {
     /// more; with none, nothing is written. A watch never holds anyone up: one that is more than 4,096
     /// commits behind loses the oldest, and [`Change::missed`] says how many.
     ///
-    /// It sees only what is stored. So a claim stands for [`Transition::Started`], a claim that is given
-    /// back for [`Transition::Requeued`], and state is reported when it is saved.
+    /// It sees only what is stored. So a claim stands for [`Started`](crate::Transition::Started), a claim that is given
+    /// back for [`Requeued`](crate::Transition::Requeued), and state is reported when it is saved.
     ///
     /// ```
     /// # use taskloom::{Kind, Queue, Status, Transition};
@@ -114,43 +111,5 @@ impl Drop for Watch {
 impl fmt::Debug for Watch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Watch").finish_non_exhaustive()
-    }
-}
-
-/// One transition of one task, on any node. It serializes with its methods' names as its fields.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Change {
-    id: TaskId,
-    kind: Name,
-    transition: Transition,
-    status: Status,
-    missed: u64,
-}
-
-impl Change {
-    /// The task.
-    pub fn id(&self) -> TaskId {
-        self.id
-    }
-
-    /// The name of its kind.
-    pub fn kind(&self) -> &str {
-        &self.kind
-    }
-
-    /// What happened to it.
-    pub fn transition(&self) -> Transition {
-        self.transition
-    }
-
-    /// The status that it had afterwards.
-    pub fn status(&self) -> Status {
-        self.status
-    }
-
-    /// How many transitions this watch lost just before this one. If the watch could not reach the
-    /// store for 10 s, nobody counted, and that gap counts as one.
-    pub fn missed(&self) -> u64 {
-        self.missed
     }
 }

@@ -6,7 +6,7 @@ use crate::rules::workflow::mail;
 use crate::rules::{STEP, Unit, query};
 use crate::runtime::Node;
 use crate::task::record::{Field, Text};
-use crate::{Counts, Cursor, Error, Filter, Limits, NodeInfo, Page, Result, TaskId, TaskRecord};
+use crate::{Counts, Cursor, Error, Filter, KindInfo, NodeInfo, Page, Result, TaskId, TaskRecord};
 use serde::de::DeserializeOwned;
 
 impl Queue {
@@ -96,20 +96,6 @@ fn show_live_state(node: &Node, record: &mut TaskRecord) {
     if let Some(state) = node.pool.slots().iter().find_map(|slot| slot.live_state(claim)) {
         record.0.set_text(Field::Progress, Text::Here(state));
     }
-}
-
-/// What the store knows of one kind.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct KindInfo {
-    /// Its name.
-    pub name: String,
-    /// Its tasks.
-    pub counts: Counts,
-    /// Whether it is paused.
-    pub paused: bool,
-    /// Its limits.
-    pub limits: Limits,
 }
 
 /// The tasks of one kind; see [`Queue::records`]. It ends after an error of the store.

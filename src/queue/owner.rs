@@ -2,7 +2,7 @@
 
 use super::advisor::Advisors;
 use crate::runtime::{Node, Runtime};
-use crate::{Result, TaskId};
+use crate::{Result, Shutdown};
 use std::fmt;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -29,15 +29,6 @@ pub struct Queue(pub(super) Arc<Owner>);
 pub(super) struct Owner {
     pub runtime: Runtime,
     pub advisors: Advisors,
-}
-
-/// What a shutdown left.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Shutdown {
-    /// The tasks that this node still held at the deadline. It keeps their lease until their handlers
-    /// return and their outcomes are stored. If the process ends first, they go back at no cost.
-    pub unfinished: Vec<TaskId>,
 }
 
 impl Queue {

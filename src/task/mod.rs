@@ -1,10 +1,13 @@
 //! The vocabulary: kinds, new tasks, records, outcomes and failures.
 
+mod change;
 mod counts;
 mod cron_steps;
 mod failure;
 mod filter;
+mod health;
 mod kind;
+mod kind_info;
 mod limits;
 mod listener;
 mod new_task;
@@ -20,10 +23,13 @@ mod transition;
 mod try_submit;
 mod wire;
 
+pub use change::Change;
 pub use counts::{Counts, Submitted};
 pub use failure::{FailedAttempt, Failure};
 pub use filter::{Cursor, Filter, Page};
+pub use health::{Health, Shutdown};
 pub use kind::Kind;
+pub use kind_info::KindInfo;
 pub use limits::Limits;
 pub use listener::{Listener, listener_fn};
 pub use new_task::{IntoTask, NewTask, Submission};
