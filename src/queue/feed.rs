@@ -3,7 +3,8 @@
 use super::Queue;
 use crate::rules::feed::{self, Position};
 use crate::rules::unit::ChangedRange;
-use crate::runtime::{Node, Renewal};
+use crate::runtime::Node;
+use crate::threads::ticker::Ticker;
 use crate::{Change, Error, NodeId, Result};
 use std::collections::VecDeque;
 use std::fmt;
@@ -38,7 +39,7 @@ impl Queue {
         let position = self.steer(None, move |unit| feed::watch(unit, id, lapses))?;
         let mut watch = Watch { node, id, position, unread: VecDeque::new(), renewer: None };
         if lapses {
-            watch.renewer = Some(Renewal::start(watch.node.clone(), id)?);
+            watch.renewer = Some(self.0.runtime.keep_renewing(id)?);
         }
         Ok(watch)
     }
@@ -53,7 +54,7 @@ pub struct Watch {
     position: Position,
     /// Each with how many transitions were lost just before it.
     unread: VecDeque<(u64, ChangedRange)>,
-    renewer: Option<Renewal>,
+    renewer: Option<Ticker>,
 }
 
 impl Watch {

@@ -15,7 +15,9 @@ use super::services::watcher::Watcher;
 use super::services::worker;
 use crate::group_commit::GroupCommit;
 use crate::guard::Shielded;
+use crate::rules::feed;
 use crate::store::Store;
+use crate::threads::ticker::Ticker;
 use crate::threads::{Driver, Retries, Role, Service, Threads};
 use crate::{Config, Error, Listener, Result};
 use std::sync::atomic::Ordering::SeqCst;
@@ -88,6 +90,17 @@ impl Runtime {
         self.check_open()?;
         let (_, is_new) = self.node.kinds.add(kind, |_, known| known.is_pulled = true);
         if is_new || !self.node.roles.dispatcher.is_started() { self.enlist() } else { Ok(()) }
+    }
+
+    /// Keeps a watch open until the ticker is dropped, so that a slow reader still learns exactly what it missed.
+    pub fn keep_renewing(&self, watch: u64) -> Result<Ticker> {
+        let node = self.node.clone();
+        Ticker::start_loop("taskloom-watch", move |stop| {
+            while !stop.wait(feed::LAPSE / 5) && node.life.is_open() {
+                // A failure shows in `health`, and the next renewal tries again.
+                let _ = node.write(move |unit| feed::watch(unit, watch, true));
+            }
+        })
     }
 
     fn check_open(&self) -> Result<()> {

@@ -33,21 +33,27 @@ impl Stop {
     }
 }
 
-/// Runs a job at once and then after every pause. Dropping it signals the job and waits for it.
+/// A thread that repeats a job. Dropping it signals the job and waits for it.
 pub(crate) struct Ticker(Option<(Sender<Infallible>, JoinHandle<()>)>);
 
 impl Ticker {
     /// Shorter pauses would only spin.
     const SHORTEST_PAUSE: Duration = Duration::from_millis(1);
 
+    /// Runs `job` at once and then after every pause.
     pub fn start(name: &str, pause: Duration, job: impl Fn(&Stop) + Send + 'static) -> Result<Self> {
-        let (running, stop) = Stop::new();
-        let thread = spawn(name, move || {
-            job(&stop);
+        Self::start_loop(name, move |stop| {
+            job(stop);
             while !stop.wait(pause.max(Self::SHORTEST_PAUSE)) {
-                job(&stop);
+                job(stop);
             }
-        })?;
+        })
+    }
+
+    /// Runs a loop that keeps its own pace, and ends when it is told to stop.
+    pub fn start_loop(name: &str, repeat: impl FnOnce(&Stop) + Send + 'static) -> Result<Self> {
+        let (running, stop) = Stop::new();
+        let thread = spawn(name, move || repeat(&stop))?;
         Ok(Self(Some((running, thread))))
     }
 }
