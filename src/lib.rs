@@ -42,6 +42,7 @@ mod limits;
 mod linger;
 pub mod observe;
 mod open;
+mod paged;
 mod process;
 mod queue;
 mod rules;

@@ -1,6 +1,7 @@
 //! Looking at what is in the store. All of this works after a shutdown too.
 
 use super::Queue;
+use crate::paged::{Listing, paged};
 use crate::rules::upkeep::nodes;
 use crate::rules::workflow::mail;
 use crate::rules::{STEP, Unit, query};
@@ -8,6 +9,7 @@ use crate::runtime::Node;
 use crate::task::record::{Field, Text};
 use crate::{Counts, Cursor, Error, Filter, KindInfo, NodeInfo, Page, Result, TaskId, TaskRecord};
 use serde::de::DeserializeOwned;
+use std::fmt;
 
 impl Queue {
     /// The task's record, or `None` if there is no such task.
@@ -45,8 +47,17 @@ impl Queue {
     /// # Ok::<(), taskloom::Error>(())
     /// ```
     pub fn records(&self, kind: impl AsRef<str>) -> Records {
+        let queue = self.clone();
         let filter = Filter::new().kind(kind);
-        Records { queue: self.clone(), filter, page: Vec::new().into_iter(), position: Position::Start, warned: false }
+        let mut has_warned = false;
+        Records(Box::new(paged(move |after| {
+            let page = queue.list(&filter, after.as_ref(), STEP)?;
+            let warning = (page.forgotten && !has_warned).then_some(Err(Error::Forgotten));
+            has_warned |= page.forgotten;
+            let records = page.records.into_iter().map(Ok);
+            let damaged = page.damaged.into_iter().map(|id| Err(Error::Damaged(id)));
+            Ok((warning.into_iter().chain(records).chain(damaged).collect(), page.next))
+        })))
     }
 
     /// A page of up to `limit` (at most 2,048) of the tasks that `filter` selects, from `after` on.
@@ -99,43 +110,18 @@ fn show_live_state(node: &Node, record: &mut TaskRecord) {
 }
 
 /// The tasks of one kind; see [`Queue::records`]. It ends after an error of the store.
-#[derive(Debug)]
-pub struct Records {
-    queue: Queue,
-    filter: Filter,
-    page: std::vec::IntoIter<Result<TaskRecord>>,
-    position: Position,
-    warned: bool,
-}
-
-#[derive(Debug)]
-enum Position {
-    Start,
-    After(Cursor),
-    End,
-}
+pub struct Records(Listing<TaskRecord>);
 
 impl Iterator for Records {
     type Item = Result<TaskRecord>;
 
     fn next(&mut self) -> Option<Result<TaskRecord>> {
-        while self.page.as_slice().is_empty() {
-            let after = match std::mem::replace(&mut self.position, Position::End) {
-                Position::Start => None,
-                Position::After(cursor) => Some(cursor),
-                Position::End => return None,
-            };
-            let page = match self.queue.list(&self.filter, after.as_ref(), STEP) {
-                Ok(page) => page,
-                Err(error) => return Some(Err(error)),
-            };
-            let damaged = page.damaged.into_iter().map(|id| Err(Error::Damaged(id)));
-            self.page = page.records.into_iter().map(Ok).chain(damaged).collect::<Vec<_>>().into_iter();
-            self.position = page.next.map_or(Position::End, Position::After);
-            if page.forgotten && !std::mem::replace(&mut self.warned, true) {
-                return Some(Err(Error::Forgotten));
-            }
-        }
-        self.page.next()
+        self.0.next()
+    }
+}
+
+impl fmt::Debug for Records {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Records").finish_non_exhaustive()
     }
 }

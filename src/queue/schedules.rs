@@ -1,6 +1,7 @@
 //! Defining and steering schedules, from any node.
 
 use super::Queue;
+use crate::paged::paged;
 use crate::rules::STEP;
 use crate::rules::schedules::state as schedules;
 use crate::task::{Name, Start, check_name};
@@ -44,15 +45,12 @@ impl Queue {
 
     /// Every schedule in the store, by name.
     pub fn schedules(&self) -> Result<Vec<ScheduleInfo>> {
-        let mut all: Vec<ScheduleInfo> = Vec::new();
-        loop {
-            let page = self.node().read(|unit| schedules::list(unit, all.last().map_or("", |last| &last.name)))?;
-            let is_last = page.len() < STEP;
-            all.extend(page);
-            if is_last {
-                return Ok(all);
-            }
-        }
+        let all = paged(|after: Option<String>| {
+            let page = self.node().read(|unit| schedules::list(unit, after.as_deref().unwrap_or_default()))?;
+            let next = page.get(STEP - 1).map(|last| last.name.clone());
+            Ok((page.into_iter().map(Ok).collect(), next))
+        });
+        all.collect()
     }
 
     /// Stops a schedule from firing until it is resumed. Says whether there is one with this name.

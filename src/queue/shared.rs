@@ -2,6 +2,7 @@
 
 use super::access::{Access, call_number};
 use super::{Context, Queue};
+use crate::paged::paged;
 use crate::rules::workflow::shared::{self, Change, PAGE, Receipt, Scope};
 use crate::task::{Name, check_name};
 use crate::{Json, Limit, Result, TaskId};
@@ -117,15 +118,14 @@ impl<V: Serialize + DeserializeOwned> SharedMap<V> {
 
     /// Every entry in order of key, read a page at a time. It ends after an error of the store.
     pub fn list(&self) -> impl Iterator<Item = Result<(String, V)>> + use<V> {
-        let (map, mut next) = (self.clone(), Some(None::<String>));
-        let pages = std::iter::from_fn(move || {
-            let after = next.take()?;
-            let page =
-                map.scope().and_then(|scope| map.access.read(|unit| shared::list(unit, &scope, after.as_deref())));
-            next = page.as_ref().ok().and_then(|page| page.get(PAGE - 1)).map(|(key, _)| Some(key.clone()));
-            Some(page.map_or_else(|error| vec![Err(error)], |page| page.into_iter().map(Ok).collect()))
+        let map = self.clone();
+        let entries = paged(move |after: Option<String>| {
+            let scope = map.scope()?;
+            let page = map.access.read(|unit| shared::list(unit, &scope, after.as_deref()))?;
+            let next = page.get(PAGE - 1).map(|(key, _)| key.clone());
+            Ok((page.into_iter().map(Ok).collect(), next))
         });
-        pages.flatten().map(|entry| entry.and_then(|(key, json)| Ok((key, json.decode()?))))
+        entries.map(|entry| entry.and_then(|(key, json)| Ok((key, json.decode()?))))
     }
 
     /// Removes every entry, in short steps. Entries that are put meanwhile may stay.

@@ -1,12 +1,12 @@
 //! Starting other tasks from a round, and reading what became of them.
 
 use super::round::Context;
+use crate::paged::{Listing, paged};
 use crate::rules::life::submit;
 use crate::rules::upkeep::nodes;
 use crate::rules::{STEP, query};
-use crate::runtime::Holder;
 use crate::task::record::{Field, WaitOn};
-use crate::{Cursor, Error, Kind, NewTask, Result, TaskId, TaskRecord};
+use crate::{Error, Kind, NewTask, Result, TaskId, TaskRecord};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::fmt;
@@ -52,13 +52,13 @@ impl Context {
     /// The tasks that the last wait was for and that have not ended, as after a deadline or a message.
     pub fn still_open(&self) -> Result<Vec<TaskId>> {
         if self.record.0.extra().wait.is_some_and(|wait| wait.on == WaitOn::Children) {
-            let open = self.children(None).map(|child| {
-                Ok(match child? {
-                    Child::Stored(record) => (!record.status().is_terminal()).then(|| record.id()),
-                    Child::Uncommitted(id) => Some(id),
-                })
+            let open = self.children(None).filter_map(|child| match child {
+                Ok(record) if record.status().is_terminal() => None,
+                Ok(record) => Some(Ok(record.id())),
+                Err(Error::Unfinished(id)) => Some(Ok(id)),
+                Err(error) => Some(Err(error)),
             });
-            return open.filter_map(Result::transpose).collect();
+            return open.collect();
         }
         let awaited: Vec<TaskId> = self.record.json(Field::Awaited).map_or(Ok(Vec::new()), crate::Json::decode)?;
         self.holder().read(|unit| query::still_open(unit, &awaited))
@@ -82,79 +82,40 @@ impl Context {
         Ok(id)
     }
 
-    fn children(&self, kind: Option<&'static str>) -> Children {
-        let spawned = self.changes.iter().flat_map(|changes| &changes.tasks);
-        let spawned = spawned.filter(|(_, task)| task.parent.is_some() && kind.is_none_or(|kind| task.kind == kind));
-        Children {
-            holder: self.holder(),
-            parent: self.id(),
-            page: Vec::new().into_iter(),
-            damaged: Vec::new(),
-            next: Some(Cursor([0; 3])),
-            uncommitted: spawned.map(|(id, _)| *id).collect::<Vec<_>>().into_iter(),
-        }
+    /// The children of this kind or of all. Those that are not committed come last, each as [`Error::Unfinished`].
+    fn children(&self, kind: Option<&'static str>) -> Listing<TaskRecord> {
+        let is_wanted = move |name: &str| kind.is_none_or(|kind| name == kind);
+        let (holder, parent) = (self.holder(), self.id());
+        let stored = paged(move |after| {
+            let mut page = holder.read(|unit| query::list_children(unit, parent, after.as_ref(), STEP))?;
+            page.records.retain(|child| is_wanted(child.kind()));
+            page.records.retain(|child| child.0.extra().lineage.is_none_or(|lineage| !lineage.is_detached));
+            let damaged = page.damaged.into_iter().rev().map(|id| Err(Error::Damaged(id)));
+            Ok((damaged.chain(page.records.into_iter().map(Ok)).collect(), page.next))
+        });
+        let added = self.changes.iter().flat_map(|changes| &changes.tasks);
+        let spawned = added.filter(|(_, task)| task.parent.is_some() && is_wanted(&task.kind));
+        let uncommitted: Vec<_> = spawned.map(|(id, _)| Err(Error::Unfinished(*id))).collect();
+        Box::new(stored.chain(uncommitted))
     }
 }
 
 /// The outputs of a task's children, read a page at a time; see [`Context::child_outputs`].
 pub struct ChildOutputs<I, O> {
     kind: Kind<I, O>,
-    children: Children,
+    children: Listing<TaskRecord>,
 }
 
 impl<I, O: DeserializeOwned> Iterator for ChildOutputs<I, O> {
     type Item = Result<O>;
 
     fn next(&mut self) -> Option<Result<O>> {
-        self.children.find_map(|child| match child {
-            Ok(Child::Stored(record)) => (record.kind() == self.kind.name()).then(|| record.output(self.kind)),
-            Ok(Child::Uncommitted(id)) => Some(Err(Error::Unfinished(id))),
-            Err(error) => Some(Err(error)),
-        })
+        self.children.next().map(|child| child?.output(self.kind))
     }
 }
 
 impl<I, O> fmt::Debug for ChildOutputs<I, O> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("ChildOutputs").field("kind", &self.kind).finish_non_exhaustive()
-    }
-}
-
-enum Child {
-    Stored(TaskRecord),
-    Uncommitted(TaskId),
-}
-
-struct Children {
-    holder: Holder,
-    parent: TaskId,
-    page: std::vec::IntoIter<TaskRecord>,
-    damaged: Vec<TaskId>,
-    next: Option<Cursor>,
-    uncommitted: std::vec::IntoIter<TaskId>,
-}
-
-impl Iterator for Children {
-    type Item = Result<Child>;
-
-    fn next(&mut self) -> Option<Result<Child>> {
-        while self.page.as_slice().is_empty()
-            && self.damaged.is_empty()
-            && let Some(after) = self.next.take()
-        {
-            match self.holder.read(|unit| query::list_children(unit, self.parent, Some(&after), STEP)) {
-                Ok(mut page) => {
-                    page.records.retain(|child| child.0.extra().lineage.is_none_or(|lineage| !lineage.is_detached));
-                    self.page = page.records.into_iter();
-                    self.damaged = page.damaged;
-                    self.next = page.next;
-                }
-                Err(error) => return Some(Err(error)),
-            }
-        }
-        if let Some(id) = self.damaged.pop() {
-            return Some(Err(Error::Damaged(id)));
-        }
-        self.page.next().map(Child::Stored).or_else(|| self.uncommitted.next().map(Child::Uncommitted)).map(Ok)
     }
 }
