@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use std::fmt;
+use std::hash::{BuildHasher, RandomState};
 
 /// Names one task within its store. A store never gives an id out twice.
 ///
@@ -42,7 +43,6 @@ pub struct NodeId(pub(crate) u64);
 impl NodeId {
     /// 48 bits make a clash among live nodes negligible and still fit a JavaScript number.
     pub(crate) fn random() -> Self {
-        use std::hash::{BuildHasher, RandomState};
         Self(RandomState::new().hash_one(std::process::id()) >> 16)
     }
 }
@@ -51,4 +51,9 @@ impl fmt::Display for NodeId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:012x}", self.0)
     }
+}
+
+/// A number by which a rule knows a call that it has applied before.
+pub(crate) fn call_number() -> u64 {
+    RandomState::new().hash_one(())
 }

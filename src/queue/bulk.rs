@@ -1,7 +1,7 @@
 //! Cancelling, requeueing and purging by filter, in bounded steps.
 
 use super::Queue;
-use super::access::call_number;
+use crate::id::call_number;
 use crate::rules::jobs::Sort;
 use crate::rules::life::{cancel, requeue};
 use crate::rules::query::Dated;

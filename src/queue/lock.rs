@@ -1,8 +1,9 @@
 //! Leased locks with fencing numbers.
 
-use super::access::{Access, call_number};
 use super::{Context, Queue};
+use crate::id::call_number;
 use crate::rules::workflow::locks;
+use crate::runtime::Access;
 use crate::task::{Name, check_name};
 use crate::{Error, Result};
 use std::fmt;
@@ -24,7 +25,7 @@ impl Queue {
     /// # Ok::<(), taskloom::Error>(())
     /// ```
     pub fn try_lock(&self, name: &str, lease: Duration) -> Result<Option<Lock>> {
-        Lock::acquire(self.access(), name, lease)
+        Lock::acquire(Access::outside(self.node()), name, lease)
     }
 }
 
@@ -72,14 +73,13 @@ impl Lock {
 
     /// Frees the lock, unless someone else has it by now. After an error it is free when its lease runs out.
     pub fn release(mut self) -> Result<()> {
+        self.give_back()
+    }
+
+    fn give_back(&mut self) -> Result<()> {
         self.released = true;
         let (name, fence) = (self.name.clone(), self.fence);
-        let rule = move |unit: &mut crate::rules::Unit| locks::release(unit, &name, fence);
-        match &self.access {
-            Access::Round(holder, _) => holder.write(rule),
-            // Giving a lock back is allowed after a shutdown too.
-            Access::Outside(node) => node.write(rule),
-        }
+        self.access.write_at_any_stage(move |unit| locks::release(unit, &name, fence))
     }
 }
 
@@ -87,8 +87,8 @@ impl Drop for Lock {
     fn drop(&mut self) {
         if !self.released {
             // It tries once: the lease covers a failure.
-            let access = Access::Outside(self.access.node().clone());
-            let _ = Self { access, name: self.name.clone(), fence: self.fence, released: true }.release();
+            self.access = Access::outside(&self.access.node);
+            let _ = self.give_back();
         }
     }
 }

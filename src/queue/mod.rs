@@ -1,6 +1,5 @@
 //! The public handle and `Context`: thin calls into the runtime.
 
-mod access;
 mod advisor;
 mod builder;
 mod bulk;

@@ -1,9 +1,10 @@
 //! Maps that tasks and callers share, within a tree or under a name.
 
-use super::access::{Access, call_number};
 use super::{Context, Queue};
+use crate::id::call_number;
 use crate::paged::paged;
-use crate::rules::workflow::shared::{self, Change, PAGE, Receipt, Scope};
+use crate::rules::workflow::shared::{self, Change, PAGE, Receipt, Run, Scope};
+use crate::runtime::Access;
 use crate::task::{Name, check_name};
 use crate::{Json, Limit, Result, TaskId};
 use serde::Serialize;
@@ -25,8 +26,7 @@ impl Context {
     }
 
     fn open_map<V>(&mut self, scope: Scope) -> SharedMap<V> {
-        self.note_shared_use();
-        SharedMap { access: self.access(), scope, value: PhantomData }
+        SharedMap { access: self.access(), run: Some(self.run_for_shared_use()), scope, value: PhantomData }
     }
 }
 
@@ -34,13 +34,18 @@ impl Queue {
     /// The map of the tree that this task is in; see [`Context::tree_map`]. Calls on it fail if there
     /// is no such task.
     pub fn tree_map<V>(&self, task: TaskId) -> SharedMap<V> {
-        SharedMap { access: self.access(), scope: Scope::Tree(task), value: PhantomData }
+        SharedMap { access: Access::outside(self.node()), run: None, scope: Scope::Tree(task), value: PhantomData }
     }
 
     /// The map with this name, which every node shares. Its entries stay until they are removed.
     /// Calls on it fail unless the name has 1 to 1,024 bytes.
     pub fn shared_map<V>(&self, name: &str) -> SharedMap<V> {
-        SharedMap { access: self.access(), scope: Scope::Named(name.into()), value: PhantomData }
+        SharedMap {
+            access: Access::outside(self.node()),
+            run: None,
+            scope: Scope::Named(name.into()),
+            value: PhantomData,
+        }
     }
 }
 
@@ -69,6 +74,8 @@ impl Queue {
 /// ```
 pub struct SharedMap<V> {
     access: Access,
+    /// `None` outside a round.
+    run: Option<Run>,
     scope: Scope,
     value: PhantomData<fn(V) -> V>,
 }
@@ -132,7 +139,7 @@ impl<V: Serialize + DeserializeOwned> SharedMap<V> {
     pub fn clear(&self) -> Result<()> {
         let mut after: Option<String> = None;
         loop {
-            let (scope, run) = (self.scope()?, self.access.run());
+            let (scope, run) = (self.scope()?, self.run);
             after = self.access.write(move |unit| shared::clear(unit, &scope, after.as_deref(), run))?;
             if after.is_none() {
                 return Ok(());
@@ -156,7 +163,7 @@ impl<V: Serialize + DeserializeOwned> SharedMap<V> {
     fn change(&self, key: &str, change: Change) -> Result<bool> {
         Limit::Key.check(key.len())?;
         let (scope, key) = (self.scope()?, Name::new(key));
-        let Some(run) = self.access.run() else {
+        let Some(run) = self.run else {
             return self.access.write(move |unit| shared::change(unit, &scope, &key, &change));
         };
         let thread = rustc_hash::FxBuildHasher.hash_one(std::thread::current().id());
@@ -174,7 +181,7 @@ fn encode<V: Serialize>(value: &V) -> Result<Json> {
 
 impl<V> Clone for SharedMap<V> {
     fn clone(&self) -> Self {
-        Self { access: self.access.clone(), scope: self.scope.clone(), value: PhantomData }
+        Self { access: self.access.clone(), scope: self.scope.clone(), ..*self }
     }
 }
 

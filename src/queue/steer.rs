@@ -1,7 +1,7 @@
 //! Steering single tasks and whole kinds, from any node.
 
 use super::Queue;
-use super::access::call_number;
+use crate::id::call_number;
 use crate::rules::Unit;
 use crate::rules::flow::control;
 use crate::rules::jobs::Sort;

@@ -1,7 +1,7 @@
 //! Submitting in a unit of work that the user commits.
 
 use super::Queue;
-use super::access::call_number;
+use crate::id::call_number;
 use crate::rules;
 use crate::rules::life::submit::{self, Id};
 use crate::runtime::Proof;

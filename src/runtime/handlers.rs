@@ -1,6 +1,6 @@
 //! The code that a node runs for each kind.
 
-use super::holder::Workplace;
+use super::access::Workplace;
 use crate::rules::life::round::Changes;
 use crate::task::RunPolicy;
 use crate::task::record::Claim;

@@ -3,9 +3,9 @@
 //! Lock order: the committer's state first, then the store's own lock or any one other. No user code runs under any
 //! of them, except listeners under their own.
 
+mod access;
 mod committer;
 mod handlers;
-mod holder;
 mod intake;
 mod kinds;
 mod life_cycle;
@@ -50,9 +50,9 @@ mod services {
     pub(crate) mod worker;
 }
 
+pub(crate) use access::{Access, Workplace};
 pub(crate) use commit::unconfirmed::Proof;
 pub(crate) use handlers::{Handler, Round, WORKER_STATES};
-pub(crate) use holder::{Holder, Workplace};
 pub(crate) use loans::{Lender, Loan};
 pub(crate) use node::Node;
 pub(crate) use policy::{Backoff, Policy, default_backoff, describe};

@@ -40,7 +40,7 @@ impl Context {
 
     /// The output of any task, such as one that this task has waited for.
     pub fn output_of<I, O: DeserializeOwned>(&self, kind: Kind<I, O>, id: TaskId) -> Result<O> {
-        match self.holder().read(|unit| query::get(unit, id))? {
+        match self.access().read(|unit| query::get(unit, id))? {
             Some(record) => record.output(kind),
             None if self.changes.iter().any(|changes| changes.tasks.iter().any(|task| task.0 == id)) => {
                 Err(Error::Unfinished(id))
@@ -61,7 +61,7 @@ impl Context {
             return open.collect();
         }
         let awaited: Vec<TaskId> = self.record.json(Field::Awaited).map_or(Ok(Vec::new()), crate::Json::decode)?;
-        self.holder().read(|unit| query::still_open(unit, &awaited))
+        self.access().read(|unit| query::still_open(unit, &awaited))
     }
 
     fn add(&mut self, submission: crate::Submission) -> Result<TaskId> {
@@ -72,7 +72,7 @@ impl Context {
             Some(key) => {
                 let (claim, sent) = (self.claim, submission.clone());
                 self.changes().reserved.push((submission.kind.clone(), key.clone()));
-                self.holder().write(move |unit| {
+                self.access().write(move |unit| {
                     nodes::writable(unit, claim)?;
                     submit::reserve_key(unit, &key, &sent)
                 })?
@@ -85,9 +85,9 @@ impl Context {
     /// The children of this kind or of all. Those that are not committed come last, each as [`Error::Unfinished`].
     fn children(&self, kind: Option<&'static str>) -> Listing<TaskRecord> {
         let is_wanted = move |name: &str| kind.is_none_or(|kind| name == kind);
-        let (holder, parent) = (self.holder(), self.id());
+        let (access, parent) = (self.access(), self.id());
         let stored = paged(move |after| {
-            let mut page = holder.read(|unit| query::list_children(unit, parent, after.as_ref(), STEP))?;
+            let mut page = access.read(|unit| query::list_children(unit, parent, after.as_ref(), STEP))?;
             page.records.retain(|child| is_wanted(child.kind()));
             page.records.retain(|child| child.0.extra().lineage.is_none_or(|lineage| !lineage.is_detached));
             let damaged = page.damaged.into_iter().rev().map(|id| Err(Error::Damaged(id)));

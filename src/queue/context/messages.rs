@@ -31,7 +31,7 @@ impl Context {
         if mail.read == mail.sent {
             return Ok(Vec::new());
         }
-        let unread = self.holder().read(|unit| mail::unread(unit, id, mail.sent))?;
+        let unread = self.access().read(|unit| mail::unread(unit, id, mail.sent))?;
         // They go only when a round commits, so a holder that misses one has lost its task.
         if unread.len() as u64 != mail.sent - mail.read {
             return Err(Error::LeaseLost(id));

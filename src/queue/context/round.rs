@@ -1,7 +1,8 @@
 //! A handler's view of its round, and its checkpoints.
 
 use crate::rules::life::round::{self, Changes};
-use crate::runtime::{Holder, Round, Workplace};
+use crate::rules::workflow::shared::Run;
+use crate::runtime::{Access, Round, Workplace};
 use crate::task::Name;
 use crate::task::record::{Claim, Field, Text};
 use crate::{Error, Failure, Json, Outcome, Result, StopReason, TaskId, TaskRecord, Wake};
@@ -24,14 +25,14 @@ pub struct Context {
     pub(super) workplace: Workplace,
     /// As of the last commit.
     pub(super) record: TaskRecord,
-    pub(in crate::queue) claim: Claim,
+    pub(super) claim: Claim,
     pub(super) changes: Option<Box<Changes>>,
     pub(super) has_stored_step: AtomicBool,
     /// Something that the task has stored does not decode in this program.
     is_unreadable: AtomicBool,
     handler_has_run: bool,
     /// How often the round has been rolled back.
-    pub(in crate::queue) run: u32,
+    run: u32,
     /// The steps that this run has taken.
     pub(super) steps: Mutex<FxHashSet<Name>>,
     /// Listeners were too far behind to be told of the last state.
@@ -125,7 +126,7 @@ impl Context {
         let (claim, commits) = (self.claim, self.record.0.extra().commits);
         let changes: Arc<Changes> = self.changes.take().unwrap_or_default().into();
         let sent = changes.clone();
-        let stored = self.holder().write(move |unit| round::checkpoint(unit, claim, commits, &sent));
+        let stored = self.access().write(move |unit| round::checkpoint(unit, claim, commits, &sent));
         let changes = Arc::unwrap_or_clone(changes);
         if stored.is_err() {
             self.changes = Some(Box::new(changes));
@@ -198,8 +199,9 @@ impl Context {
     }
 
     /// Has each commit of this run confirm the keys that it has won in shared maps.
-    pub(in crate::queue) fn note_shared_use(&mut self) {
+    pub(in crate::queue) fn run_for_shared_use(&mut self) -> Run {
         self.changes().run = Some(self.run);
+        Run { claim: self.claim, number: self.run }
     }
 
     fn roll_back(&mut self) {
@@ -212,8 +214,8 @@ impl Context {
         }
     }
 
-    pub(in crate::queue) fn holder(&self) -> Holder {
-        self.workplace.holder(self.claim)
+    pub(in crate::queue) fn access(&self) -> Access {
+        self.workplace.access(self.claim)
     }
 
     pub(super) fn changes(&mut self) -> &mut Changes {

@@ -47,9 +47,9 @@ impl Context {
     where
         T: Serialize + DeserializeOwned,
     {
-        let holder = self.holder();
+        let access = self.access();
         let claim = self.claim;
-        if let Some(stored) = holder.read(|unit| steps::recall(unit, claim, name))? {
+        if let Some(stored) = access.read(|unit| steps::recall(unit, claim, name))? {
             return Ok(self.decode_stored(&stored)?);
         }
         // Work that could not be stored is not begun.
@@ -60,7 +60,7 @@ impl Context {
         // The first run gets what later ones will, so they cannot differ.
         let result = json.decode().map_err(Failure::permanent)?;
         let name = name.clone();
-        holder.write(move |unit| steps::store(unit, claim, &name, &json))?;
+        access.write(move |unit| steps::store(unit, claim, &name, &json))?;
         self.has_stored_step.store(true, SeqCst);
         Ok(result)
     }

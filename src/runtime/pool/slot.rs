@@ -21,7 +21,6 @@ pub(crate) struct Slot {
     raised: Reasons,
     /// The reasons that the handler has learnt of. Its work from then on may be half done.
     told: Reasons,
-    has_waited_for_store: AtomicBool,
     has_hooks: AtomicBool,
     /// Held while hooks run. It is taken before `state`.
     calling_hooks: Mutex<()>,
@@ -75,6 +74,7 @@ pub(crate) struct Current {
     /// When it was first asked to stop for a reason other than a shutdown.
     asked_at: Option<Instant>,
     pub is_overdue: bool,
+    pub has_waited_for_store: bool,
     hooks: Vec<Hook>,
     /// Live state that is not committed.
     pub progress: Option<Json>,
@@ -96,7 +96,6 @@ impl Slot {
         let mut state = self.state.lock();
         self.raised.0.store(0, Relaxed);
         self.told.0.store(0, Relaxed);
-        self.has_waited_for_store.store(false, Relaxed);
         self.has_hooks.store(false, Relaxed);
         state.current = Some(Current {
             claim,
@@ -104,6 +103,7 @@ impl Slot {
             deadline,
             asked_at: None,
             is_overdue: false,
+            has_waited_for_store: false,
             hooks: Vec::new(),
             progress: None,
             unsaved: None,
@@ -154,14 +154,6 @@ impl Slot {
     #[inline]
     pub fn told(&self) -> Option<StopReason> {
         self.told.first()
-    }
-
-    pub fn note_wait_for_store(&self) {
-        self.has_waited_for_store.store(true, SeqCst);
-    }
-
-    pub fn has_waited_for_store(&self) -> bool {
-        self.has_waited_for_store.load(SeqCst)
     }
 
     /// The task of the current round, if that has only now become overdue.

@@ -1,8 +1,8 @@
 //! Runs rounds: takes a task, calls its handler, and judges what comes back.
 
 use crate::rules::life::round::{Finish, RoundEnd};
+use crate::runtime::access::Workplace;
 use crate::runtime::handlers::{ByKind, Handlers, Round, WORKER_STATES};
-use crate::runtime::holder::Workplace;
 use crate::runtime::node::Node;
 use crate::runtime::pool::batch::{Assignment, Permit};
 use crate::runtime::pool::slot::{Slot, Thread, Timing};
@@ -122,7 +122,9 @@ impl Worker {
             None => judge(result).unwrap_or_else(fail),
             Some(reason) => {
                 guard::shield("an error's destructor", || drop(result));
-                failure_of_stop(node, slot, reason, timeout).map_or(RoundEnd::Interrupted, fail)
+                let has_waited_for_store = slot.during(claim, |current| current.has_waited_for_store) == Some(true);
+                let timeout = timeout.filter(|_| !has_waited_for_store);
+                failure_of_stop(node, reason, timeout).map_or(RoundEnd::Interrupted, fail)
             }
         };
         let finish = Finish { claim, end, changes };
@@ -146,12 +148,11 @@ fn judge(result: Result<Outcome<Json>, Failure>) -> Result<RoundEnd, Failure> {
     }
 }
 
-/// How a round that was told to stop has failed, unless it goes back at no cost.
-fn failure_of_stop(node: &Node, slot: &Slot, reason: StopReason, timeout: Option<Duration>) -> Option<Failure> {
+/// How a round that was told to stop has failed, unless it goes back at no cost. `timeout` is `None` if
+/// the round is not to blame for passing it.
+fn failure_of_stop(node: &Node, reason: StopReason, timeout: Option<Duration>) -> Option<Failure> {
     match reason {
-        StopReason::Timeout if !slot.has_waited_for_store() => {
-            Some(format!("the round timed out after {:?}", timeout?).into())
-        }
+        StopReason::Timeout => Some(format!("the round timed out after {:?}", timeout?).into()),
         // It would only be started and stopped again.
         StopReason::Shutdown if node.life.dropped_at.get().is_some() => {
             Some(Failure::permanent("the round was stopped because its queue was dropped"))
