@@ -1,12 +1,10 @@
 //! Watching the transitions of every node of the store.
 
 use super::Queue;
-use crate::rules::feed::{self, Position};
-use crate::rules::unit::ChangedRange;
+use crate::rules::feed::{self, Changes, Position};
 use crate::runtime::Node;
 use crate::threads::ticker::Ticker;
 use crate::{Change, Error, NodeId, Result};
-use std::collections::VecDeque;
 use std::fmt;
 use std::sync::Arc;
 
@@ -37,7 +35,7 @@ impl Queue {
         let node = self.node().clone();
         let (id, lapses) = (NodeId::random().0, node.peers().is_some());
         let position = self.steer(None, move |unit| feed::watch(unit, id, lapses))?;
-        let mut watch = Watch { node, id, position, unread: VecDeque::new(), renewer: None };
+        let mut watch = Watch { node, id, position, unread: Box::new(std::iter::empty()), renewer: None };
         if lapses {
             watch.renewer = Some(self.0.runtime.keep_renewing(id)?);
         }
@@ -52,8 +50,7 @@ pub struct Watch {
     node: Arc<Node>,
     id: u64,
     position: Position,
-    /// Each with how many transitions were lost just before it.
-    unread: VecDeque<(u64, ChangedRange)>,
+    unread: Changes,
     renewer: Option<Ticker>,
 }
 
@@ -65,30 +62,17 @@ impl Watch {
 
     fn next_within(&mut self, timeout: Option<Duration>) -> Result<Change> {
         loop {
-            if let Some(change) = self.pop() {
+            if let Some(change) = self.unread.next() {
                 return Ok(change);
             }
             let poll = || self.node.read(|unit| feed::read(unit, self.position));
-            let (ranges, position) = match self.node.block_until(timeout, poll) {
+            let (changes, position) = match self.node.block_until(timeout, poll) {
                 Err(Error::Closed) => poll()?.ok_or(Error::Closed)?,
                 found => found?,
             };
-            self.unread = ranges.into();
+            self.unread = changes;
             self.position = position;
         }
-    }
-
-    fn pop(&mut self) -> Option<Change> {
-        let (missed, range) = self.unread.front_mut()?;
-        let ChangedRange { first: id, kind, transition, status, len } = range.clone();
-        let change = Change { id, kind, transition, status, missed: std::mem::take(missed) };
-        if len > 1 {
-            range.first.0 += 1;
-            range.len -= 1;
-        } else {
-            self.unread.pop_front();
-        }
-        Some(change)
     }
 }
 

@@ -7,7 +7,7 @@ use super::unit::ChangedRange;
 use crate::store::address::{self, Fact};
 use crate::store::{self, FeedChange, FeedEnd};
 use crate::time::Time;
-use crate::{Error, Result};
+use crate::{Change, Error, Result, TaskId};
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
@@ -35,8 +35,7 @@ pub(crate) struct Position {
     end: FeedEnd,
 }
 
-/// Each with how many transitions were lost just before it.
-pub(crate) type ChangedRanges = Vec<(u64, ChangedRange)>;
+pub(crate) type Changes = Box<dyn Iterator<Item = Change> + Send + Sync>;
 
 /// Begins to record the unit's transitions if anyone watches.
 pub(crate) fn open(unit: &mut Unit) -> Result<()> {
@@ -83,8 +82,8 @@ pub(crate) fn unwatch(unit: &mut Unit, id: u64) -> Result<()> {
     unit.cells.put(address::fact(Fact::Watches), &watches)
 }
 
-/// The next ranges after `from`, and the position after them, if there are any.
-pub(crate) fn read(unit: &mut Unit, from: Position) -> Result<Option<(ChangedRanges, Position)>> {
+/// The next changes after `from`, and the position after them, if there are any.
+pub(crate) fn read(unit: &mut Unit, from: Position) -> Result<Option<(Changes, Position)>> {
     let Some(Watches { epoch, .. }) = watches(unit)? else { return Ok(None) };
     // Nobody counted while there was no feed, so a lapse counts as one.
     let has_lapsed = epoch != from.epoch;
@@ -93,17 +92,27 @@ pub(crate) fn read(unit: &mut Unit, from: Position) -> Result<Option<(ChangedRan
     if page.end.commits < at.commits {
         // The store has lost its newest commits. Go on from where it is, one short, so that the next is told.
         let end = FeedEnd { transitions: page.end.transitions.saturating_sub(1), ..page.end };
-        return Ok(Some((Vec::new(), Position { epoch, end })));
+        return Ok(Some((Box::new(std::iter::empty()), Position { epoch, end })));
     }
     let mut found = Vec::new();
     let mut missed = u64::from(has_lapsed);
     for (end, entry) in page.entries {
         let ranges: Vec<ChangedRange> = store::decode(&entry)?;
         missed += end.transitions.saturating_sub(at.transitions + count(&ranges));
-        found.extend(ranges.into_iter().map(|range| (std::mem::take(&mut missed), range)));
+        found.extend(ranges.into_iter().map(|range| expand(range, std::mem::take(&mut missed))));
         at = end;
     }
-    Ok((!found.is_empty()).then_some((found, Position { epoch, end: at })))
+    if found.is_empty() {
+        return Ok(None);
+    }
+    Ok(Some((Box::new(found.into_iter().flatten()), Position { epoch, end: at })))
+}
+
+/// The changes of a range, of which the first comes after `missed` that were lost.
+fn expand(range: ChangedRange, mut missed: u64) -> impl Iterator<Item = Change> {
+    let ChangedRange { first, len, kind, transition, status } = range;
+    let ids = (first.0..first.0.saturating_add(len)).map(TaskId);
+    ids.map(move |id| Change { id, kind: kind.clone(), transition, status, missed: std::mem::take(&mut missed) })
 }
 
 /// Those that have not lapsed, if there is a feed.
