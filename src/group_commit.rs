@@ -30,8 +30,8 @@ struct State<Op, Verdict> {
 /// What a commit returns: a verdict for each operation in order, or one error for them all.
 pub(crate) type Verdicts<Verdict> = Result<Vec<Result<Verdict>>>;
 
-impl<Op, Verdict> GroupCommit<Op, Verdict> {
-    pub fn new() -> Self {
+impl<Op, Verdict> Default for GroupCommit<Op, Verdict> {
+    fn default() -> Self {
         let state = State {
             leading: false,
             waiting: Vec::new(),
@@ -41,7 +41,9 @@ impl<Op, Verdict> GroupCommit<Op, Verdict> {
         };
         Self { state: Mutex::new(state), done: Condvar::new(), commits: AtomicU64::new(0) }
     }
+}
 
+impl<Op, Verdict> GroupCommit<Op, Verdict> {
     /// Has `op` committed, by this thread's `commit` or by another's, and returns its verdict.
     /// Commits never overlap.
     pub fn run(&self, op: Op, commit: impl Fn(Vec<Op>) -> Verdicts<Verdict>) -> Result<Verdict> {

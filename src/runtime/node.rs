@@ -61,6 +61,7 @@ pub(crate) struct Roles {
     pub watcher: Role,
 }
 
+#[derive(Default)]
 pub(crate) struct Committer {
     /// `None` asks only for a tick.
     pub operations: GroupCommit<Option<Box<dyn Operation>>, Reply>,
@@ -151,7 +152,7 @@ impl Node {
         let _blocked = Blocked(&self.blocked);
         self.check_may_wait()?;
         self.driver.catch_up();
-        self.wait_on(&self.changes, timeout, || self.admit().and_then(|()| poll()))
+        self.wait_on(&self.changes, self.deadline(timeout), || self.admit().and_then(|()| poll()))
     }
 
     /// Blocks the caller until the ticket has its result.
@@ -164,7 +165,7 @@ impl Node {
         }
         ticket.result().unwrap_or_else(|| {
             self.waiters.urgent.lock().push(ticket.clone());
-            let result = self.wait_on(&ticket.resolved, timeout, || ticket.result().transpose());
+            let result = self.wait_on(&ticket.resolved, self.deadline(timeout), || ticket.result().transpose());
             let mut urgent = self.waiters.urgent.lock();
             urgent.iter().position(|other| Arc::ptr_eq(other, ticket)).map(|index| urgent.swap_remove(index));
             result
@@ -176,13 +177,17 @@ impl Node {
         if self.threads.include_current() { Err(Error::WouldDeadlock) } else { Ok(()) }
     }
 
-    fn wait_on<T>(
+    fn deadline(&self, timeout: Option<Duration>) -> Option<Instant> {
+        timeout.map(|timeout| self.driver.instant() + timeout.min(FOREVER))
+    }
+
+    /// Blocks the caller until `poll` gives a value. It is asked again after each signal.
+    pub fn wait_on<T>(
         &self,
         signal: &Signal,
-        timeout: Option<Duration>,
+        deadline: Option<Instant>,
         mut poll: impl FnMut() -> Result<Option<T>>,
     ) -> Result<T> {
-        let deadline = timeout.map(|timeout| self.driver.instant() + timeout.min(FOREVER));
         loop {
             // Read before polling, so that a change during the poll ends the wait below at once.
             let seen = signal.count();
@@ -192,7 +197,9 @@ impl Node {
             if deadline.is_some_and(|deadline| self.driver.instant() >= deadline) {
                 return Err(Error::TimedOut);
             }
-            self.watch_store()?;
+            if self.life.is_open() {
+                self.watch_store()?;
+            }
             self.hurry();
             self.driver.wait(signal, seen, deadline)?;
         }

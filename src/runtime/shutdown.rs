@@ -57,16 +57,8 @@ impl Runtime {
 
     /// Says whether the condition came to hold.
     fn wait_for(&self, signal: &Signal, deadline: Instant, condition: impl Fn() -> bool) -> bool {
-        let driver = &self.node.driver;
-        driver.catch_up();
-        loop {
-            let seen = signal.count();
-            if condition() || driver.instant() >= deadline {
-                return condition();
-            }
-            // Only a wait without a deadline can fail.
-            let _ = driver.wait(signal, seen, Some(deadline));
-        }
+        self.node.driver.catch_up();
+        self.node.wait_on(signal, Some(deadline), || Ok(condition().then_some(()))).is_ok()
     }
 
     /// The last handle has gone.

@@ -1,7 +1,7 @@
 //! Puts a node together, and starts its services as it comes to need them.
 
 use super::handlers::{Handler, Handlers};
-use super::node::{Committer, Node, Roles};
+use super::node::{Node, Roles};
 use super::observers::Observers;
 use super::policy::Policy;
 use super::pool::holdings::Pool;
@@ -13,7 +13,6 @@ use super::services::scheduler::Scheduler;
 use super::services::watchdog::Watchdog;
 use super::services::watcher::Watcher;
 use super::services::worker;
-use crate::group_commit::GroupCommit;
 use crate::guard::Shielded;
 use crate::rules::feed;
 use crate::store::Store;
@@ -44,17 +43,12 @@ impl Runtime {
             roles: roles(node, &threads, handlers.clone()),
             observers: Observers::new(listeners, role("observer", node, &threads, Observer)),
             pool: Pool::new(settings.workers),
-            committer: Committer {
-                operations: GroupCommit::new(),
-                state: Default::default(),
-                unconfirmed: Default::default(),
-                trouble: Default::default(),
-            },
             store,
             settings,
             policy,
             driver,
             threads: threads.clone(),
+            committer: Default::default(),
             opener: Default::default(),
             life: Default::default(),
             kinds: Default::default(),
@@ -110,13 +104,11 @@ impl Runtime {
 
     fn start_pool(&self) -> Result<()> {
         let node = &self.node;
-        let is_short = || node.pool.workers.load(SeqCst) < node.settings.workers;
-        if is_short() {
+        let missing = || node.settings.workers.saturating_sub(node.pool.workers.load(SeqCst));
+        if missing() > 0 {
             node.roles.watchdog.start()?;
             let _one_at_a_time = node.pool.resizing.lock();
-            while is_short() && node.pool.has_free_slot() {
-                worker::start(node, &self.handlers)?;
-            }
+            (0..missing()).try_for_each(|_| worker::start(node, &self.handlers))?;
         }
         Ok(())
     }

@@ -59,7 +59,7 @@ impl Hub {
         let core = Core {
             store,
             opener: Opener::default(),
-            commits: GroupCommit::new(),
+            commits: GroupCommit::default(),
             read_permits: ReadPermits::new(),
             readers: Mutex::default(),
             unsure: false.into(),

@@ -104,10 +104,6 @@ impl Pool {
         is_overdue && slot.thread == Thread::Working && self.workers.load(SeqCst) < self.all_slots.len()
     }
 
-    pub fn has_free_slot(&self) -> bool {
-        self.all_slots.iter().any(|slot| slot.state.lock().thread == Thread::None)
-    }
-
     /// The tasks of the current rounds that `wanted` picks.
     pub fn rounds(&self, wanted: impl Fn(&Current) -> bool) -> Vec<TaskId> {
         let task = |slot: &Arc<Slot>| Some(slot.state.lock().current.as_ref().filter(|round| wanted(round))?.claim.id);

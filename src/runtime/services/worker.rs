@@ -15,7 +15,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
-/// Starts a worker in the first slot that has none.
+/// Starts a worker in the first slot that has none, if there is one.
 pub(crate) fn start(node: &Arc<Node>, handlers: &Arc<Handlers>) -> Result<()> {
     let Some(index) = node.pool.occupy_slot() else { return Ok(()) };
     let slot = node.pool.slots()[index].clone();
