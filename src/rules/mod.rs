@@ -10,6 +10,7 @@ mod finish;
 pub(crate) mod jobs;
 pub(crate) mod query;
 pub(crate) mod unit;
+mod walk;
 
 /// From submit to end, and back.
 pub(crate) mod life {

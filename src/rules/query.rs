@@ -3,8 +3,7 @@
 use super::life::timers;
 use super::schedules::firings;
 use super::unit::groups::Control;
-use super::upkeep::damage;
-use super::{STEP, Task, Unit};
+use super::{STEP, Task, Unit, walk};
 use crate::store::{Address, CellRange, Counters, Family, Index, Position, Scan, State, address};
 use crate::task::record::{Phase, Record};
 use crate::task::{Counts, Cursor, Filter, Name, Page, Status};
@@ -111,13 +110,9 @@ pub(crate) fn select(
     if statuses.iter().all(|status| status.is_terminal()) {
         scan = scan.ranks(times.clone());
     }
-    let entries = unit.scan(scan)?;
-    let tasks = damage::load(unit, &entries)?;
-    let count = unit.announceable(tasks.iter().copied());
-    let may_have_more = entries.len() == STEP || count < entries.len();
-    let next = entries[..count].last().filter(|_| may_have_more).map(|last| last.position);
-    let tasks = tasks.into_iter().take(count).flatten().filter(|&task| times.contains(&dates_from(&unit[task]).0));
-    Ok((tasks.collect(), next))
+    let (mut tasks, next) = walk::step(unit, scan)?;
+    tasks.retain(|&task| times.contains(&dates_from(&unit[task]).0));
+    Ok((tasks, next))
 }
 
 /// For each task, what a wait for it gives, or `None` while it is live.

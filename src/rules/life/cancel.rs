@@ -6,9 +6,8 @@
 
 use super::end;
 use crate::rules::jobs::{self, Job};
-use crate::rules::upkeep::damage;
 use crate::rules::workflow::{tree, wait};
-use crate::rules::{Task, Unit};
+use crate::rules::{Task, Unit, walk};
 use crate::store::{CellRange, Index, Position, Scan, address};
 use crate::task::Ending;
 use crate::task::record::{Cancellation, Claim, Comeback, End};
@@ -66,27 +65,12 @@ fn cancel_live(unit: &mut Unit, task: Task) -> Result<()> {
 
 /// Cancels up to `limit` of `parent`'s children. Returns how many it saw.
 pub(crate) fn cancel_children(unit: &mut Unit, parent: TaskId, after: Option<Position>, limit: usize) -> Result<usize> {
-    let (children, next) = step_of_children(unit, parent, after, limit)?;
+    let (children, next) = walk::step(unit, Scan::new(Index::Children(parent), limit).after(after))?;
     if next.is_some() {
         jobs::add(unit, &Job::Cancel(parent, next))?;
     }
     let cancellation = unit.find(parent)?.and_then(|parent| unit[parent].extra().cancellation);
     cancel(unit, &children, cancellation).map(|_| children.len())
-}
-
-/// As many children as one step may announce, and where to go on if there may be more.
-pub(super) fn step_of_children(
-    unit: &mut Unit,
-    parent: TaskId,
-    after: Option<Position>,
-    limit: usize,
-) -> Result<(Vec<Task>, Option<Position>)> {
-    let entries = unit.scan(Scan::new(Index::Children(parent), limit).after(after))?;
-    let children = damage::load(unit, &entries)?;
-    let count = unit.announceable(children.iter().copied());
-    let may_have_more = entries.len() == limit || count < entries.len();
-    let next = entries[..count].last().filter(|_| may_have_more).map(|last| last.position);
-    Ok((children.into_iter().take(count).flatten().collect(), next))
 }
 
 /// The claims of `node` that a cancel is waiting for.

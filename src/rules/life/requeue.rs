@@ -3,10 +3,11 @@
 //! A task with such descendants is live at once, but stays suspended until a job has brought them back.
 //! Deeper tasks go on first, so none finds a task that it waits for still cancelled.
 
-use super::{cancel, end};
+use super::end;
 use crate::rules::jobs::{self, Job, Restore};
 use crate::rules::workflow::{tree, wait};
-use crate::rules::{Task, Unit};
+use crate::rules::{Task, Unit, walk};
+use crate::store::{Index, Scan};
 use crate::task::Ending;
 use crate::task::record::{Comeback, End, Phase, Timer};
 use crate::time::Time;
@@ -51,7 +52,7 @@ pub(crate) fn restore(unit: &mut Unit, job: Restore, limit: usize) -> Result<usi
     if job.has_seen_all {
         return resume(unit, job.parent).map(|()| 0);
     }
-    let (mut children, after) = cancel::step_of_children(unit, job.parent, job.after, limit)?;
+    let (mut children, after) = walk::step(unit, Scan::new(Index::Children(job.parent), limit).after(job.after))?;
     let seen = children.len();
     jobs::add(unit, &Job::Restore(Restore { after, has_seen_all: after.is_none(), ..job }))?;
 
@@ -77,21 +78,22 @@ fn place(unit: &mut Unit, task: Task) -> Result<()> {
     let record = &unit[task];
     let was_cancelled = record.end() == Some(End::Cancelled) || record.extra().cancellation.is_some();
     if !(was_cancelled && record.extra().children.is_some()) {
-        return place_where_it_was(unit, task);
+        place_where_it_was(unit, task);
+        return Ok(());
     }
     unit[task].phase = Phase::Suspended(Timer::at(Time::NEVER));
     unit[task].extra_mut().comeback = Some(Comeback::AfterDescendants);
     restore_children(unit, task)
 }
 
-fn place_where_it_was(unit: &mut Unit, task: Task) -> Result<()> {
+fn place_where_it_was(unit: &mut Unit, task: Task) {
     let first_run = end::take_time_ahead(unit, task);
-    match (wait::cut_short(unit, task), first_run) {
-        (Some(deadline), _) => unit[task].phase = Phase::Suspended(deadline),
-        (None, Some(timer)) => unit[task].phase = Phase::Scheduled(timer),
-        (None, None) => unit[task].phase = Phase::Ready,
-    }
-    Ok(())
+    let wait_cut_short = unit[task].extra().wait.and_then(|wait| wait.cut_short);
+    unit[task].phase = match (wait_cut_short, first_run) {
+        (Some(deadline), _) => Phase::Suspended(deadline),
+        (None, Some(timer)) => Phase::Scheduled(timer),
+        (None, None) => Phase::Ready,
+    };
 }
 
 fn restore_children(unit: &mut Unit, task: Task) -> Result<()> {
@@ -106,7 +108,7 @@ fn resume(unit: &mut Unit, id: TaskId) -> Result<()> {
     let waiting = unit.find(id)?.filter(|&task| unit[task].extra().comeback == Some(Comeback::AfterDescendants));
     let Some(task) = waiting else { return Ok(()) };
     unit[task].extra_mut().comeback = None;
-    place_where_it_was(unit, task)?;
+    place_where_it_was(unit, task);
     match unit[task].phase {
         Phase::Suspended(_) => wait::take_up(unit, task),
         _ => unit.announce(Transition::Woken, task),

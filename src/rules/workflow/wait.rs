@@ -24,11 +24,6 @@ pub(crate) fn suspend(unit: &mut Unit, task: Task, until: &Until) -> Result<()> 
     wake_if_over(unit, task)
 }
 
-/// The deadline of the wait in which the task was cancelled, if it was in one.
-pub(crate) fn cut_short(unit: &Unit, task: Task) -> Option<Timer> {
-    unit[task].extra().wait?.cut_short
-}
-
 /// Has a revived task take up the wait in which it was cancelled. That was its last commit, and a round
 /// that had not been woken would do the work before it again.
 pub(crate) fn take_up(unit: &mut Unit, task: Task) -> Result<()> {
