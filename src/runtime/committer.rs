@@ -4,7 +4,7 @@
 use super::commit::operation::{self, Call, Operation, Reply};
 use super::commit::unconfirmed::Proof;
 use super::node::Node;
-use super::tick::{Part, Tick};
+use super::tick::plan::{Part, Tick};
 use super::waiters::Waiters;
 use crate::group_commit::Verdicts;
 use crate::rules::life::round::{Finish, RoundEnd};

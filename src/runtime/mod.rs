@@ -17,8 +17,14 @@ mod requests;
 mod rests;
 mod shutdown;
 mod startup;
-mod tick;
 mod waiters;
+
+/// The node's own share of a commit: its lease, its workers' outcomes, its timers, maintenance and the next claim.
+mod tick {
+    mod end;
+    mod parts;
+    pub(crate) mod plan;
+}
 
 /// What only the thread that leads a commit touches.
 mod commit {
