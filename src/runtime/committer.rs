@@ -1,7 +1,7 @@
 //! The one path by which a node writes. Every commit carries the callers' operations and the node's own tick, so
 //! submits, outcomes and the next claim share it.
 
-use super::commit::operation::{self, Call, Operation, Reply};
+use super::commit::operation::{self, Operation, Reply};
 use super::commit::unconfirmed::Proof;
 use super::node::Node;
 use super::tick::plan::{Part, Tick};
@@ -13,7 +13,8 @@ use crate::rules::{self, Unit};
 use crate::{Error, Result, StoreFault};
 use std::sync::atomic::Ordering::SeqCst;
 
-type Operations = Vec<Option<Box<dyn Operation>>>;
+/// `None` asks only for a tick.
+type Operations = [Option<Operation>];
 
 impl Node {
     /// Runs a rule that only reads.
@@ -38,28 +39,33 @@ impl Node {
     pub fn write_then<T: Send + 'static, U: Send + 'static>(
         &self,
         rule: impl Fn(&mut Unit) -> Result<T> + Send + 'static,
-        then: impl FnOnce(&Waiters, T) -> U + Send + 'static,
+        then: impl FnOnce(&Waiters, T) -> U + Clone + Send + 'static,
     ) -> Result<U> {
         self.opener.check()?;
-        let operation = Box::new(Call { rule, then, result: Err(Error::Closed) });
-        let reply = self.committer.operations.run(Some(operation), |operations| lead(self, operations))?;
+        let operation: Operation = Box::new(move |unit| {
+            let result = rule(unit);
+            operation::fault_of(&result)?;
+            let then = then.clone();
+            Ok(Box::new(move |waiters| Ok(Box::new(then(waiters, result?)))))
+        });
+        let reply = self.committer.operations.run(Some(operation), |operations| lead(self, &operations))?;
         Ok(*reply.downcast().expect("an operation gets its own reply"))
     }
 
     /// Takes the node's tick, if it has anything to do.
     pub fn tick(&self) -> Result<()> {
-        self.committer.operations.run(None, |operations| lead(self, operations)).map(drop)
+        self.committer.operations.run(None, |operations| lead(self, &operations)).map(drop)
     }
 
     /// Ticks on this thread, or has the dispatcher do so after the commit in flight.
     pub fn tick_or_notify(&self) {
-        if !self.committer.operations.try_lead(|operations| lead(self, operations)) {
+        if !self.committer.operations.try_lead(|operations| lead(self, &operations)) {
             self.roles.dispatcher.notify();
         }
     }
 }
 
-fn lead(node: &Node, mut operations: Operations) -> Verdicts<Reply> {
+fn lead(node: &Node, operations: &Operations) -> Verdicts<Reply> {
     let mut state = node.committer.state.lock();
     let callers = operations.iter().flatten().count();
     let mut tick = Tick::plan(node, &mut state, callers);
@@ -68,8 +74,7 @@ fn lead(node: &Node, mut operations: Operations) -> Verdicts<Reply> {
     }
     let parts = tick.parts;
     tick.state.has_work_left = false;
-    let (verdicts, trouble) = match tick.prepare_lease().and_then(|()| commit(node, &mut tick, parts, &mut operations))
-    {
+    let (verdicts, trouble) = match tick.prepare_lease().and_then(|()| commit(node, &mut tick, parts, operations)) {
         Ok(replies) => (Ok(replies), None),
         Err(error) if may_be_one_part(&error) || tick.state.outcomes.has_large() => {
             commit_apart(node, &mut tick, operations, error)
@@ -104,14 +109,14 @@ fn may_be_one_part(error: &Error) -> bool {
 fn commit_apart(
     node: &Node,
     tick: &mut Tick,
-    operations: Operations,
+    operations: &Operations,
     failure: Error,
 ) -> (Verdicts<Reply>, Option<Error>) {
     let mut trouble = None;
     // A heartbeat shows whether the store takes writes at all.
     tick.must_beat = true;
     for &part in tick.parts {
-        let Err(error) = commit(node, tick, &[part], &mut Vec::new()) else { continue };
+        let Err(error) = commit(node, tick, &[part], &[]) else { continue };
         let is_outage = !may_be_one_part(&error);
         if part == Part::Outcomes {
             let is_busy = matches!(&error, Error::Store(error) if error.fault() == StoreFault::Busy);
@@ -122,22 +127,21 @@ fn commit_apart(
         trouble.get_or_insert(error);
     }
     let of_tick = trouble.clone();
-    let verdict = |operation: Option<_>| match operation {
+    let verdict = |operation: &Option<_>| match operation {
         None => of_tick.clone().map_or_else(nothing, Err),
         // It may have been stored.
         Some(_) if failure.is_in_doubt() => Err(failure.clone()),
         Some(_) => {
-            let replies =
-                commit(node, tick, &[], &mut vec![operation]).inspect_err(|error| trouble = Some(error.clone()));
-            replies?.pop().unwrap_or_else(nothing)
+            let replies = commit(node, tick, &[], std::slice::from_ref(operation));
+            replies.inspect_err(|error| trouble = Some(error.clone()))?.pop().unwrap_or_else(nothing)
         }
     };
-    let verdicts = operations.into_iter().map(verdict).collect();
+    let verdicts = operations.iter().map(verdict).collect();
     (Ok(verdicts), trouble)
 }
 
-/// Stores one unit of work. If that succeeds, it takes the operations and gives their replies.
-fn commit(node: &Node, tick: &mut Tick, parts: &[Part], operations: &mut Operations) -> Result<Vec<Result<Reply>>> {
+/// Stores one unit of work. If that succeeds, it gives the operations' replies.
+fn commit(node: &Node, tick: &mut Tick, parts: &[Part], operations: &Operations) -> Result<Vec<Result<Reply>>> {
     let foreign_changes = node.waiters.foreign_changes.load(SeqCst);
     let mut last_run = None;
     let stored = node.store.write(&mut |transaction| {
@@ -147,14 +151,14 @@ fn commit(node: &Node, tick: &mut Tick, parts: &[Part], operations: &mut Operati
         let intake = node.intake.take();
         submit::submit(&mut unit, intake.iter().map(|(id, submission)| (Id::Drawn(*id), submission)), u64::MAX)?;
         let mut progress = tick.open(&mut unit, parts)?;
-        // For each operation, how many tasks had ended when it was done.
-        let mut ended_by = Vec::with_capacity(operations.len());
-        for operation in operations.iter_mut() {
-            operation.as_mut().map_or(Ok(()), |operation| operation.apply(&mut unit))?;
-            ended_by.push(unit.effects.ended.len());
+        // Each with how many tasks had ended when its operation was done.
+        let mut answers = Vec::with_capacity(operations.len());
+        for operation in operations {
+            let answer = operation.as_ref().map(|operation| operation(&mut unit)).transpose()?;
+            answers.push((answer, unit.effects.ended.len()));
         }
         tick.close(&mut unit, parts, &mut progress)?;
-        last_run = Some((progress, ended_by, rules::finish(unit)?));
+        last_run = Some((progress, answers, rules::finish(unit)?));
         Ok(())
     });
     if let Some((_, _, effects)) = last_run.take_if(|_| stored.as_ref().is_err_and(Error::is_in_doubt)) {
@@ -162,17 +166,17 @@ fn commit(node: &Node, tick: &mut Tick, parts: &[Part], operations: &mut Operati
         node.waiters.doubt();
         node.await_proof(Proof::DoubtfulCommit, effects);
     }
-    let (progress, ended_by, mut effects) = stored.and(last_run.ok_or(Error::Closed))?;
+    let (progress, answers, mut effects) = stored.and(last_run.ok_or(Error::Closed))?;
 
     // Listeners must have a task's earlier transitions before a worker can start it, and a handle must get only an
     // ending that came after its submit.
     node.observers.announce(&mut effects);
     let mut replies = Vec::with_capacity(operations.len());
     let mut resolved = 0;
-    for (operation, ended) in operations.drain(..).zip(ended_by) {
+    for (answer, ended) in answers {
         node.waiters.resolve(&effects.ended[resolved..ended]);
         resolved = ended;
-        replies.push(operation.map_or_else(nothing, |operation| operation.reply(&node.waiters)));
+        replies.push(answer.map_or_else(nothing, |answer| answer(&node.waiters)));
     }
     tick.committed(parts, progress, &effects);
     node.waiters.resolve(&effects.ended[resolved..]);

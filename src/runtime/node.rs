@@ -64,7 +64,7 @@ pub(crate) struct Roles {
 #[derive(Default)]
 pub(crate) struct Committer {
     /// `None` asks only for a tick.
-    pub operations: GroupCommit<Option<Box<dyn Operation>>, Reply>,
+    pub operations: GroupCommit<Option<Operation>, Reply>,
     pub state: Mutex<CommitState>,
     pub unconfirmed: Unconfirmed,
     /// The error of the last commit, if it failed, or else of a thread that could not be started.

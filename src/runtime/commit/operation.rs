@@ -5,37 +5,11 @@ use crate::runtime::waiters::Waiters;
 use crate::{Error, Result};
 use std::any::Any;
 
+/// Runs a caller's rule. It may be run again, and only the answer of the last run counts.
+pub(crate) type Operation = Box<dyn Fn(&mut Unit) -> Result<Answer> + Send>;
+/// Makes the caller's reply, once the unit is stored.
+pub(crate) type Answer = Box<dyn FnOnce(&Waiters) -> Result<Reply>>;
 pub(crate) type Reply = Box<dyn Any + Send>;
-
-pub(crate) trait Operation: Send {
-    /// Runs the rule. It may be run again.
-    fn apply(&mut self, unit: &mut Unit) -> Result<()>;
-
-    fn reply(self: Box<Self>, waiters: &Waiters) -> Result<Reply>;
-}
-
-pub(crate) struct Call<Rule, Then, T> {
-    pub rule: Rule,
-    pub then: Then,
-    pub result: Result<T>,
-}
-
-impl<T, U, Rule, Then> Operation for Call<Rule, Then, T>
-where
-    T: Send,
-    U: Send + 'static,
-    Rule: Fn(&mut Unit) -> Result<T> + Send,
-    Then: FnOnce(&Waiters, T) -> U + Send,
-{
-    fn apply(&mut self, unit: &mut Unit) -> Result<()> {
-        self.result = (self.rule)(unit);
-        fault_of(&self.result)
-    }
-
-    fn reply(self: Box<Self>, waiters: &Waiters) -> Result<Reply> {
-        Ok(Box::new((self.then)(waiters, self.result?)))
-    }
-}
 
 /// Only an error of the store abandons a unit. Any other is the rule's answer.
 pub(crate) fn fault_of<T>(result: &Result<T>) -> Result<()> {
