@@ -20,7 +20,7 @@ impl Queue {
     /// Queues again the failed and cancelled tasks that `filter` selects. Returns how many.
     pub fn requeue_all(&self, filter: &Filter) -> Result<u64> {
         let cutoff = self.cutoff(filter)?;
-        self.sweep(filter, &[Status::Failed, Status::Cancelled], cutoff, requeue::requeue, Some(Sort::Trees))
+        self.sweep(filter, &[Status::Failed, Status::Cancelled], cutoff, requeue::requeue, Sort::Trees)
     }
 
     /// Cancels the live tasks that `filter` selects, and their descendants; see [`cancel`](Self::cancel).
@@ -31,10 +31,10 @@ impl Queue {
         let cancellation = Cancellation(call_number());
         let cancel = move |unit: &mut Unit, tasks: &[Task]| cancel::cancel_new(unit, tasks, cancellation);
         // Those that wait go first, or cancelling what they wait for would wake them.
-        let mut cancelled = self.sweep(filter, &[Status::Suspended], cutoff, cancel, Some(Sort::Trees))?;
+        let mut cancelled = self.sweep(filter, &[Status::Suspended], cutoff, cancel, Sort::Trees)?;
         // A live task may move to a state that a pass has been over.
         loop {
-            match self.sweep(filter, &live, cutoff, cancel, Some(Sort::Trees))? {
+            match self.sweep(filter, &live, cutoff, cancel, Sort::Trees)? {
                 0 => return Ok(cancelled),
                 more => cancelled += more,
             }
@@ -54,7 +54,7 @@ impl Queue {
     /// ```
     pub fn purge(&self, filter: &Filter) -> Result<u64> {
         let (ended, cutoff) = ([Status::Completed, Status::Failed, Status::Cancelled], self.cutoff(filter)?);
-        self.sweep(filter, &ended, cutoff, purge::purge, Some(Sort::Purge))
+        self.sweep(filter, &ended, cutoff, purge::purge, Sort::Purge)
     }
 
     /// It is fixed at the start, so that an operation ends however fast tasks come.
@@ -69,7 +69,7 @@ impl Queue {
         statuses: &[Status],
         cutoff: Time,
         rule: impl Fn(&mut Unit, &[Task]) -> Result<u64> + Copy + Send + 'static,
-        jobs: Option<Sort>,
+        jobs: Sort,
     ) -> Result<u64> {
         let statuses: Vec<_> =
             statuses.iter().copied().filter(|&status| filter.status.is_none_or(|only| only == status)).collect();
@@ -80,7 +80,7 @@ impl Queue {
             let mut after = None;
             loop {
                 let (kind, statuses) = (filter.kind.clone(), statuses.clone());
-                let (count, next) = self.steer(jobs, move |unit| {
+                let (count, next) = self.steer(Some(jobs), move |unit| {
                     let (tasks, next) = query::select(unit, kind.as_ref(), &statuses, dated, after)?;
                     Ok((rule(unit, &tasks)?, next))
                 })?;
@@ -89,7 +89,7 @@ impl Queue {
                 if after.is_none() {
                     break;
                 }
-                if jobs != Some(Sort::Purge) {
+                if jobs != Sort::Purge {
                     self.let_listeners_catch_up()?;
                 }
             }

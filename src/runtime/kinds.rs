@@ -22,8 +22,8 @@ pub(crate) struct KnownKind {
 }
 
 impl Kinds {
-    /// Returns the kind's index, and whether it is new.
-    pub fn add(&self, name: &str, mark: impl FnOnce(usize, &mut KnownKind)) -> (usize, bool) {
+    /// Has `mark` note the kind's use, with its index. Says whether it is new.
+    pub fn add(&self, name: &str, mark: impl FnOnce(usize, &mut KnownKind)) -> bool {
         let KindList { all, indexes, topics } = &mut *self.0.write();
         let index = *indexes.entry(name.into()).or_insert(all.len());
         let is_new = index == all.len();
@@ -32,7 +32,7 @@ impl Kinds {
             topics.add(Topics::of(name));
         }
         mark(index, &mut all[index]);
-        (index, is_new)
+        is_new
     }
 
     pub fn name(&self, index: usize) -> Name {

@@ -17,7 +17,7 @@ use crate::guard::Shielded;
 use crate::rules::feed;
 use crate::store::Store;
 use crate::threads::ticker::Ticker;
-use crate::threads::{Driver, Retries, Role, Service, Threads};
+use crate::threads::{Driver, Retries, Role, Threads};
 use crate::{Config, Error, Listener, Result};
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Weak};
@@ -41,7 +41,7 @@ impl Runtime {
         let threads = Threads::new(driver.clone());
         let node = Arc::new_cyclic(|node| Node {
             roles: roles(node, &threads, handlers.clone()),
-            observers: Observers::new(listeners, role("observer", node, &threads, Observer)),
+            observers: Observers::new(listeners, Role::new("observer", node, &threads, Observer)),
             pool: Pool::new(settings.workers),
             store,
             settings,
@@ -82,7 +82,7 @@ impl Runtime {
     /// Gets ready for callers to pull the kind by hand.
     pub fn expect_pulls(&self, kind: &str) -> Result<()> {
         self.check_open()?;
-        let (_, is_new) = self.node.kinds.add(kind, |_, known| known.is_pulled = true);
+        let is_new = self.node.kinds.add(kind, |_, known| known.is_pulled = true);
         if is_new || !self.node.roles.dispatcher.is_started() { self.enlist() } else { Ok(()) }
     }
 
@@ -132,20 +132,10 @@ fn roles(node: &Weak<Node>, threads: &Arc<Threads>, handlers: Arc<Handlers>) -> 
     let scheduler = move |node| Scheduler { node, retries: retries(), warned_of: Default::default() };
     let watcher = move |node| Watcher { node, retries: retries(), unswept: Vec::new(), next_sweep: Instant::now() };
     Roles {
-        dispatcher: role("dispatcher", node, threads, dispatcher),
-        heartbeat: role("heartbeat", node, threads, Heartbeat::new),
-        scheduler: role("scheduler", node, threads, scheduler),
-        watchdog: role("watchdog", node, threads, |node| Watchdog { node, looks: 0, idle_looks: 0 }),
-        watcher: role("watcher", node, threads, watcher),
+        dispatcher: Role::new("dispatcher", node, threads, dispatcher),
+        heartbeat: Role::new("heartbeat", node, threads, Heartbeat::new),
+        scheduler: Role::new("scheduler", node, threads, scheduler),
+        watchdog: Role::new("watchdog", node, threads, |node| Watchdog { node, looks: 0, idle_looks: 0 }),
+        watcher: Role::new("watcher", node, threads, watcher),
     }
-}
-
-fn role<S: Service + 'static>(
-    name: &'static str,
-    node: &Weak<Node>,
-    threads: &Arc<Threads>,
-    make: impl Fn(Arc<Node>) -> S + Send + Sync + 'static,
-) -> Role {
-    let node = node.clone();
-    Role::new(name, threads, move || node.upgrade().map(&make))
 }

@@ -4,8 +4,8 @@ use super::driver::{Driver, Service, Step};
 use super::signal::Signal;
 use crate::Result;
 use std::cell::Cell;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Weak};
 use std::time::Instant;
 
 thread_local! {
@@ -76,19 +76,22 @@ impl Drop for Running {
 pub(crate) struct Role {
     name: &'static str,
     threads: Arc<Threads>,
-    /// Gives `None` once the node has gone.
+    /// Gives `None` once its owner has gone.
     make: Box<dyn Fn() -> Option<Box<dyn Service>> + Send + Sync>,
     is_started: AtomicBool,
     signal: Arc<Signal>,
 }
 
 impl Role {
-    pub fn new<S: Service + 'static>(
+    /// The service is made for `owner` when it starts, so that until then it does not keep that alive.
+    pub fn new<Owner: Send + Sync + 'static, S: Service + 'static>(
         name: &'static str,
+        owner: &Weak<Owner>,
         threads: &Arc<Threads>,
-        make: impl Fn() -> Option<S> + Send + Sync + 'static,
+        make: impl Fn(Arc<Owner>) -> S + Send + Sync + 'static,
     ) -> Self {
-        let make = Box::new(move || Some(Box::new(make()?) as Box<dyn Service>));
+        let owner = owner.clone();
+        let make = Box::new(move || Some(Box::new(make(owner.upgrade()?)) as Box<dyn Service>));
         Self { name, threads: threads.clone(), make, is_started: AtomicBool::new(false), signal: Arc::default() }
     }
 
