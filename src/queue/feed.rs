@@ -1,14 +1,10 @@
 //! Watching the transitions of every node of the store.
 
 use super::Queue;
-use crate::rules::feed::{self, Position};
-use crate::rules::unit::ChangedRange;
-use crate::runtime::{Node, Renewal};
-use crate::task::Name;
-use crate::{Error, NodeId, Result, Status, TaskId, Transition};
-
-use serde::Serialize;
-use std::collections::VecDeque;
+use crate::rules::feed::{self, Changes, Position};
+use crate::runtime::Node;
+use crate::threads::ticker::Ticker;
+use crate::{Change, Error, NodeId, Result};
 use std::fmt;
 use std::sync::Arc;
 
@@ -21,8 +17,8 @@ impl Queue {
     /// more; with none, nothing is written. A watch never holds anyone up: one that is more than 4,096
     /// commits behind loses the oldest, and [`Change::missed`] says how many.
     ///
-    /// It sees only what is stored. So a claim stands for [`Transition::Started`], a claim that is given
-    /// back for [`Transition::Requeued`], and state is reported when it is saved.
+    /// It sees only what is stored. So a claim stands for [`Started`](crate::Transition::Started), a claim that is given
+    /// back for [`Requeued`](crate::Transition::Requeued), and state is reported when it is saved.
     ///
     /// ```
     /// # use taskloom::{Kind, Queue, Status, Transition};
@@ -39,9 +35,9 @@ impl Queue {
         let node = self.node().clone();
         let (id, lapses) = (NodeId::random().0, node.peers().is_some());
         let position = self.steer(None, move |unit| feed::watch(unit, id, lapses))?;
-        let mut watch = Watch { node, id, position, unread: VecDeque::new(), renewer: None };
+        let mut watch = Watch { node, id, position, unread: Box::new(std::iter::empty()), renewer: None };
         if lapses {
-            watch.renewer = Some(Renewal::start(watch.node.clone(), id)?);
+            watch.renewer = Some(self.0.runtime.keep_renewing(id)?);
         }
         Ok(watch)
     }
@@ -54,9 +50,8 @@ pub struct Watch {
     node: Arc<Node>,
     id: u64,
     position: Position,
-    /// Each with how many transitions were lost just before it.
-    unread: VecDeque<(u64, ChangedRange)>,
-    renewer: Option<Renewal>,
+    unread: Changes,
+    renewer: Option<Ticker>,
 }
 
 impl Watch {
@@ -67,30 +62,17 @@ impl Watch {
 
     fn next_within(&mut self, timeout: Option<Duration>) -> Result<Change> {
         loop {
-            if let Some(change) = self.pop() {
+            if let Some(change) = self.unread.next() {
                 return Ok(change);
             }
             let poll = || self.node.read(|unit| feed::read(unit, self.position));
-            let (ranges, position) = match self.node.block_until(timeout, poll) {
+            let (changes, position) = match self.node.block_until(timeout, poll) {
                 Err(Error::Closed) => poll()?.ok_or(Error::Closed)?,
                 found => found?,
             };
-            self.unread = ranges.into();
+            self.unread = changes;
             self.position = position;
         }
-    }
-
-    fn pop(&mut self) -> Option<Change> {
-        let (missed, range) = self.unread.front_mut()?;
-        let ChangedRange { first: id, kind, transition, status, len } = range.clone();
-        let change = Change { id, kind, transition, status, missed: std::mem::take(missed) };
-        if len > 1 {
-            range.first.0 += 1;
-            range.len -= 1;
-        } else {
-            self.unread.pop_front();
-        }
-        Some(change)
     }
 }
 
@@ -114,43 +96,5 @@ impl Drop for Watch {
 impl fmt::Debug for Watch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Watch").finish_non_exhaustive()
-    }
-}
-
-/// One transition of one task, on any node. It serializes with its methods' names as its fields.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Change {
-    id: TaskId,
-    kind: Name,
-    transition: Transition,
-    status: Status,
-    missed: u64,
-}
-
-impl Change {
-    /// The task.
-    pub fn id(&self) -> TaskId {
-        self.id
-    }
-
-    /// The name of its kind.
-    pub fn kind(&self) -> &str {
-        &self.kind
-    }
-
-    /// What happened to it.
-    pub fn transition(&self) -> Transition {
-        self.transition
-    }
-
-    /// The status that it had afterwards.
-    pub fn status(&self) -> Status {
-        self.status
-    }
-
-    /// How many transitions this watch lost just before this one. If the watch could not reach the
-    /// store for 10 s, nobody counted, and that gap counts as one.
-    pub fn missed(&self) -> u64 {
-        self.missed
     }
 }

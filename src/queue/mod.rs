@@ -1,6 +1,5 @@
 //! The public handle and `Context`: thin calls into the runtime.
 
-mod access;
 mod advisor;
 mod builder;
 mod bulk;
@@ -17,8 +16,6 @@ mod schedules;
 mod shared;
 mod steer;
 mod submit;
-mod test_driver;
-pub mod testing;
 mod transaction;
 
 /// What a handler can do during its round.
@@ -34,12 +31,11 @@ pub use advisor::{Advisor, Chain};
 pub use builder::Builder;
 pub use context::children::ChildOutputs;
 pub use context::round::Context;
-pub use feed::{Change, Watch};
+pub use feed::Watch;
 pub use handle::TaskHandle;
-pub use health::Health;
-pub use inspect::{KindInfo, Records};
+pub use inspect::Records;
 pub use lock::Lock;
 pub use map::Map;
-pub use owner::{Queue, Shutdown, WeakQueue};
+pub use owner::{Queue, WeakQueue};
 pub use pull::Leased;
 pub use shared::SharedMap;

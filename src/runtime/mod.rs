@@ -3,10 +3,9 @@
 //! Lock order: the committer's state first, then the store's own lock or any one other. No user code runs under any
 //! of them, except listeners under their own.
 
+mod access;
 mod committer;
-mod driver;
 mod handlers;
-mod holder;
 mod intake;
 mod kinds;
 mod life_cycle;
@@ -14,15 +13,18 @@ mod loans;
 mod node;
 mod observers;
 mod policy;
-mod renewal;
 mod requests;
 mod rests;
 mod shutdown;
-mod signal;
 mod startup;
-mod threads;
-mod tick;
 mod waiters;
+
+/// The node's own share of a commit: its lease, its workers' outcomes, its timers, maintenance and the next claim.
+mod tick {
+    mod end;
+    mod parts;
+    pub(crate) mod plan;
+}
 
 /// What only the thread that leads a commit touches.
 mod commit {
@@ -54,15 +56,12 @@ mod services {
     pub(crate) mod worker;
 }
 
+pub(crate) use access::{Access, Workplace};
 pub(crate) use commit::unconfirmed::Proof;
-pub(crate) use driver::{Driver, Service, Step, SystemDriver};
 pub(crate) use handlers::{Handler, Round, WORKER_STATES};
-pub(crate) use holder::{Holder, Workplace};
 pub(crate) use loans::{Lender, Loan};
 pub(crate) use node::Node;
 pub(crate) use policy::{Backoff, Policy, default_backoff, describe};
-pub(crate) use renewal::Renewal;
 pub(crate) use requests::Request;
-pub(crate) use signal::Signal;
 pub(crate) use startup::Runtime;
 pub(crate) use waiters::Ticket;

@@ -3,7 +3,6 @@
 use super::commit::operation::{Operation, Reply};
 use super::commit::state::CommitState;
 use super::commit::unconfirmed::{Proof, Unconfirmed};
-use super::driver::Driver;
 use super::intake::Intake;
 use super::kinds::Kinds;
 use super::life_cycle::{GRACE_ON_DROP, LifeCycle};
@@ -13,8 +12,6 @@ use super::pool::holdings::Pool;
 use super::pool::slot::Slot;
 use super::requests::{Request, Requests};
 use super::rests::Rests;
-use super::signal::Signal;
-use super::threads::{Role, Threads};
 use super::waiters::{Ticket, Waiters};
 use crate::group_commit::GroupCommit;
 use crate::process::Opener;
@@ -24,6 +21,7 @@ use crate::rules::{Effects, Unit, feed};
 use crate::store::{Peers, Store, Transaction};
 use crate::task::Name;
 use crate::task::record::Claim;
+use crate::threads::{Driver, Role, Signal, Threads};
 use crate::time::FOREVER;
 use crate::{Config, Error, Json, Result, StopReason, TaskRecord, guard, linger};
 use parking_lot::Mutex;
@@ -63,9 +61,10 @@ pub(crate) struct Roles {
     pub watcher: Role,
 }
 
+#[derive(Default)]
 pub(crate) struct Committer {
     /// `None` asks only for a tick.
-    pub operations: GroupCommit<Option<Box<dyn Operation>>, Reply>,
+    pub operations: GroupCommit<Option<Operation>, Reply>,
     pub state: Mutex<CommitState>,
     pub unconfirmed: Unconfirmed,
     /// The error of the last commit, if it failed, or else of a thread that could not be started.
@@ -153,7 +152,7 @@ impl Node {
         let _blocked = Blocked(&self.blocked);
         self.check_may_wait()?;
         self.driver.catch_up();
-        self.wait_on(&self.changes, timeout, || self.admit().and_then(|()| poll()))
+        self.wait_on(&self.changes, self.deadline(timeout), || self.admit().and_then(|()| poll()))
     }
 
     /// Blocks the caller until the ticket has its result.
@@ -166,7 +165,7 @@ impl Node {
         }
         ticket.result().unwrap_or_else(|| {
             self.waiters.urgent.lock().push(ticket.clone());
-            let result = self.wait_on(&ticket.resolved, timeout, || ticket.result().transpose());
+            let result = self.wait_on(&ticket.resolved, self.deadline(timeout), || ticket.result().transpose());
             let mut urgent = self.waiters.urgent.lock();
             urgent.iter().position(|other| Arc::ptr_eq(other, ticket)).map(|index| urgent.swap_remove(index));
             result
@@ -178,13 +177,17 @@ impl Node {
         if self.threads.include_current() { Err(Error::WouldDeadlock) } else { Ok(()) }
     }
 
-    fn wait_on<T>(
+    fn deadline(&self, timeout: Option<Duration>) -> Option<Instant> {
+        timeout.map(|timeout| self.driver.instant() + timeout.min(FOREVER))
+    }
+
+    /// Blocks the caller until `poll` gives a value. It is asked again after each signal.
+    pub fn wait_on<T>(
         &self,
         signal: &Signal,
-        timeout: Option<Duration>,
+        deadline: Option<Instant>,
         mut poll: impl FnMut() -> Result<Option<T>>,
     ) -> Result<T> {
-        let deadline = timeout.map(|timeout| self.driver.instant() + timeout.min(FOREVER));
         loop {
             // Read before polling, so that a change during the poll ends the wait below at once.
             let seen = signal.count();
@@ -194,7 +197,9 @@ impl Node {
             if deadline.is_some_and(|deadline| self.driver.instant() >= deadline) {
                 return Err(Error::TimedOut);
             }
-            self.watch_store()?;
+            if self.life.is_open() {
+                self.watch_store()?;
+            }
             self.hurry();
             self.driver.wait(signal, seen, deadline)?;
         }

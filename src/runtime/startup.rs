@@ -1,8 +1,7 @@
 //! Puts a node together, and starts its services as it comes to need them.
 
-use super::driver::{Driver, Retries, Service};
 use super::handlers::{Handler, Handlers};
-use super::node::{Committer, Node, Roles};
+use super::node::{Node, Roles};
 use super::observers::Observers;
 use super::policy::Policy;
 use super::pool::holdings::Pool;
@@ -14,10 +13,11 @@ use super::services::scheduler::Scheduler;
 use super::services::watchdog::Watchdog;
 use super::services::watcher::Watcher;
 use super::services::worker;
-use super::threads::{Role, Threads};
-use crate::group_commit::GroupCommit;
 use crate::guard::Shielded;
+use crate::rules::feed;
 use crate::store::Store;
+use crate::threads::ticker::Ticker;
+use crate::threads::{Driver, Retries, Role, Threads};
 use crate::{Config, Error, Listener, Result};
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Weak};
@@ -41,19 +41,14 @@ impl Runtime {
         let threads = Threads::new(driver.clone());
         let node = Arc::new_cyclic(|node| Node {
             roles: roles(node, &threads, handlers.clone()),
-            observers: Observers::new(listeners, role("observer", node, &threads, Observer)),
+            observers: Observers::new(listeners, Role::new("observer", node, &threads, Observer)),
             pool: Pool::new(settings.workers),
-            committer: Committer {
-                operations: GroupCommit::new(),
-                state: Default::default(),
-                unconfirmed: Default::default(),
-                trouble: Default::default(),
-            },
             store,
             settings,
             policy,
             driver,
             threads: threads.clone(),
+            committer: Default::default(),
             opener: Default::default(),
             life: Default::default(),
             kinds: Default::default(),
@@ -87,8 +82,19 @@ impl Runtime {
     /// Gets ready for callers to pull the kind by hand.
     pub fn expect_pulls(&self, kind: &str) -> Result<()> {
         self.check_open()?;
-        let (_, is_new) = self.node.kinds.add(kind, |_, known| known.is_pulled = true);
+        let is_new = self.node.kinds.add(kind, |_, known| known.is_pulled = true);
         if is_new || !self.node.roles.dispatcher.is_started() { self.enlist() } else { Ok(()) }
+    }
+
+    /// Keeps a watch open until the ticker is dropped, so that a slow reader still learns exactly what it missed.
+    pub fn keep_renewing(&self, watch: u64) -> Result<Ticker> {
+        let node = self.node.clone();
+        Ticker::start_loop("taskloom-watch", move |stop| {
+            while !stop.wait(feed::LAPSE / 5) && node.life.is_open() {
+                // A failure shows in `health`, and the next renewal tries again.
+                let _ = node.write(move |unit| feed::watch(unit, watch, true));
+            }
+        })
     }
 
     fn check_open(&self) -> Result<()> {
@@ -98,13 +104,11 @@ impl Runtime {
 
     fn start_pool(&self) -> Result<()> {
         let node = &self.node;
-        let is_short = || node.pool.workers.load(SeqCst) < node.settings.workers;
-        if is_short() {
+        let missing = || node.settings.workers.saturating_sub(node.pool.workers.load(SeqCst));
+        if missing() > 0 {
             node.roles.watchdog.start()?;
             let _one_at_a_time = node.pool.resizing.lock();
-            while is_short() && node.pool.has_free_slot() {
-                worker::start(node, &self.handlers)?;
-            }
+            (0..missing()).try_for_each(|_| worker::start(node, &self.handlers))?;
         }
         Ok(())
     }
@@ -128,20 +132,10 @@ fn roles(node: &Weak<Node>, threads: &Arc<Threads>, handlers: Arc<Handlers>) -> 
     let scheduler = move |node| Scheduler { node, retries: retries(), warned_of: Default::default() };
     let watcher = move |node| Watcher { node, retries: retries(), unswept: Vec::new(), next_sweep: Instant::now() };
     Roles {
-        dispatcher: role("dispatcher", node, threads, dispatcher),
-        heartbeat: role("heartbeat", node, threads, Heartbeat::new),
-        scheduler: role("scheduler", node, threads, scheduler),
-        watchdog: role("watchdog", node, threads, |node| Watchdog { node, looks: 0, idle_looks: 0 }),
-        watcher: role("watcher", node, threads, watcher),
+        dispatcher: Role::new("dispatcher", node, threads, dispatcher),
+        heartbeat: Role::new("heartbeat", node, threads, Heartbeat::new),
+        scheduler: Role::new("scheduler", node, threads, scheduler),
+        watchdog: Role::new("watchdog", node, threads, |node| Watchdog { node, looks: 0, idle_looks: 0 }),
+        watcher: Role::new("watcher", node, threads, watcher),
     }
-}
-
-fn role<S: Service + 'static>(
-    name: &'static str,
-    node: &Weak<Node>,
-    threads: &Arc<Threads>,
-    make: impl Fn(Arc<Node>) -> S + Send + Sync + 'static,
-) -> Role {
-    let node = node.clone();
-    Role::new(name, threads, move || node.upgrade().map(&make))
 }

@@ -14,12 +14,14 @@ use std::path::Path;
 const ROOMS: &[&[&str]] = &[
     &["bin", "board", "observe"],
     &["open"],
+    &["testing"],
     &["queue"],
     &["runtime"],
     &["backend", "migrate"],
     &["rules"],
     &["store"],
     &["task", "channel"],
+    &["threads"],
 ];
 
 fn room(file: &str) -> &str {

@@ -3,8 +3,8 @@
 use super::batch::{Assignment, Batch, Permit};
 use super::slot::{Current, Slot, State, Thread};
 use crate::rules::life::round::{Finish, RoundEnd};
-use crate::runtime::signal::Signal;
 use crate::task::record::Claim;
+use crate::threads::Signal;
 use crate::{NodeId, StopReason, TaskId};
 
 use crossbeam_channel::{Receiver, Sender};
@@ -102,10 +102,6 @@ impl Pool {
     pub fn needs_spare(&self, slot: &State) -> bool {
         let is_overdue = slot.current.as_ref().is_some_and(|round| round.is_overdue);
         is_overdue && slot.thread == Thread::Working && self.workers.load(SeqCst) < self.all_slots.len()
-    }
-
-    pub fn has_free_slot(&self) -> bool {
-        self.all_slots.iter().any(|slot| slot.state.lock().thread == Thread::None)
     }
 
     /// The tasks of the current rounds that `wanted` picks.

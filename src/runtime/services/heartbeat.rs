@@ -6,10 +6,10 @@
 
 use super::watcher;
 use crate::rules::upkeep::nodes;
-use crate::runtime::driver::{Service, Step};
 use crate::runtime::node::Node;
 use crate::runtime::requests::Request;
 use crate::store::Peers;
+use crate::threads::{Service, Step};
 use crate::{NodeId, NodeInfo, Result};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
