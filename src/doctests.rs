@@ -9,6 +9,9 @@ mod configuration {}
 #[doc = include_str!("../docs/redis.md")]
 mod redis {}
 
+#[doc = include_str!("../docs/postgres.md")]
+mod postgres {}
+
 #[cfg(feature = "board")]
 #[doc = include_str!("../docs/board.md")]
 mod board {}

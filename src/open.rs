@@ -43,7 +43,7 @@ impl<'a> Location<'a> {
         match scheme_of(&text) {
             None => Ok(Self::Sqlite(location)),
             Some(scheme) if is_redis(scheme) => Self::redis(scheme, &text),
-            Some(scheme @ ("postgres" | "postgresql")) => Self::postgres(scheme, &text),
+            Some(_) if text.starts_with("postgres://") || text.starts_with("postgresql://") => Self::postgres(&text),
             Some(scheme) => Err(Error::invalid(format!(
                 "there is no store for \"{}:\" locations; give the plain path of a SQLite file, a redis:// URL, \
                  a postgres:// URL or \":memory:\"; for a file so named, begin with \"./\"",
@@ -53,19 +53,25 @@ impl<'a> Location<'a> {
     }
 
     fn redis(scheme: &str, url: &str) -> Result<Self> {
-        require_slashes("Redis", scheme, url)?;
+        if !url[scheme.len()..].starts_with("://") {
+            return Err(Error::invalid(
+                "a Redis URL needs \"://\" after its scheme; for a file so named, begin with \"./\"",
+            ));
+        }
         #[cfg(feature = "redis")]
         return Ok(Self::Redis(Address::parse(url)?.into()));
         #[cfg(not(feature = "redis"))]
         Err(Error::invalid(format!("{scheme:?} URLs need taskloom's `redis` feature, which is not turned on")))
     }
 
-    fn postgres(scheme: &str, url: &str) -> Result<Self> {
-        require_slashes("PostgreSQL", scheme, url)?;
-        #[cfg(feature = "postgres")]
-        return Ok(Self::Postgres(postgres::Address::parse(url)?.into()));
-        #[cfg(not(feature = "postgres"))]
-        Err(Error::invalid(format!("{scheme:?} URLs need taskloom's `postgres` feature, which is not turned on")))
+    #[cfg(feature = "postgres")]
+    fn postgres(url: &str) -> Result<Self> {
+        Ok(Self::Postgres(postgres::Address::parse(url)?.into()))
+    }
+
+    #[cfg(not(feature = "postgres"))]
+    fn postgres(_url: &str) -> Result<Self> {
+        Err(Error::invalid("PostgreSQL URLs need taskloom's `postgres` feature, which is not turned on"))
     }
 
     /// Fails unless a queue or channels have made a store here.
@@ -86,15 +92,6 @@ fn scheme_of(location: &str) -> Option<&str> {
     let (start, rest) = location.split_once(':')?;
     let is_path = start.len() == 1 || start.contains(std::path::is_separator);
     (rest.starts_with("//") || !is_path).then_some(start)
-}
-
-fn require_slashes(server: &str, scheme: &str, url: &str) -> Result<()> {
-    if url[scheme.len()..].starts_with("://") {
-        return Ok(());
-    }
-    Err(Error::invalid(format!(
-        "a {server} URL needs \"://\" after its scheme; for a file so named, begin with \"./\""
-    )))
 }
 
 /// Whether it is in libpq's other form, `host=… password=…`, which must not become the name of a file.

@@ -39,10 +39,11 @@ pub(super) struct SchemaName {
 impl Address {
     pub fn parse(url: &str) -> Result<Self> {
         let mut parameters = Parameters::of(url)?;
+        let hosts = parameters.hosts()?;
         let user = parameters.user()?;
         let password = parameters.take("password").or_else(|| std::env::var("PGPASSWORD").ok());
         let address = Self {
-            hosts: parameters.hosts()?,
+            hosts,
             password: password.filter(|password| !password.is_empty()).map(Arc::from),
             database: parameters.take("dbname").unwrap_or_else(|| user.clone()),
             user,

@@ -13,6 +13,8 @@ mod server;
 mod session;
 mod statement;
 mod stream;
+#[cfg(test)]
+mod tests;
 mod tls;
 mod wake;
 
