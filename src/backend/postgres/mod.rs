@@ -14,6 +14,8 @@ mod session;
 mod statement;
 mod stream;
 pub(crate) mod tasks;
+#[cfg(test)]
+mod tests;
 mod tls;
 mod wake;
 
