@@ -33,8 +33,8 @@ use std::sync::Arc;
 /// # Ok::<(), taskloom::Error>(())
 /// ```
 pub trait Advisor: Send + Sync + 'static {
-    /// May change or reject any submission on this node, children and scheduled tasks too. The
-    /// submitter gets the error as [`Error::Rejected`].
+    /// May change or reject any submission on this node, children, scheduled tasks and rows that were
+    /// inserted with SQL too. The submitter gets the error as [`Error::Rejected`].
     fn before_submit(&self, _task: &mut Submission) -> Result<(), Failure> {
         Ok(())
     }

@@ -105,6 +105,8 @@ impl Queue {
     /// Blocks until no task of a kind that has a handler here is due, running, retrying, sleeping or
     /// joining, on any node, and the listeners have heard everything. Returns those kinds' counts.
     ///
+    /// Rows of those kinds that wait in `taskloom_incoming` count as due.
+    ///
     /// It does not wait for a first run that lies in the future, or for a task that waits for mail.
     pub fn wait_idle(&self) -> Result<Counts> {
         self.idle_within(None)

@@ -33,6 +33,8 @@ pub(crate) struct Effects {
     pub jobs: bool,
     /// A schedule is due to fire.
     pub firings: bool,
+    /// Incoming rows are waiting to be accepted.
+    pub incoming: bool,
 }
 
 impl Effects {

@@ -16,6 +16,7 @@ pub(crate) mod life {
     pub(crate) mod cancel;
     pub(crate) mod edit;
     pub(crate) mod end;
+    pub(crate) mod incoming;
     pub(crate) mod requeue;
     pub(crate) mod round;
     pub(crate) mod submit;

@@ -1,6 +1,6 @@
 //! Reading tasks: lookups, listings and counts.
 
-use super::life::timers;
+use super::life::{incoming, timers};
 use super::schedules::firings;
 use super::unit::groups::Control;
 use super::upkeep::damage;
@@ -47,11 +47,12 @@ pub(crate) fn kinds(unit: &mut Unit) -> Result<BTreeMap<Name, (Counts, Control)>
         .collect())
 }
 
-/// The counts of these kinds, if none of their tasks is due, running, retrying, sleeping or joining.
+/// The counts of these kinds, if none of their tasks is due, running, retrying, sleeping or joining, and no
+/// incoming row of theirs waits.
 pub(crate) fn idle_counts(unit: &mut Unit, kinds: &[Name]) -> Result<Option<Counts>> {
     let busy = [State::Ready, State::ReadyInGroup, State::Running, State::Held, State::Deferred, State::Sleeping];
     let total = sum(unit, Some(kinds))?;
-    if total.in_states(&busy) > 0 {
+    if total.in_states(&busy) > 0 || incoming::has_waiting(unit, kinds)? {
         return Ok(None);
     }
     if timers::next(unit, kinds)?.is_some_and(|due| due <= unit.now) || firings::any_due(unit, kinds)? {

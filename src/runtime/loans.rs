@@ -3,11 +3,13 @@
 
 use super::node::Node;
 use super::requests::Request;
-use crate::rules::Unit;
+
 use crate::rules::flow::claim::{self, Claimed};
 use crate::rules::flow::demand::{Claimant, Demand};
+use crate::rules::life::incoming;
 use crate::rules::life::round::{self, Finish, RoundEnd};
 use crate::rules::upkeep::nodes;
+use crate::rules::{Unit, query};
 use crate::task::record::Claim;
 use crate::task::{Name, RunPolicy};
 use crate::{Error, Failure, Json, Result, StopReason, TaskRecord, Transition};
@@ -25,7 +27,8 @@ pub(crate) struct Lender {
 }
 
 impl Lender {
-    /// Claims tasks for a caller. Also says whether there may be more behind tasks that were set aside.
+    /// Claims tasks for a caller. Also says whether there may be more behind tasks that were set aside, or among
+    /// the incoming rows that it has just accepted.
     pub fn lend(self: &Arc<Self>, most: usize) -> Result<(Vec<Loan>, bool)> {
         let node = &self.node;
         let is_held_back = (node.observers.is_behind() || node.pool.is_draining()) && !node.threads.include_current();
@@ -39,9 +42,17 @@ impl Lender {
         let free = most.min(MOST_TASKS);
         let demand = Demand { free, ahead: 0, time: Duration::ZERO, bytes: MOST_BYTES, claimant: Claimant::Caller };
         let (claimer, lender) = (self.clone(), self.clone());
-        let hand_out = move |_: &_, claimed: Option<Claimed>| claimed.map(|claimed| lender.hand_out(claimed));
-        match node.write_then(move |unit| claimer.claim(unit, demand), hand_out)? {
-            Some(lent) => Ok(lent),
+        let claim = move |unit: &mut Unit| {
+            let Some(claimed) = claimer.claim(unit, demand)? else { return Ok(None) };
+            let must_accept = claimed.tasks.is_empty() && claimer.has_only_incoming_rows(unit)?;
+            Ok(Some((claimed, must_accept)))
+        };
+        let hand_out = move |_: &_, found: Option<(Claimed, bool)>| {
+            found.map(|(claimed, must_accept)| (lender.hand_out(claimed), must_accept))
+        };
+        match node.write_then(claim, hand_out)? {
+            Some((lent, false)) => Ok(lent),
+            Some((_, true)) => node.accept_some(std::slice::from_ref(&self.kind)).map(|_| (Vec::new(), true)),
             None => {
                 // The next commit takes a new lease, unless the store keeps it from that.
                 node.requests.add(Request::Look);
@@ -61,6 +72,12 @@ impl Lender {
             }
             _ => Ok(None),
         }
+    }
+
+    /// A caller must not be told that there is no task while a row would give one.
+    fn has_only_incoming_rows(&self, unit: &mut Unit) -> Result<bool> {
+        let kinds = std::slice::from_ref(&self.kind);
+        Ok(incoming::has_waiting(unit, kinds)? && query::first_ready(unit, kinds)? == [None])
     }
 
     fn hand_out(self: Arc<Self>, claimed: Claimed) -> (Vec<Loan>, bool) {

@@ -7,6 +7,7 @@ mod committer;
 mod driver;
 mod handlers;
 mod holder;
+mod incoming;
 mod intake;
 mod kinds;
 mod life_cycle;

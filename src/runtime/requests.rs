@@ -1,6 +1,6 @@
 //! What one thread leaves for another to do.
 
-use std::sync::atomic::{AtomicU8, Ordering::SeqCst};
+use std::sync::atomic::{AtomicU16, Ordering::SeqCst};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Request {
@@ -16,10 +16,12 @@ pub(crate) enum Request {
     Hurry,
     /// Asked of the scheduler: a schedule is due.
     Fire,
+    /// Asked of the scheduler: incoming rows are waiting.
+    Accept,
 }
 
 #[derive(Default)]
-pub(crate) struct Requests(AtomicU8);
+pub(crate) struct Requests(AtomicU16);
 
 impl Requests {
     pub fn add(&self, request: Request) {

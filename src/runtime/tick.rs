@@ -10,7 +10,7 @@ use crate::Result;
 use crate::rules::flow::claim::{self, Claimed};
 use crate::rules::flow::demand::{Demand, Wanted};
 use crate::rules::flow::wait_lists;
-use crate::rules::life::{cancel, round, timers};
+use crate::rules::life::{cancel, incoming, round, timers};
 use crate::rules::schedules::firings;
 use crate::rules::upkeep::retention::Retention;
 use crate::rules::upkeep::{clock, maintenance, nodes};
@@ -208,6 +208,7 @@ impl<'a> Tick<'a> {
         self.state.view.mark_all(&self.node.kinds.0.read());
         let kinds = self.node.kinds.names(0);
         timers::fire(unit, &kinds)?;
+        unit.effects.incoming = incoming::has_waiting(unit, &kinds)?;
         firings::watch(unit, &kinds).map(|()| true)
     }
 
@@ -274,6 +275,9 @@ impl<'a> Tick<'a> {
         if effects.firings && node.life.is_open() {
             node.requests.add(Request::Fire);
             node.roles.scheduler.start().unwrap_or_else(|error| node.note_trouble(&error));
+        }
+        if effects.incoming {
+            node.ask_to_accept();
         }
         self.update_lease(&progress);
         if parts.contains(&Part::Outcomes) {

@@ -4,7 +4,7 @@ use super::faults::{Fault, Faults, Race};
 use super::model::{Commit, Model};
 use crate::backend::memory::tasks::MemoryTasks;
 use crate::store::{
-    Address, CellRange, Counters, Entry, FeedPage, Loaded, Move, Peers, ReadyQuery, ReadyTask, Scan, Sharing,
+    Address, CellRange, Counters, Entry, FeedPage, Incoming, Loaded, Move, Peers, ReadyQuery, ReadyTask, Scan, Sharing,
     Situation, Store, Topics, Transaction, Value, Writes,
 };
 use crate::task::Name;
@@ -256,6 +256,10 @@ impl Transaction for FaultyTransaction<'_> {
 
     fn feed(&mut self, after: u64, limit: u64) -> Result<FeedPage> {
         self.for_read()?.feed(after, limit)
+    }
+
+    fn incoming(&mut self) -> Option<&mut dyn Incoming> {
+        self.inner.incoming()
     }
 
     fn put_cell(&mut self, address: Address, value: Option<Value>) {

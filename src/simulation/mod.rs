@@ -7,6 +7,7 @@ mod faults;
 mod faulty_store;
 mod fixture;
 mod garbled;
+mod incoming;
 mod model;
 pub(crate) mod mutation;
 mod order;

@@ -3,7 +3,7 @@
 //! A store holds **records** by id, and an index that has each task in one [`Place`](super::Place). Beside them
 //! it holds **cells**, which are small values under an [`Address`], and a **feed** of recent commits.
 
-use super::{Address, CellRange, Counters, Entry, Move, Peers, ReadyQuery, ReadyTask, Scan, Value};
+use super::{Address, CellRange, Counters, Entry, Incoming, Move, Peers, ReadyQuery, ReadyTask, Scan, Value};
 use crate::task::Name;
 use crate::task::record::{Field, Record};
 use crate::time::Time;
@@ -68,6 +68,11 @@ pub(crate) trait Transaction {
 
     /// Up to `limit` of the feed's entries that are still kept, after this many commits.
     fn feed(&mut self, after: u64, limit: u64) -> Result<FeedPage>;
+
+    /// The rows that users insert with SQL, if the store has a table for them.
+    fn incoming(&mut self) -> Option<&mut dyn Incoming> {
+        None
+    }
 
     /// `None` deletes the cell, which need not exist.
     fn put_cell(&mut self, address: Address, value: Option<Value>);

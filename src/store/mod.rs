@@ -3,6 +3,7 @@
 pub(crate) mod address;
 mod contract;
 mod encoding;
+mod incoming;
 mod index;
 mod key;
 mod peers;
@@ -11,6 +12,7 @@ mod place;
 pub(crate) use address::{Address, CellRange, Family};
 pub(crate) use contract::{FeedChange, FeedEnd, FeedPage, Loaded, Sharing, Situation, Store, Transaction, Writes};
 pub(crate) use encoding::{Value, damaged, decode, decode_first, encode, encode_into};
+pub(crate) use incoming::{Columns, Incoming, IncomingRow, Resolution};
 pub(crate) use index::{Entry, Index, Move, ReadyQuery, ReadyTask, Rotation, Scan, TURN_LENGTH};
 pub(crate) use key::Key;
 pub(crate) use peers::{Peers, Topics};

@@ -15,6 +15,7 @@ mod failures;
 mod fairness;
 #[cfg(unix)]
 mod forks;
+mod incoming;
 mod limits;
 mod listeners;
 mod locks;

@@ -199,6 +199,15 @@ fn a_file_that_cannot_be_migrated_stays_in_format_1() {
 }
 
 #[test]
+fn a_migrated_file_takes_tasks_from_sql() {
+    let backend = Backend::sqlite();
+    load_format_1(&backend);
+    let queue = backend.queue(1);
+    connect(&backend).execute_batch("INSERT INTO taskloom_incoming (kind, input) VALUES ('new', '7')").unwrap();
+    assert_eq!(queue.take(Kind::<u32>::new("new")).unwrap(), Some(7));
+}
+
+#[test]
 fn ids_and_fences_go_on_above_those_of_format_1() {
     let backend = Backend::sqlite();
     load_format_1(&backend);

@@ -1,6 +1,6 @@
 //! What a key-value store provides.
 
-use crate::store::{Counters, Key, Loaded, Situation, Topics, Value};
+use crate::store::{Counters, Incoming, Key, Loaded, Situation, Topics, Value};
 use crate::task::record::Record;
 use crate::task::{Direction, Name};
 use crate::time::Time;
@@ -41,6 +41,10 @@ pub(crate) trait Map {
     /// About how many more bytes of records can be staged.
     fn staging_room(&mut self) -> Result<usize> {
         Ok(0)
+    }
+
+    fn incoming(&mut self) -> Option<&mut dyn Incoming> {
+        None
     }
 }
 

@@ -6,7 +6,7 @@ use super::pending::Pending;
 use super::stream::Source;
 use super::{checksum, feed, layout, ready, scan, texts};
 use crate::store::{
-    self, Address, CellRange, Counters, Entry, Family, FeedPage, Index, Key, Loaded, Move, Place, ReadyQuery,
+    self, Address, CellRange, Counters, Entry, Family, FeedPage, Incoming, Index, Key, Loaded, Move, Place, ReadyQuery,
     ReadyTask, Scan, Situation, State, Topics, Transaction, Value, Writes,
 };
 use crate::task::Name;
@@ -209,6 +209,10 @@ impl Transaction for Ordered<'_> {
 
     fn feed(&mut self, after: u64, limit: u64) -> Result<FeedPage> {
         feed::read(&mut self.overlay, after, limit)
+    }
+
+    fn incoming(&mut self) -> Option<&mut dyn Incoming> {
+        self.overlay.map.incoming()
     }
 
     fn put_cell(&mut self, address: Address, mut value: Option<Value>) {

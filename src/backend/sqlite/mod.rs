@@ -8,6 +8,7 @@ mod claimed;
 mod database;
 mod event_rows;
 pub(crate) mod events;
+mod incoming;
 mod leaf;
 mod migration;
 mod migration_lock;

@@ -6,7 +6,7 @@ use super::records;
 use super::sql::Sql;
 use super::values::{Leaves, Values};
 use crate::backend::ordered::{Changes, Map, Staging, Walk, bundle};
-use crate::store::{self, Counters, Key, Loaded, Value};
+use crate::store::{self, Counters, Incoming, Key, Loaded, Value};
 use crate::task::record::Record;
 use crate::task::{Direction, Name};
 use crate::{Result, TaskId};
@@ -148,6 +148,10 @@ impl Map for Tables<'_> {
 
     fn staging_room(&mut self) -> Result<usize> {
         Ok(STAGING_BYTES.saturating_sub(self.staging_row()?.records.len()))
+    }
+
+    fn incoming(&mut self) -> Option<&mut dyn Incoming> {
+        Some(&mut self.sql)
     }
 }
 

@@ -17,6 +17,9 @@ use std::time::Duration;
 
 /// SQLite reads the whole of a large row to compare its key in a table without row ids, so every table
 /// has them. The first leaf of cells is empty, and reaches to the end.
+///
+/// Other programs insert into `taskloom_incoming` with their own SQLite, which may be old. Only a bad kind fails
+/// there, since no node would ever look at that row.
 const SCHEMA: Schema = Schema {
     name: "tasks",
     page_size: 4096,
@@ -27,7 +30,15 @@ const SCHEMA: Schema = Schema {
         INSERT INTO taskloom_staging VALUES (0, x'');
         CREATE TABLE taskloom_leaves (id INTEGER PRIMARY KEY, first BLOB NOT NULL UNIQUE, cells BLOB NOT NULL);
         INSERT INTO taskloom_leaves VALUES (1, x'', x'02000400ffff00854ecd');
-        CREATE TABLE taskloom_blobs (key BLOB NOT NULL UNIQUE, value BLOB NOT NULL);",
+        CREATE TABLE taskloom_blobs (key BLOB NOT NULL UNIQUE, value BLOB NOT NULL);
+        CREATE TABLE taskloom_incoming (
+            id INTEGER PRIMARY KEY,
+            kind TEXT NOT NULL CONSTRAINT kind_is_text_of_1_to_1024_bytes
+                CHECK (typeof(kind) = 'text' AND length(CAST(kind AS BLOB)) BETWEEN 1 AND 1024),
+            input TEXT DEFAULT 'null', key TEXT, group_name TEXT, priority INTEGER, run_at REAL, delay_seconds REAL,
+            max_attempts INTEGER, timeout_seconds REAL, rejection TEXT
+        );
+        CREATE INDEX taskloom_incoming_waiting ON taskloom_incoming (kind) WHERE rejection IS NULL;",
     migration: Some(Migration { old_tables: migration::OLD_TABLES, copy: migration::copy }),
 };
 

@@ -256,7 +256,7 @@ impl<'a> Unit<'a> {
                 Fate::Removed => writes.removed.push(record),
             }
         }
-        self.effects.wrote = self.cells.wrote || !writes.records.is_empty() || !writes.removed.is_empty();
+        self.effects.wrote |= self.cells.wrote || !writes.records.is_empty() || !writes.removed.is_empty();
         self.effects.lost = self.cells.transaction.save(writes)?;
         Ok(self.effects)
     }

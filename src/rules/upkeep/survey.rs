@@ -1,7 +1,7 @@
 //! What a node finds to do after other nodes have committed. It only reads, so it holds up nobody.
 
 use super::nodes;
-use crate::rules::life::{cancel, timers};
+use crate::rules::life::{cancel, incoming, timers};
 use crate::rules::schedules::firings;
 use crate::rules::{Unit, jobs};
 use crate::store::{CellRange, Index, Scan, State};
@@ -16,6 +16,7 @@ pub(crate) struct Survey {
     pub stops: Vec<Claim>,
     pub has_jobs: bool,
     pub has_ready_tasks: bool,
+    pub has_incoming_rows: bool,
     /// When the next timer or schedule of these kinds is due.
     pub next_due: Time,
 }
@@ -26,6 +27,7 @@ pub(crate) fn survey(unit: &mut Unit, node: Option<NodeId>, kinds: &[Name]) -> R
         stops: Vec::new(),
         has_jobs: !unit.cells.list::<()>(CellRange::under(jobs::all(None), 1))?.is_empty(),
         has_ready_tasks: !unit.scan(Scan::new(Index::States(Some(kinds), &State::READY), 1))?.is_empty(),
+        has_incoming_rows: incoming::has_waiting(unit, kinds)?,
         next_due: timers::next(unit, kinds)?.unwrap_or(Time::NEVER).min(firings::next(unit, kinds)?),
     };
     if let Some(node) = node {

@@ -20,6 +20,7 @@ impl Service for Observer {
         let (delivered, has_caught_up) = node.observers.deliver();
         if has_caught_up {
             node.roles.dispatcher.notify();
+            node.roles.scheduler.notify();
         }
         if delivered > 0 {
             node.changes.notify();

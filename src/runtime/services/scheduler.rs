@@ -1,6 +1,6 @@
-//! Takes due firings through the advisors, which are user code and so must hold up no other thread.
+//! Takes due firings and incoming rows through the advisors, which are user code and so must hold up no other thread.
 //!
-//! It keeps no time of its own: the node's tick finds that a firing is due, and calls it.
+//! It keeps no time of its own: the node finds that a firing is due or that a row waits, and calls it.
 
 use crate::rules::schedules::firings::{self, Plan, Unreadable};
 use crate::runtime::driver::{Retries, Service, Step};
@@ -24,12 +24,13 @@ impl Service for Scheduler {
         if !node.life.is_open() {
             return Step::Done;
         }
-        if node.observers.is_behind() || node.life.dropped_at.get().is_some() || !node.requests.has(Request::Fire) {
+        if node.observers.is_behind() || node.life.dropped_at.get().is_some() {
             return Step::IDLE;
         }
-        node.requests.take(Request::Fire);
-        if self.fire_some().is_err() {
-            self.node.requests.add(Request::Fire);
+        // Each has its turn, so that neither a backlog nor a failure of one holds up the other.
+        let fired = self.serve(Request::Fire, Self::fire_some);
+        let accepted = self.serve(Request::Accept, Self::accept_some);
+        if fired.and(accepted).is_err() {
             return Step::BackOff(self.retries.next_pause());
         }
         self.retries = Retries::default();
@@ -38,6 +39,22 @@ impl Service for Scheduler {
 }
 
 impl Scheduler {
+    /// Does the work if it has been asked for. After a failure, the request stands.
+    fn serve(&mut self, request: Request, work: fn(&mut Self) -> Result<()>) -> Result<()> {
+        if !self.node.requests.take(request) {
+            return Ok(());
+        }
+        work(self).inspect_err(|_| self.node.requests.add(request))
+    }
+
+    /// Resolves a commit's worth of rows, and comes back until it finds none.
+    fn accept_some(&mut self) -> Result<()> {
+        if self.node.accept_some(&self.node.kinds.names(0))? {
+            self.node.ask_to_accept();
+        }
+        Ok(())
+    }
+
     /// Makes a commit's worth of firings, and has the tick look for more.
     fn fire_some(&mut self) -> Result<()> {
         let node = &self.node;

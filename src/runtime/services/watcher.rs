@@ -85,6 +85,9 @@ impl Watcher {
 fn look_for_work(node: &Node) -> Result<()> {
     let kinds = node.kinds.names(0);
     let found = node.read(|unit| survey::survey(unit, node.life.lease(), &kinds))?;
+    if found.has_incoming_rows {
+        node.ask_to_accept();
+    }
     let has_new_stops = found.stops.iter().any(|&claim| !node.pool.is_cancelled(claim));
     let mut state = node.committer.state.lock();
     if found.has_lost_lease || has_new_stops || found.has_jobs || found.next_due < state.view.next_due {
