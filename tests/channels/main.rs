@@ -9,6 +9,7 @@ mod properties;
 mod registry;
 mod removal;
 mod sharing;
+mod sql;
 mod sqlite;
 mod support;
 mod user_code;

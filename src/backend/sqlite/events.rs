@@ -8,6 +8,7 @@
 use super::changes::Changes;
 use super::database::{Database, Schema};
 use super::event_rows::{EventRow, decode_row, encode_block};
+use super::event_view;
 use crate::channel::{Append, ChannelStore, Retention, Span, Step, StoredEvent};
 use crate::time::Time;
 use crate::{Durability, Result};
@@ -62,6 +63,7 @@ pub(crate) struct SqliteEvents {
 impl SqliteEvents {
     pub fn open(path: &Path, durability: Durability) -> Result<Self> {
         let database = Database::open(path, durability, &SCHEMA)?;
+        event_view::create_if_missing(&database)?;
         Ok(Self { changes: Changes::default(), database })
     }
 
@@ -133,7 +135,9 @@ impl ChannelStore for SqliteEvents {
                 "SELECT max(pruned), max(last_seq), channel FROM segments
                  WHERE channel >= coalesce(?1, '') AND channel IS NOT ?1 GROUP BY channel ORDER BY channel"
             ))?;
-            select.query_map([after], |row| Ok((row.get(2)?, span(row)?)))?.take(limit).collect()
+            // SQL can publish under a name that is not UTF-8, which no caller could ask for.
+            let named = |row: &Row<'_>| Ok(row.get(2).ok().zip(Some(span(row)?)));
+            select.query_map([after], named)?.filter_map(Result::transpose).take(limit).collect()
         })
     }
 
@@ -257,7 +261,7 @@ fn add_segment(connection: &Connection, channel: &str, base: u64, pruned: u64) -
     Ok(Segment { id, base, pruned: base, last_seq: base })
 }
 
-/// Returns the last seq. The connection holds the write lock.
+/// Returns the last seq. The connection holds the write lock. The trigger in `event_view.rs` must agree with this.
 fn append(connection: &Connection, channel: &str, rows: &[EventRow], now: Time) -> rusqlite::Result<u64> {
     let mut segment = match Segment::newest(connection, channel)? {
         Some(newest) => newest,

@@ -7,6 +7,7 @@ mod changes;
 mod claimed;
 mod database;
 mod event_rows;
+mod event_view;
 pub(crate) mod events;
 mod incoming;
 mod leaf;
