@@ -8,12 +8,15 @@ use taskloom::{Advisor, Json, Limit, Limits, Submission, TaskRecord};
 const SHIP: Kind<u32> = Kind::new("ship");
 const BILL: Kind<u32> = Kind::new("bill");
 
+/// Each is a name and a SQL expression.
+type Columns<'a> = &'a [(&'a str, &'a str)];
+
 /// The user's own connection to a store.
 trait Client {
     fn run(&mut self, sql: &str);
 
-    /// Submits one task. Each of the `columns` is a name and a SQL expression.
-    fn insert_with(&mut self, kind: &str, input: &str, columns: &[(&str, &str)]);
+    /// Submits one task.
+    fn insert_with(&mut self, kind: &str, input: &str, columns: Columns);
 
     /// The `rejection` of each row that is left, in order of id.
     fn left(&mut self) -> Vec<Option<String>>;
@@ -34,7 +37,7 @@ impl Client for Connection {
         self.execute_batch(sql).unwrap();
     }
 
-    fn insert_with(&mut self, kind: &str, input: &str, columns: &[(&str, &str)]) {
+    fn insert_with(&mut self, kind: &str, input: &str, columns: Columns) {
         let names = String::from_iter(columns.iter().map(|(name, _)| format!(", {name}")));
         let values = String::from_iter(columns.iter().map(|(_, value)| format!(", {value}")));
         let sql = format!("INSERT INTO taskloom_incoming (kind, input{names}) VALUES (?1, ?2{values})");
@@ -195,7 +198,7 @@ on_sql_backends! {
         const ANY: Kind<Json> = Kind::new("any");
         let text_of = |bytes: usize| format!("\"{}\"", "x".repeat(bytes - 2));
         let long_name = format!("'{}'", "n".repeat(1025));
-        let bad: &[(&str, &[(&str, &str)], &str)] = &[
+        let bad: &[(&str, Columns, &str)] = &[
             ("{secret", &[], "input is not JSON"),
             ("", &[], "input is not JSON"),
             ("1 2", &[], "input is not JSON"),

@@ -11,7 +11,7 @@ use super::event_rows::{EventRow, decode_row, encode_block};
 use super::event_view;
 use crate::channel::{Append, ChannelStore, Retention, Span, Step, StoredEvent};
 use crate::time::Time;
-use crate::{Durability, Result};
+use crate::{Durability, Result, guard};
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, OptionalExtension, Row, Transaction};
 use std::ops::Range;
@@ -63,7 +63,10 @@ pub(crate) struct SqliteEvents {
 impl SqliteEvents {
     pub fn open(path: &Path, durability: Durability) -> Result<Self> {
         let database = Database::open(path, durability, &SCHEMA)?;
-        event_view::create_if_missing(&database)?;
+        // A file that is busy or full can still be read, so it must open.
+        if let Err(error) = event_view::create_if_missing(&database) {
+            guard::warn(format_args!("the view taskloom_publish is left for the next open to create: {error}"));
+        }
         Ok(Self { changes: Changes::default(), database })
     }
 
