@@ -6,6 +6,7 @@
 mod access;
 mod committer;
 mod handlers;
+mod incoming;
 mod intake;
 mod kinds;
 mod life_cycle;

@@ -3,7 +3,7 @@
 //! A store holds **records** by id, and an index that has each task in one [`Place`](super::Place). Beside them
 //! it holds **cells**, which are small values under an [`Address`], and a **feed** of recent commits.
 
-use super::{Address, CellRange, Counters, Entry, Move, Peers, ReadyQuery, ReadyTask, Scan, Value};
+use super::{Address, CellRange, Counters, Entry, Incoming, Move, Peers, ReadyQuery, ReadyTask, Scan, Value};
 use crate::task::Name;
 use crate::task::record::{Field, Record};
 use crate::time::Time;
@@ -73,6 +73,11 @@ pub(crate) trait Transaction {
     /// Asks for work that one unit at a time should do, until this unit ends. Says whether no other has it. This only
     /// spares conflicts, so nothing but speed may rest on it.
     fn try_reserve(&mut self, work: Address) -> Result<bool>;
+
+    /// The rows that users insert with SQL, if the store has a table for them.
+    fn incoming(&mut self) -> Option<&mut dyn Incoming> {
+        None
+    }
 
     /// `None` deletes the cell, which need not exist.
     fn put_cell(&mut self, address: Address, value: Option<Value>);

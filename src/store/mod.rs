@@ -3,6 +3,7 @@
 pub(crate) mod address;
 mod contract;
 mod encoding;
+mod incoming;
 mod index;
 mod key;
 mod lanes;
@@ -14,6 +15,7 @@ pub(crate) use contract::{
     Concurrency, FeedChange, FeedEnd, FeedPage, Loaded, Sharing, Situation, Store, Transaction, Writes,
 };
 pub(crate) use encoding::{Value, damaged, decode, decode_first, encode, encode_into};
+pub(crate) use incoming::{Columns, Incoming, IncomingRow, Resolution};
 pub(crate) use index::{Entry, Index, Move, ReadyQuery, ReadyTask, Rotation, Scan, TURN_LENGTH};
 pub(crate) use key::Key;
 pub(crate) use lanes::{Lane, LaneId, Lanes};

@@ -1,7 +1,7 @@
 //! What a key-value store provides.
 
 use super::ranges::Range;
-use crate::store::{Counters, FeedChange, FeedPage, Key, Loaded, Situation, Value};
+use crate::store::{Counters, FeedChange, FeedPage, Incoming, Key, Loaded, Situation, Value};
 use crate::task::record::Record;
 use crate::task::{Direction, Name};
 use crate::time::Time;
@@ -42,6 +42,10 @@ pub(crate) trait Map {
     /// About how many more bytes of records can be staged.
     fn staging_room(&mut self) -> Result<usize> {
         Ok(0)
+    }
+
+    fn incoming(&mut self) -> Option<&mut dyn Incoming> {
+        None
     }
 
     /// `None` if units run one at a time.

@@ -6,8 +6,8 @@ use super::pending::Pending;
 use super::stream::Source;
 use super::{checksum, feed, layout, ready, scan, texts};
 use crate::store::{
-    self, Address, CellRange, Counters, Entry, FeedPage, Index, Key, Loaded, Move, Place, ReadyQuery, ReadyTask, Scan,
-    Situation, State, Transaction, Value, Writes,
+    self, Address, CellRange, Counters, Entry, FeedPage, Incoming, Index, Key, Loaded, Move, Place, ReadyQuery,
+    ReadyTask, Scan, Situation, State, Transaction, Value, Writes,
 };
 use crate::task::Name;
 use crate::task::record::{Field, Record};
@@ -216,6 +216,10 @@ impl Transaction for Ordered<'_> {
 
     fn try_reserve(&mut self, work: Address) -> Result<bool> {
         self.overlay.map.overlapping().map_or(Ok(true), |map| map.try_reserve(work.into()))
+    }
+
+    fn incoming(&mut self) -> Option<&mut dyn Incoming> {
+        self.overlay.map.incoming()
     }
 
     fn put_cell(&mut self, address: Address, mut value: Option<Value>) {

@@ -32,7 +32,12 @@ impl Node {
     /// Its poll finds nothing, so all its news comes by `NOTIFY`.
     fn open_with(url: &str, durability: Durability) -> Self {
         let server = Arc::new(Server::open(Address::parse(url).unwrap(), durability, &NOTES).unwrap());
-        let poll = Poll { when_direct: PATIENCE, when_pooled: PATIENCE, look: Box::new(|_| Ok(None)) };
+        let poll = Poll {
+            when_direct: PATIENCE,
+            when_pooled: PATIENCE,
+            look: Box::new(|_, _| Ok(())),
+            announce: "SELECT pg_notify($1, concat_ws(' ', $2, $3, $4, 0))",
+        };
         Self { wake: Wake::new(server.clone(), poll), session: Session::new(), server }
     }
 
@@ -190,10 +195,11 @@ fn others_hear_of_the_topics_that_are_announced() {
     let url = postgres::empty_store();
     let (listener, other) = (Node::open(&url), Node::open(&url));
     assert_eq!(listener.wake.wait(PATIENCE).unwrap(), Some(Topics::ALL));
-    listener.wake.announce(Topics(1));
-    other.wake.announce(Topics(2));
+    let topics = |bits| Topics { tasks: crate::store::KindSet(bits), ..Topics::default() };
+    listener.wake.announce(topics(1));
+    other.wake.announce(topics(2));
     drop(other);
-    assert_eq!(listener.wake.wait(PATIENCE).unwrap(), Some(Topics(2)));
+    assert_eq!(listener.wake.wait(PATIENCE).unwrap(), Some(topics(2)));
 }
 
 #[test]

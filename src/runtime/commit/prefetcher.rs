@@ -1,14 +1,14 @@
 //! Gathers what the pool has finished, and works out how much to claim for it.
 //!
-//! The pool holds a few milliseconds of work by measured time: thousands of tiny tasks, and no more long ones than
-//! there are free workers.
+//! The pool holds enough work to last through a few commits, by measured time: thousands of tiny tasks, and no more
+//! long ones than there are free workers. That time is the *horizon*.
 
 use super::outcomes::Outcomes;
 use crate::rules::flow::claim::Claimed;
 use crate::rules::flow::demand::{Claimant, Demand};
 use crate::rules::life::round::Finish;
 use crate::runtime::pool::batch::Assignment;
-use crate::runtime::pool::holdings::{Alone, Pool};
+use crate::runtime::pool::holdings::{Alone, Pool, Refill};
 use crate::runtime::pool::slot::Timing;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
@@ -17,10 +17,15 @@ use std::time::{Duration, Instant};
 
 const MOST_AHEAD: usize = 16_384;
 const MOST_BYTES: usize = 4 << 20;
-/// How much work each worker has queued for it: enough to last through a few commits, and well short of the time
-/// after which it would go back.
 const SHORTEST_HORIZON: Duration = Duration::from_millis(10);
 const LONGEST_HORIZON: Duration = Duration::from_millis(30);
+
+/// A server has a whole fleet to serve, and pays more for a commit than for a task in it. So a node that is far from it,
+/// or finds it busy, commits less often.
+const LONGEST_HORIZON_ON_SERVER: Duration = Duration::from_millis(75);
+
+/// A claimed task that has not started by now goes back. The watchdog looks every 10 ms, which makes 50.
+const PATIENCE: Duration = Duration::from_millis(40);
 
 #[derive(Default)]
 pub(crate) struct Prefetcher {
@@ -33,6 +38,7 @@ pub(crate) struct Prefetcher {
     /// The mean cost of the last batch.
     queued_cost: Duration,
     commit_time: Duration,
+    pub is_on_server: bool,
 }
 
 impl Prefetcher {
@@ -69,7 +75,7 @@ impl Prefetcher {
         let task = waiting.take_if(|task| has_drained || pool.is_cancelled(task.claim));
         drop(alone);
         if let Some(task) = task {
-            pool.send(vec![task], 1, now);
+            pool.send(vec![task], 1, now + PATIENCE, Refill::WhenIdle);
         }
     }
 
@@ -89,8 +95,15 @@ impl Prefetcher {
         self.costs.get(&kind).copied()
     }
 
+    fn horizon(&self) -> Duration {
+        match self.is_on_server {
+            true => (self.commit_time * 16).clamp(SHORTEST_HORIZON, LONGEST_HORIZON_ON_SERVER),
+            false => (self.commit_time * 3).clamp(SHORTEST_HORIZON, LONGEST_HORIZON),
+        }
+    }
+
     /// What a pool of this usual size can take now, if anything.
-    pub fn demand(&self, pool: &Pool, size: usize) -> Option<Demand> {
+    pub fn demand(&self, pool: &Pool, size: usize, now: Instant) -> Option<Demand> {
         let workers = pool.workers.load(SeqCst);
         let batches = pool.batches();
         let queued: usize = batches.iter().map(|batch| batch.queued()).sum();
@@ -98,12 +111,16 @@ impl Prefetcher {
         let free = workers.saturating_sub(self.busy.min(batches.iter().map(|batch| batch.permits()).sum()));
         drop(batches);
         // Workers that have finished nothing lately may be in long rounds, and get nothing queued for them.
-        let flowing = workers.min(free + self.ran) as u32;
-        let horizon = (self.commit_time * 3).clamp(SHORTEST_HORIZON, LONGEST_HORIZON);
+        let mut flowing = free + self.ran;
+        if self.is_on_server && flowing > 0 {
+            flowing = flowing
+                .max(workers.saturating_sub(pool.rounds(|round| round.started + self.queued_cost * 2 < now).len()));
+        }
+        let time = (self.horizon() * flowing.min(workers) as u32).saturating_sub(self.queued_cost * queued as u32);
         (flowing > 0 && pool.alone.lock().is_none()).then(|| Demand {
             free,
             ahead: MOST_AHEAD.saturating_sub(queued),
-            time: (horizon * flowing).saturating_sub(self.queued_cost * queued as u32),
+            time,
             bytes: MOST_BYTES.saturating_sub(bytes),
             claimant: Claimant::Pool { workers: workers.max(size) },
         })
@@ -118,8 +135,9 @@ impl Prefetcher {
             return;
         }
         self.busy += count;
-        let cost =
-            |alike: &[(usize, _)]| self.cost(alike[0].0).unwrap_or_default().min(LONGEST_HORIZON) * alike.len() as u32;
+        let workers = pool.workers.load(SeqCst);
+        let longest = if self.is_on_server { self.horizon() * workers as u32 } else { LONGEST_HORIZON };
+        let cost = |alike: &[(usize, _)]| self.cost(alike[0].0).unwrap_or_default().min(longest) * alike.len() as u32;
         self.queued_cost = claimed.tasks.chunk_by(|a, b| a.0 == b.0).map(cost).sum::<Duration>() / count as u32;
         if let Some((kind, record)) = claimed.tasks.pop_if(|_| claimed.alone) {
             let task = Assignment::new(record, kind);
@@ -133,8 +151,13 @@ impl Prefetcher {
             let room = || Vec::with_capacity(count / (claimed.slots.len() + 1));
             batches.entry(limit).or_insert_with(room).push(Assignment::new(record, kind));
         }
+        let patience = if self.is_on_server { PATIENCE.max(self.horizon() * 3) } else { PATIENCE };
+        *pool.collect_by.lock() = self.is_on_server.then(|| now + self.horizon() * 2 / 3);
         for (limit, tasks) in batches {
-            pool.send(tasks, limit.map_or(usize::MAX, |(_, slots)| slots), now);
+            let slots = limit.map_or(usize::MAX, |(_, slots)| slots);
+            // Under a limit, the next claim needs a permit back.
+            let refill = if slots >= workers && self.busy > workers { Refill::AtHalf } else { Refill::WhenIdle };
+            pool.send(tasks, slots, now + patience, refill);
         }
     }
 }

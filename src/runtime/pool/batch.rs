@@ -35,7 +35,8 @@ pub(crate) struct Batch {
     /// The indexes of its tasks' kinds.
     pub kinds: SmallVec<[usize; 2]>,
     pub bytes: usize,
-    pub sent_at: Instant,
+    /// When the tasks that have not been taken go back to the store.
+    pub goes_back_at: Instant,
 }
 
 impl Batch {
@@ -44,7 +45,7 @@ impl Batch {
         tasks: Vec<Assignment>,
         workers: usize,
         low_water: usize,
-        sent_at: Instant,
+        goes_back_at: Instant,
     ) -> (Arc<Self>, impl Iterator<Item = Permit>) {
         let mut kinds: SmallVec<_> = tasks.chunk_by(|a, b| a.kind == b.kind).map(|tasks| tasks[0].kind).collect();
         kinds.sort_unstable();
@@ -55,7 +56,7 @@ impl Batch {
             low_water,
             kinds,
             bytes: tasks.iter().map(|task| task.record.0.weight()).sum(),
-            sent_at,
+            goes_back_at,
             tasks: Mutex::new(tasks.into_iter()),
         });
         (batch.clone(), std::iter::repeat_n(batch, permits).map(Permit))

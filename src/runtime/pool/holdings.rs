@@ -12,10 +12,16 @@ use parking_lot::{Mutex, RwLock};
 use rustc_hash::FxHashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-/// A claimed task that has not started by now goes back. The watchdog looks every 10 ms, which makes 50.
-const PATIENCE: Duration = Duration::from_millis(40);
+/// When the next claim is made.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Refill {
+    /// When a worker finds nothing to do.
+    WhenIdle,
+    /// When half of what is queued has been taken, so that there is still work to go on with.
+    AtHalf,
+}
 
 pub(crate) struct Pool {
     /// One for each worker, and as many again for spares.
@@ -39,7 +45,9 @@ pub(crate) struct Pool {
     pub outstanding: AtomicUsize,
     /// The batches that may still have permits out.
     batches: Mutex<Vec<Arc<Batch>>>,
-    /// Jobs that were taken back from the queue.
+    /// Until then, outcomes may wait for the next claim's commit, as long as tasks are queued.
+    pub collect_by: Mutex<Option<Instant>>,
+    /// Tasks that were taken back from the queue.
     pub returned: Mutex<Vec<Finish>>,
     pub loans: Mutex<Loans>,
     /// The claims whose outcomes are on their way to the store.
@@ -78,6 +86,7 @@ impl Pool {
             sender: RwLock::new(Some(sender)),
             outstanding: AtomicUsize::new(0),
             batches: Mutex::default(),
+            collect_by: Mutex::default(),
             returned: Mutex::default(),
             loans: Mutex::default(),
             unstored: Mutex::default(),
@@ -139,7 +148,7 @@ impl Pool {
     /// Takes back the tasks that by this time have waited too long for a worker, or all. Says whether there were any.
     pub fn take_back(&self, by: Option<Instant>) -> bool {
         let batches = self.batches();
-        let stale = batches.iter().filter(|batch| by.is_none_or(|now| now >= batch.sent_at + PATIENCE));
+        let stale = batches.iter().filter(|batch| by.is_none_or(|now| now >= batch.goes_back_at));
         let stale = stale.flat_map(|batch| batch.take_all());
         let waiting_alone =
             self.alone.lock().take_if(|alone| by.is_none() && alone.waiting.is_some()).and_then(|alone| alone.waiting);
@@ -217,12 +226,11 @@ impl Pool {
     }
 
     /// Queues tasks of which no more than `slots` may run at once.
-    pub fn send(&self, tasks: Vec<Assignment>, slots: usize, now: Instant) {
+    pub fn send(&self, tasks: Vec<Assignment>, slots: usize, goes_back_at: Instant, refill: Refill) {
         let workers = self.slots().len();
         let ahead = self.queued() + tasks.len();
-        // The next claim is made while there is still work to go on with. Under a limit it needs a permit back.
-        let low_water = if slots >= workers && ahead > workers { tasks.len().min(ahead / 2) } else { 0 };
-        let (batch, permits) = Batch::issue(tasks, workers.min(slots), low_water, now);
+        let low_water = if refill == Refill::AtHalf { tasks.len().min(ahead / 2) } else { 0 };
+        let (batch, permits) = Batch::issue(tasks, workers.min(slots), low_water, goes_back_at);
         self.batches.lock().push(batch);
         if let Some(sender) = &*self.sender.read() {
             // The pool keeps a receiver, so this cannot fail.

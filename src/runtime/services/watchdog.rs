@@ -54,6 +54,7 @@ impl Watchdog {
             node.observers.warn(line);
             node.ask(Request::Beat);
         }
+        let may_wait = node.pool.collect_by.lock().is_some_and(|by| now < by) && node.pool.queued() > 0;
         let state = slot.state.lock();
         if node.pool.needs_spare(&state) {
             node.ask(Request::Spares);
@@ -61,7 +62,7 @@ impl Watchdog {
         if self.looks.is_multiple_of(PROGRESS_LOOKS) && matches!(state.current, Some(Current { unsaved: Some(_), .. }))
         {
             node.ask(Request::SaveProgress);
-        } else if !state.finished.is_empty() {
+        } else if !state.finished.is_empty() && !may_wait {
             node.roles.dispatcher.notify();
         }
     }

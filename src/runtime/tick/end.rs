@@ -30,6 +30,9 @@ impl Tick<'_> {
             node.requests.add(Request::Fire);
             node.roles.scheduler.start().unwrap_or_else(|error| node.note_trouble(&error));
         }
+        if effects.incoming {
+            node.ask_to_accept();
+        }
         self.update_lease(&progress);
         if parts.contains(&Part::Outcomes) {
             node.pool.clear_cancels(self.state.outcomes.take_batch().map(|finish| finish.claim));

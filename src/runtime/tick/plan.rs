@@ -69,9 +69,10 @@ impl<'a> Tick<'a> {
             state.view.forget(&node.kinds.0.read());
         }
         let with_progress = node.requests.take(Request::SaveProgress);
+        state.prefetcher.is_on_server = node.peers().is_some_and(|peers| peers.is_server());
         state.prefetcher.collect(&node.pool, &mut state.outcomes, with_progress, self.began);
         if node.life.is_open() && !node.observers.is_behind() {
-            self.demand = state.prefetcher.demand(&node.pool, node.settings.workers);
+            self.demand = state.prefetcher.demand(&node.pool, node.settings.workers, self.began);
         }
         if let Some(demand) = self.demand.as_mut().filter(|_| !node.driver.is_real_time()) {
             demand.ahead = 0;
