@@ -1,13 +1,9 @@
-//! The Redis rows, on the server in `BENCH_REDIS_URL`: the comparison (R1), more nodes and a longer
-//! round trip (R2), and the cost of a large store (R3).
+//! The Redis rows, on the server in `BENCH_REDIS_URL`: the comparison (R1) and the cost of a large store (R3).
 
 mod harness;
-#[path = "../tests/support/proxy.rs"]
-mod proxy;
 
 use harness::rows::{self, WORKERS};
-use harness::{Job, Row, job, time};
-use proxy::Proxy;
+use harness::{Job, job, time};
 use std::hint::black_box;
 use std::time::Duration;
 use taskloom::{Durability, Kind, Limits, Queue};
@@ -15,7 +11,6 @@ use taskloom::{Durability, Kind, Limits, Queue};
 const US: &str = "taskloom";
 const JOB: Kind<Job> = Kind::new("job");
 const OTHER: Kind<Job> = Kind::new("other");
-const BACKLOG: usize = 100_000;
 
 type Named<T> = (&'static str, fn(&Queue, T));
 
@@ -23,34 +18,10 @@ fn main() {
     let Some(url) = harness::redis_url() else { return };
     rows::R1_SUBMIT.rate(US, |count| {
         let space = Space::new(&url);
-        let queue = space.open(&url);
+        let queue = space.open();
         time(|| fill(&queue, JOB, count))
     });
-    rows::R1_DRAIN.rate(US, |count| drain(&url, &url, 1, count, Duration::ZERO));
-
-    let address = redis::Client::open(&*url).unwrap().get_connection_info().addr().to_string();
-    let proxy = Proxy::start(address, Duration::from_millis(1));
-    for (distance, via, singles) in [("", url.clone(), 4000), (", +1 ms", proxy.url(), 200)] {
-        for nodes in [1, 2, 4] {
-            let who = format!("{nodes} nodes{distance}");
-            Row::new("R2.drain", BACKLOG).rate(&who, |count| drain(&url, &via, nodes, count, Duration::ZERO));
-            for (name, millis) in [("R2.sleep1", 1), ("R2.sleep50", 50)] {
-                let row = Row::new(name, WORKERS * nodes * 400 / millis);
-                row.rate(&who, |count| drain(&url, &via, nodes, count, Duration::from_millis(millis as u64)));
-            }
-            let row = Row::new("R2.submit", singles * nodes).with_threads(nodes);
-            row.rate(&who, |_| {
-                let space = Space::new(&url);
-                let queues: Vec<_> = (0..nodes).map(|_| space.open(&via)).collect();
-                row.time_on_threads(|n| _ = queues[n % nodes].submit(JOB.task(job(n))).unwrap())
-            });
-        }
-        Row::new("R2.batch", BACKLOG).rate(&format!("1 node{distance}"), |count| {
-            let space = Space::new(&url);
-            let queue = space.open(&via);
-            time(|| fill(&queue, JOB, count))
-        });
-    }
+    rows::R1_DRAIN.rate(US, |count| drain(&url, count));
     growth(&url);
 }
 
@@ -84,7 +55,7 @@ fn growth(url: &str) {
         }
         let spaces = [10_000, 1_000_000].map(|count| (Space::new(url), count));
         let queues = spaces.each_ref().map(|(space, count)| {
-            let queue = space.open(url);
+            let queue = space.open();
             store(&queue, *count);
             (queue.submit(JOB.task(job(0))).unwrap().id(), queue)
         });
@@ -117,9 +88,9 @@ impl<'a> Space<'a> {
         Self { url, prefix: format!("bench-{}", fastrand::u64(..)) }
     }
 
-    fn open(&self, via: &str) -> Queue {
+    fn open(&self) -> Queue {
         let builder = Queue::builder().workers(WORKERS).durability(Durability::ProcessCrash);
-        builder.open(format!("{via}?prefix={}", self.prefix)).unwrap()
+        builder.open(format!("{}?prefix={}", self.url, self.prefix)).unwrap()
     }
 }
 
@@ -144,19 +115,15 @@ fn pull(queue: &Queue, most: usize) -> usize {
     count
 }
 
-/// Each task sleeps for `work`.
-fn drain(url: &str, via: &str, nodes: usize, count: usize, work: Duration) -> Duration {
+fn drain(url: &str, count: usize) -> Duration {
     let space = Space::new(url);
-    fill(&space.open(url), JOB, count);
-    let queues: Vec<_> = (0..nodes).map(|_| space.open(via)).collect();
+    fill(&space.open(), JOB, count);
+    let queue = space.open();
     time(|| {
-        queues.iter().for_each(|queue| {
-            queue.register(JOB, move |_, job| {
-                black_box(job);
-                std::thread::sleep(work);
-                Ok(())
-            })
+        queue.register(JOB, |_, job| {
+            black_box(job);
+            Ok(())
         });
-        assert_eq!(queues[0].wait_idle().unwrap().completed, count as u64);
+        assert_eq!(queue.wait_idle().unwrap().completed, count as u64);
     })
 }

@@ -27,7 +27,7 @@ use std::time::{Duration, Instant};
 use std::{env, fs, process, thread};
 
 /// How many times a row runs; the median is printed.
-const RUNS: usize = 3;
+pub const RUNS: usize = 3;
 /// The pause before each latency sample, long enough for idle threads to park.
 const IDLE_GAP: Duration = Duration::from_millis(2);
 /// How long a benchmark waits for work before it calls the work lost.
