@@ -1,4 +1,4 @@
-# Turns targets.tsv and a file of figures (row, who, value, unit) into a Markdown table.
+# Turns targets.tsv and a file of figures (row, who, value, unit) into Markdown tables.
 
 BEGIN { FS = "\t" }
 
@@ -14,6 +14,15 @@ FNR == NR {
 }
 
 NF != 4 { next }
+
+# A figure named ROW:DETAIL goes into the second table, which has a line for each row and side.
+split($1, part, ":") == 2 {
+    if (!((part[1], $2) in detailed))
+        side[++sides] = part[1] SUBSEP $2
+    detailed[part[1], $2]
+    detail[part[1], $2, part[2]] = $3 + 0
+    next
+}
 
 {
     value[$1, $2] = $3 + 0
@@ -37,6 +46,20 @@ END {
         else
             line(field[1], "", field[2], figure(field[3], field[4]))
     }
+    if (sides)
+        details()
+}
+
+function details(    format, i, name) {
+    format = "| %-24s | %-15s | %7s | %12s | %11s | %10s | %10s | %10s |\n"
+    print "\nRound trips and CPU are for each task.\n"
+    printf format, "Row", "Side", "Tasks/s", "Round trips", "Server, us", "Nodes, us", "Proxy, us", "Delay, ms"
+    printf format, "---", "---", "---:", "---:", "---:", "---:", "---:", "---:"
+    for (i = 1; i <= sides; i++) {
+        split(side[i], name, SUBSEP)
+        printf format, name[1], name[2], int(detail[side[i], "rate"]), detail[side[i], "trips"],
+            detail[side[i], "server"], detail[side[i], "nodes"], detail[side[i], "proxy"], detail[side[i], "delay"]
+    }
 }
 
 function compare(name, against, peer, goal,    ours, theirs, times, result) {
@@ -46,21 +69,30 @@ function compare(name, against, peer, goal,    ours, theirs, times, result) {
         ours = figure(value[name, "taskloom"], unit[name])
     if ((against, peer) in value)
         theirs = figure(value[against, peer], unit[against])
-    if (ours == "" || theirs == "") {
-        result = "not run"
-    } else {
+    if (ours != "" && theirs != "")
         times = ratio(value[name, "taskloom"], value[against, peer], unit[name])
-        if (goal != "-")
-            result = times >= goal + 0 ? "met" : "missed"
-        # Rounded down, so that a near miss never reads as the target.
+    if (ours != "" && goal ~ /^[<>]/)
+        result = is_within(value[name, "taskloom"], goal) ? "met" : "missed"
+    else if (times == "")
+        result = "not run"
+    else if (goal != "-")
+        result = times >= goal + 0 ? "met" : "missed"
+    # Rounded down, so that a near miss never reads as the target.
+    if (times != "")
         times = sprintf("%.2fx", int(times * 100 + 1e-9) / 100)
-    }
-    line(name, ours, peer, theirs, times, goal == "-" ? "" : goal "x", result)
+    line(name, ours, peer, theirs, times, goal == "-" ? "" : goal ~ /^[<>]/ ? goal : goal "x", result)
 }
 
-# How many times better a is than b: less is better for a latency.
+# Whether an amount meets a bound such as >=98 or <50.
+function is_within(amount, bound) {
+    return bound ~ /^>=/ ? amount >= substr(bound, 3) + 0 : amount < substr(bound, 2) + 0
+}
+
+# How many times better a is than b: less is better for a time, and for idle traffic.
 function ratio(a, b, in_unit) {
-    return in_unit == "us" ? b / a : a / b
+    if (in_unit ~ /^(us|ms|trips\/s|B\/s)$/)
+        return a > 0 ? b / a : ""
+    return b > 0 ? a / b : ""
 }
 
 function figure(amount, in_unit) {
@@ -71,5 +103,5 @@ function figure(amount, in_unit) {
 }
 
 function line(name, ours, peer, theirs, times, goal, result) {
-    printf "| %-22s | %11s | %-24s | %10s | %7s | %6s | %-7s |\n", name, ours, peer, theirs, times, goal, result
+    printf "| %-24s | %13s | %-24s | %13s | %7s | %6s | %-7s |\n", name, ours, peer, theirs, times, goal, result
 }
