@@ -2,7 +2,7 @@
 
 use super::workload::{JOB, open_many, task};
 use crate::plan::{Groups, Offered};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use parking_lot::Mutex;
 use std::hint::black_box;
 use std::ops::Range;
@@ -13,6 +13,7 @@ use taskloom::{Error, Queue};
 
 /// How long after the window a submit may still be acknowledged.
 const GRACE: Duration = Duration::from_secs(2);
+const OVERVIEW_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Queues that only submit, each on its own thread, and one that reads as a board does.
 ///
@@ -25,7 +26,7 @@ pub struct Clients {
     measured: Range<usize>,
     /// For each submit that was acknowledged, its wait.
     waits: Arc<Mutex<Vec<Option<Duration>>>>,
-    board: thread::JoinHandle<taskloom::Result<u64>>,
+    board: thread::JoinHandle<u64>,
 }
 
 impl Clients {
@@ -37,7 +38,7 @@ impl Clients {
         let total = measured.end;
         let waits = Arc::new(Mutex::new(vec![None; total]));
         let began = Instant::now();
-        let board = thread::spawn(move || watch(&board, began + Duration::from_secs_f64(window.end)));
+        let board = thread::spawn(move || be_board(&board, began + Duration::from_secs_f64(window.end)));
         for (first, queue) in queues.into_iter().enumerate() {
             let waits = Arc::clone(&waits);
             thread::spawn(move || {
@@ -69,7 +70,7 @@ impl Clients {
 
         let in_store = Queue::builder().open(url)?.counts(JOB)?.total();
         ensure!(in_store >= waits.iter().flatten().count() as u64, "acknowledged tasks are missing");
-        let changes = self.board.join().expect("the board's thread panicked").context("the board failed")?;
+        let changes = self.board.join().expect("the board's thread panicked");
         ensure!(changes > 0, "the board saw nothing");
         Ok(Offered {
             stored_percent: 100.0 * waits[self.measured].iter().flatten().count() as f64 / seconds.len() as f64,
@@ -78,20 +79,32 @@ impl Clients {
     }
 }
 
-/// Follows every change, and reads the overview once a second. Returns how many changes it saw.
-fn watch(queue: &Queue, until: Instant) -> taskloom::Result<u64> {
-    let mut watch = queue.watch()?;
+/// Returns how many changes it saw. Like a board, it goes on after an error.
+fn be_board(queue: &Queue, until: Instant) -> u64 {
     let mut changes = 0;
+    while let Err(error) = watch(queue, until, &mut changes) {
+        eprintln!("the board: {error}");
+        thread::sleep(OVERVIEW_INTERVAL);
+        if Instant::now() >= until {
+            break;
+        }
+    }
+    changes
+}
+
+/// Follows every change, and reads the overview now and then.
+fn watch(queue: &Queue, until: Instant, changes: &mut u64) -> taskloom::Result<()> {
+    let mut watch = queue.watch()?;
     while Instant::now() < until {
         black_box((queue.kinds()?, queue.nodes()?));
-        let next_overview = until.min(Instant::now() + Duration::from_secs(1));
+        let next_overview = until.min(Instant::now() + OVERVIEW_INTERVAL);
         while let Some(left) = next_overview.checked_duration_since(Instant::now()) {
             match watch.next_timeout(left) {
-                Ok(_) => changes += 1,
+                Ok(_) => *changes += 1,
                 Err(Error::TimedOut) => {}
                 Err(error) => return Err(error),
             }
         }
     }
-    Ok(changes)
+    Ok(())
 }
