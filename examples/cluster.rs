@@ -5,6 +5,8 @@
 //! target/release/examples/cluster redis://127.0.0.1 work &      # as many as you like, anywhere
 //! target/release/examples/cluster redis://127.0.0.1 produce
 //! ```
+//!
+//! Any other store works the same: `jobs.db`, or `postgres://localhost/shop` with the feature `postgres`.
 
 use clap::{Parser, Subcommand};
 use std::time::Duration;
@@ -17,7 +19,7 @@ const BLOCK_SIZE: u64 = 10_000;
 /// Counts primes on any number of machines.
 #[derive(Parser)]
 struct Args {
-    /// A Redis URL, whose server has `appendonly yes`, or the path of a SQLite file
+    /// The path of a SQLite file, a PostgreSQL URL, or a Redis URL whose server has `appendonly yes`
     store: String,
     #[command(subcommand)]
     role: Role,

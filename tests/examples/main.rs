@@ -4,6 +4,7 @@
 
 mod agent;
 mod checksum;
+mod cluster;
 mod crawl;
 mod csv_batch;
 #[path = "../support/example.rs"]
@@ -11,5 +12,8 @@ mod example;
 mod live_view;
 #[path = "../support/process.rs"]
 mod process;
+#[cfg(feature = "redis")]
+#[path = "../support/redis.rs"]
+mod redis;
 #[path = "../support/terminal.rs"]
 mod terminal;
