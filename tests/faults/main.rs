@@ -1,4 +1,4 @@
-//! A SQLite store under real faults: killed processes, full disks, damaged files, outside locks and long use.
+//! Stores under real faults: killed and frozen processes, full disks, damaged files, outside locks and long use.
 //!
 //! `PROOF_SEED` picks the random choices, and `PROOF_ROUNDS` makes a run longer.
 
@@ -6,6 +6,8 @@
 
 mod disk;
 mod files;
+#[cfg(feature = "redis")]
+mod fleet;
 mod flips;
 mod format;
 mod kills;
