@@ -48,8 +48,13 @@ fn main() {
     let plan = plan::given().expect("benches/peers/compare runs this program");
     let Work::Bulk(bulk) = plan.work else { panic!("this peer has only the D1 rows") };
     let runtime = Builder::new_multi_thread().worker_threads(harness::rows::WORKERS).enable_all().build().unwrap();
+    let url = match bulk {
+        // Otherwise the server plans the statements of `add_job` again for every call.
+        Bulk::Single { .. } => format!("{}&options=-c%20plan_cache_mode%3Dforce_generic_plan", plan.url),
+        Bulk::Drain { .. } | Bulk::Batch { .. } => plan.url,
+    };
     let options = Worker::options()
-        .database_url(&plan.url)
+        .database_url(&url)
         .concurrency(CONCURRENCY)
         .local_queue(LocalQueueConfig::default().with_size(LOCAL_QUEUE))
         .complete_job_batch_delay(BATCH_DELAY)
