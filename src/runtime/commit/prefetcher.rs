@@ -24,6 +24,9 @@ const LONGEST_HORIZON: Duration = Duration::from_millis(30);
 /// or finds it busy, commits less often.
 const LONGEST_HORIZON_ON_SERVER: Duration = Duration::from_millis(75);
 
+/// In a small pool a long task that is claimed ahead would wait long, and keep more urgent ones waiting.
+const HORIZON_FOR_EACH_WORKER: Duration = Duration::from_millis(10);
+
 /// A claimed task that has not started by now goes back. The watchdog looks every 10 ms, which makes 50.
 const PATIENCE: Duration = Duration::from_millis(40);
 
@@ -95,9 +98,10 @@ impl Prefetcher {
         self.costs.get(&kind).copied()
     }
 
-    fn horizon(&self) -> Duration {
+    fn horizon(&self, workers: usize) -> Duration {
+        let on_server = (HORIZON_FOR_EACH_WORKER * workers as u32).clamp(LONGEST_HORIZON, LONGEST_HORIZON_ON_SERVER);
         match self.is_on_server {
-            true => (self.commit_time * 16).clamp(SHORTEST_HORIZON, LONGEST_HORIZON_ON_SERVER),
+            true => (self.commit_time * 16).clamp(SHORTEST_HORIZON, on_server),
             false => (self.commit_time * 3).clamp(SHORTEST_HORIZON, LONGEST_HORIZON),
         }
     }
@@ -116,7 +120,8 @@ impl Prefetcher {
             flowing = flowing
                 .max(workers.saturating_sub(pool.rounds(|round| round.started + self.queued_cost * 2 < now).len()));
         }
-        let time = (self.horizon() * flowing.min(workers) as u32).saturating_sub(self.queued_cost * queued as u32);
+        let time =
+            (self.horizon(workers) * flowing.min(workers) as u32).saturating_sub(self.queued_cost * queued as u32);
         (flowing > 0 && pool.alone.lock().is_none()).then(|| Demand {
             free,
             ahead: MOST_AHEAD.saturating_sub(queued),
@@ -136,7 +141,7 @@ impl Prefetcher {
         }
         self.busy += count;
         let workers = pool.workers.load(SeqCst);
-        let longest = if self.is_on_server { self.horizon() * workers as u32 } else { LONGEST_HORIZON };
+        let longest = if self.is_on_server { self.horizon(workers) * workers as u32 } else { LONGEST_HORIZON };
         let cost = |alike: &[(usize, _)]| self.cost(alike[0].0).unwrap_or_default().min(longest) * alike.len() as u32;
         self.queued_cost = claimed.tasks.chunk_by(|a, b| a.0 == b.0).map(cost).sum::<Duration>() / count as u32;
         if let Some((kind, record)) = claimed.tasks.pop_if(|_| claimed.alone) {
@@ -151,8 +156,8 @@ impl Prefetcher {
             let room = || Vec::with_capacity(count / (claimed.slots.len() + 1));
             batches.entry(limit).or_insert_with(room).push(Assignment::new(record, kind));
         }
-        let patience = if self.is_on_server { PATIENCE.max(self.horizon() * 3) } else { PATIENCE };
-        *pool.collect_by.lock() = self.is_on_server.then(|| now + self.horizon() * 2 / 3);
+        let patience = if self.is_on_server { PATIENCE.max(self.horizon(workers) * 3) } else { PATIENCE };
+        *pool.collect_by.lock() = self.is_on_server.then(|| now + self.horizon(workers) * 2 / 3);
         for (limit, tasks) in batches {
             let slots = limit.map_or(usize::MAX, |(_, slots)| slots);
             // Under a limit, the next claim needs a permit back.
