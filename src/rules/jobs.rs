@@ -36,6 +36,8 @@ pub(crate) enum Job {
     Purge(TaskId, Removal, Option<Address>),
     /// Find this damaged task in the index, and set it aside.
     SetAside(TaskId, Option<Position>),
+    /// Have this kind's group look at its wait list, which is closing.
+    ReopenGroup(Name, Name),
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -94,6 +96,7 @@ impl Job {
             Self::CloseSubtree(id) => of(Sort::Trees, 3).number(id.0),
             Self::Recover(node, _) => of(Sort::Recover, node.0),
             Self::Regroup(kind, _) | Self::ReopenGroups(kind, _) => of(Sort::Regroup, 0).item(kind),
+            Self::ReopenGroup(kind, group) => of(Sort::Regroup, 1).name(kind).item(group),
             Self::RewindTimers(_) => of(Sort::Rewind, 0),
             Self::RewindSchedules(_) => of(Sort::Rewind, 1),
             Self::Purge(id, ..) => of(Sort::Purge, id.0),

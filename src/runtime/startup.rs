@@ -130,7 +130,13 @@ fn roles(node: &Weak<Node>, threads: &Arc<Threads>, handlers: Arc<Handlers>) -> 
     let retries = Retries::default;
     let dispatcher = move |node| Dispatcher { node, handlers: handlers.clone(), retries: retries(), alarm: None };
     let scheduler = move |node| Scheduler { node, retries: retries(), warned_of: Default::default() };
-    let watcher = move |node| Watcher { node, retries: retries(), unswept: Vec::new(), next_sweep: Instant::now() };
+    let watcher = move |node| Watcher {
+        node,
+        retries: retries(),
+        unswept: Vec::new(),
+        next_sweep: Instant::now(),
+        handles_since: None,
+    };
     Roles {
         dispatcher: Role::new("dispatcher", node, threads, dispatcher),
         heartbeat: Role::new("heartbeat", node, threads, Heartbeat::new),

@@ -66,7 +66,7 @@ impl Address {
         Self(self.0.byte(tag))
     }
 
-    fn name(self, name: &str) -> Self {
+    pub fn name(self, name: &str) -> Self {
         Self(self.0.name(name))
     }
 }

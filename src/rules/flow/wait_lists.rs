@@ -6,7 +6,7 @@
 use crate::Result;
 use crate::rules::jobs::{self, Job};
 use crate::rules::life::end;
-use crate::rules::unit::groups::{GroupCell, GroupId, Usage};
+use crate::rules::unit::groups::{GroupCell, GroupId, Usage, WaitList};
 use crate::rules::upkeep::damage;
 use crate::rules::{STEP, Unit};
 use crate::store::{Address, CellRange, Entry, Family, Index, Scan, State, address, wait_list_rank};
@@ -46,7 +46,7 @@ fn promote_in(unit: &mut Unit, groups: &[GroupId]) -> Result<()> {
     for (&(id, room), held) in rooms.iter().zip(unit.scan_all(&scans)?) {
         let count = count_needed(unit, id, &held).min(room);
         if held.len() <= count {
-            unit.groups.usage_mut(id).held = 0;
+            close(unit, id, count)?;
         }
         first.extend(held.into_iter().take(count));
     }
@@ -59,6 +59,22 @@ fn promote_in(unit: &mut Unit, groups: &[GroupId]) -> Result<()> {
         groups.iter().for_each(|&id| unit.groups.flag(id));
     }
     Ok(())
+}
+
+/// The last so many tasks are leaving the group's wait list.
+fn close(unit: &mut Unit, id: GroupId, leaving: usize) -> Result<()> {
+    if !(unit.overlaps() && unit.groups[id].was_open) {
+        unit.groups.usage_mut(id).wait_list = WaitList::Empty;
+        return Ok(());
+    }
+    let usage = unit.groups.usage_mut(id);
+    usage.wait_list = WaitList::Closing;
+    // The list is looked at again when any of the group's tasks moves.
+    if leaving > 0 || usage.running + usage.ready + usage.deferred > 0 {
+        return Ok(());
+    }
+    unit.defers_jobs = true;
+    jobs::add(unit, &Job::ReopenGroup(unit.groups[id].kind.clone(), unit.groups[id].name.clone()))
 }
 
 /// How many tasks of the group could start now.
@@ -89,6 +105,15 @@ fn count_needed(unit: &Unit, id: GroupId, held: &[Entry]) -> usize {
     let lowest = unit.groups[id].lanes.lowest_priority().unwrap_or(i32::MAX);
     let more_urgent = held.iter().take_while(|entry| entry.position.priority_on_wait_list() > lowest).count();
     more_urgent.max(most_ready(unit, id).saturating_sub(usage.ready) as usize)
+}
+
+/// Has one group look at its wait list.
+pub(crate) fn reopen_one(unit: &mut Unit, kind: &Name, group: &Name) -> Result<()> {
+    unit.groups.read_kinds(&mut unit.cells, std::iter::once(kind))?;
+    let id = unit.groups.id(kind, group);
+    unit.groups.read(&mut unit.cells, vec![id])?;
+    unit.groups.flag(id);
+    Ok(())
 }
 
 /// Has some of a kind's groups look at their wait lists, and leaves a job for the rest. Returns the work that this may cost.

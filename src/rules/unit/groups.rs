@@ -35,10 +35,19 @@ pub(crate) struct Usage {
     pub ready: u32,
     /// Throttled, or backing off in a strict group. Nothing leaves the wait list meanwhile.
     pub deferred: u32,
-    /// How many tasks have joined its wait list since that was last found empty. Each one that joins thus changes
-    /// the cell, so that no unit can overlook it.
-    pub held: u64,
+    pub wait_list: WaitList,
     pub window: Window,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum WaitList {
+    #[default]
+    Empty,
+    /// It may have tasks. More join it without changing the cell, so units that overlap do not conflict over that.
+    Open,
+    /// A unit has found it empty, but another may have been adding a task at that moment. From here on, joining
+    /// changes the cell, so the next unit that finds it empty is right.
+    Closing,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -49,6 +58,8 @@ pub(crate) struct Group {
     pub name: Name,
     pub lanes: Lanes,
     pub usage: Usage,
+    /// Its wait list was open when it was read.
+    pub was_open: bool,
     is_read: bool,
     is_changed: bool,
     /// It is among those whose wait lists are to be looked at.
@@ -128,6 +139,7 @@ impl Groups {
                 name,
                 lanes: Lanes::default(),
                 usage: Usage::default(),
+                was_open: false,
                 is_read: false,
                 is_changed: false,
                 is_flagged: false,
@@ -158,6 +170,7 @@ impl Groups {
             let group = &mut self.all[id.0 as usize];
             group.lanes = lanes;
             group.usage = usage.unwrap_or_default();
+            group.was_open = group.usage.wait_list == WaitList::Open;
         }
         Ok(())
     }
@@ -176,7 +189,7 @@ impl Groups {
     /// Has the group's wait list looked at, if it has one.
     pub fn flag(&mut self, id: GroupId) {
         let group = &mut self.all[id.0 as usize];
-        if group.usage.held > 0 && !group.is_flagged {
+        if group.usage.wait_list != WaitList::Empty && !group.is_flagged {
             group.is_flagged = true;
             self.flagged.push(id);
         }
@@ -219,7 +232,7 @@ impl Groups {
             record.extra_mut().turn = record.extra().turn.map(|_| 0);
         }
         let was_ready = old.is_some_and(|old| old.state == State::ReadyInGroup);
-        let is_blocked = self[id].usage.held > 0 || self[id].usage.deferred > 0;
+        let is_blocked = self[id].usage.wait_list != WaitList::Empty || self[id].usage.deferred > 0;
         let must_wait = is_blocked && !was_ready;
         let KindState { control, rotation, .. } = &self.kinds[&record.kind];
         set_standing(record, control.limits, must_wait, now);
@@ -322,7 +335,7 @@ impl Group {
             *slots = slots.saturating_add_signed(change);
         }
         if place.state == State::Held && change > 0 {
-            usage.held = usage.held.saturating_add(1);
+            usage.wait_list = WaitList::Open;
         }
         if place.state == State::ReadyInGroup {
             // The record may have its new priority already.

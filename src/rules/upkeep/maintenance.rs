@@ -48,6 +48,7 @@ fn run(unit: &mut Unit, job: Job, limit: usize) -> Result<usize> {
         Job::Recover(node, blame) => recovery::recover(unit, node, blame, limit),
         Job::Regroup(kind, after) => control::regroup(unit, &kind, after, limit),
         Job::ReopenGroups(kind, after) => wait_lists::reopen(unit, &kind, after),
+        Job::ReopenGroup(kind, group) => wait_lists::reopen_one(unit, &kind, &group).map(|()| 0),
         Job::RewindTimers(after) => clock::rewind_timers(unit, after, limit),
         Job::RewindSchedules(after) => state::rewind(unit, &after, limit),
         Job::Purge(id, removal, after) => purge::remove_below(unit, id, removal, after, limit),

@@ -22,10 +22,10 @@ const LONGEST_HORIZON: Duration = Duration::from_millis(30);
 
 /// A server has a whole fleet to serve, and pays more for a commit than for a task in it. So a node that is far from it,
 /// or finds it busy, commits less often.
-const LONGEST_HORIZON_ON_SERVER: Duration = Duration::from_millis(75);
+const LONGEST_HORIZON_ON_SERVER: Duration = Duration::from_millis(150);
 
 /// In a small pool a long task that is claimed ahead would wait long, and keep more urgent ones waiting.
-const HORIZON_FOR_EACH_WORKER: Duration = Duration::from_millis(10);
+const HORIZON_FOR_EACH_WORKER: Duration = Duration::from_millis(20);
 
 /// A claimed task that has not started by now goes back. The watchdog looks every 10 ms, which makes 50.
 const PATIENCE: Duration = Duration::from_millis(40);

@@ -16,12 +16,17 @@ use std::time::{Duration, Instant};
 /// How long a wait for a change lasts while a sweep is owed.
 const SHORT_WAIT: Duration = Duration::from_millis(7);
 
+/// Most handles are dropped at once. To listen for their results would cost a server a connection for each client.
+const HANDLE_DELAY: Duration = Duration::from_millis(20);
+
 pub(crate) struct Watcher {
     pub node: Arc<Node>,
     pub retries: Retries,
     /// What is left of a *sweep*, which looks up every ticket, the lowest ids last in this list.
     pub unswept: Vec<(TaskId, Weak<Ticket>)>,
     pub next_sweep: Instant,
+    /// Since when there have been handles, while there was no other reason to watch.
+    pub handles_since: Option<Instant>,
 }
 
 impl Service for Watcher {
@@ -29,8 +34,16 @@ impl Service for Watcher {
         let node = self.node.clone();
         let Some(peers) = node.peers().filter(|_| !node.life.is_closed()) else { return Step::Done };
         // Whoever begins to wait notifies after it has said so.
-        if !node.roles.dispatcher.is_started() && node.waiters.is_empty() && node.blocked.load(SeqCst) == 0 {
-            return Step::IDLE;
+        let is_waited_for = node.blocked.load(SeqCst) > 0 || !node.waiters.urgent.lock().is_empty();
+        if !node.roles.dispatcher.is_started() && !is_waited_for {
+            if node.waiters.is_empty() {
+                self.handles_since = None;
+                return Step::IDLE;
+            }
+            let kept_long_enough = *self.handles_since.get_or_insert_with(Instant::now) + HANDLE_DELAY;
+            if peers.is_server() && Instant::now() < kept_long_enough {
+                return Step::recheck(kept_long_enough);
+            }
         }
         if self.watch(&node, peers).is_err() {
             node.waiters.doubt();

@@ -5,7 +5,7 @@ use crate::Result;
 use crate::rules::Unit;
 use crate::rules::flow::control;
 use crate::rules::jobs::Job;
-use crate::rules::unit::groups::{Control, GroupCell, Usage};
+use crate::rules::unit::groups::{Control, GroupCell, Usage, WaitList};
 use crate::store::{Family, LaneId, Lanes, address};
 use crate::task::Name;
 use crate::task::record::{Phase, Record, WaitOrder};
@@ -28,7 +28,11 @@ pub fn check(unit: &mut Unit, records: &Records, jobs: &[Job]) -> Result<()> {
         let usage = usage.unwrap_or_default();
         let control = control::get(unit, kind)?;
         let is_regrouped = |job: &Job| matches!(job, Job::Regroup(of, _) if of == kind);
-        let is_reopened = |job: &Job| matches!(job, Job::ReopenGroups(of, _) if of == kind);
+        let is_reopened = |job: &Job| match job {
+            Job::ReopenGroups(of, _) => of == kind,
+            Job::ReopenGroup(of, name) => of == kind && name == group,
+            _ => false,
+        };
         assert_eq!(control.is_regrouping, jobs.iter().any(is_regrouped), "nothing will open {kind:?} again");
         members.iter().for_each(|member| check_standing(member, control));
         check_counts(&lanes, &usage, &members);
@@ -36,7 +40,10 @@ pub fn check(unit: &mut Unit, records: &Records, jobs: &[Job]) -> Result<()> {
         let will_move = usage.running + usage.ready + usage.deferred > 0 || !lanes.0.is_empty();
         let will_be_looked_at = will_move || control.is_regrouping || jobs.iter().any(is_reopened);
         let held = members.iter().find(|member| is_held(member));
-        assert!(held.is_none() || (usage.held > 0 && will_be_looked_at), "{held:?} is stranded in {usage:?}");
+        assert!(
+            held.is_none() || (usage.wait_list != WaitList::Empty && will_be_looked_at),
+            "{held:?} is stranded in {usage:?}"
+        );
     }
     for (lanes, usage) in stored.into_values() {
         check_counts(&lanes, &usage.unwrap_or_default(), &[]);

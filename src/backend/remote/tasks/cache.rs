@@ -14,8 +14,9 @@ pub(super) struct Cache {
     pub cells: FxHashMap<Key, Option<Value>>,
     /// The tasks that this node has claimed. Each is given out once, to the unit that is most likely storing its outcome.
     pub claimed: FxHashMap<TaskId, Found>,
-    /// The rotations that the last unit read. They change all the time, but can ride along with the next one's first query.
-    pub rotations: Vec<Key>,
+    /// Cells that the next run is likely to read, and that can ride along with its first query: the rotations of the
+    /// last unit, or what a run that was lost had read.
+    pub likely: Vec<Key>,
 }
 
 impl Cache {

@@ -7,7 +7,9 @@ use super::seen::{Reliance, Seen};
 use crate::store::{KindSet, Loaded};
 use std::time::{Duration, Instant};
 
-const RUNS_BEFORE_GATE: u32 = 3;
+/// A unit first locks what it writes. After this many losses it also locks what it only reads, and then closes gates.
+const LOSSES_BEFORE_READS: u32 = 4;
+const LOSSES_BEFORE_GATE: u32 = 5;
 
 /// For this long after a unit has lost a race, the node's next ones begin with the locks that it needed.
 const CONTENDED: Duration = Duration::from_secs(1);
@@ -62,17 +64,22 @@ impl Contention {
     pub fn note_loss(&mut self, seen: &Seen, commit: Option<&Commit>) {
         self.losses += 1;
         self.lost_at = Some(Instant::now());
+        let is_large = seen.records.len() >= MOST_ITEMS;
         let items = &mut self.locks.items;
         if let Some(commit) = commit {
             // All nodes would queue for a steady cell for ever, after one change to it.
-            let read = seen.cells_with(Reliance::Read).filter(|key| !cache::is_steady(key)).cloned().map(Item::Cell);
+            let read = seen
+                .cells_with(Reliance::Read)
+                .filter(|key| self.losses >= LOSSES_BEFORE_READS && !cache::is_steady(key))
+                .cloned()
+                .map(Item::Cell);
             let needed = commit.items.iter().cloned().chain(read).chain(items.drain(..));
             *items = needed.take(2 * MOST_ITEMS).collect();
             items.sort();
             items.dedup();
             self.locks.passes = commit.news.unwrap_or_default().tasks;
         }
-        if self.losses >= RUNS_BEFORE_GATE {
+        if self.losses >= LOSSES_BEFORE_GATE || (is_large && self.losses > 1) {
             self.closed_at = Some(Instant::now());
             for (found, _) in seen.records.values() {
                 if let Some(Loaded::Whole(record)) = &found.loaded {

@@ -2,9 +2,10 @@
 
 use super::cache::Cache;
 use super::clock::Clock;
-use super::commit::Commit;
+use super::commit::{Commit, MOST_ITEMS};
 use super::contention::Contention;
 use super::protocol::{Connection, Query, WriteConnection};
+use super::seen::{Reliance, Seen};
 use super::view::View;
 use crate::backend::ordered;
 use crate::backend::remote::trouble::Tried;
@@ -86,7 +87,7 @@ impl Writer {
     ) -> Tried<Run> {
         let mut first = self.contention.first_query();
         // A wrong guess costs a little reading, or a gap in the ids.
-        first.values.append(&mut self.cache.rotations);
+        first.values.append(&mut self.cache.likely);
         first.numbers = self.numbers[0].min(self.numbers[1]);
         let mut view = View::new(connection, clock, &mut self.cache, situation, first);
         let changes = ordered::run(&mut view, work);
@@ -103,21 +104,25 @@ impl Writer {
         }
         let commit = match commit {
             Err(error) if error.is_overtaken() => {
-                self.contention.note_loss(&seen, None);
-                return Ok(Run::Lost);
+                return Ok(self.lose(&seen, None));
             }
             commit => commit?,
         };
         if let Some(commit) = &commit
             && !connection.commit(commit)?
         {
-            self.contention.note_loss(&seen, Some(commit));
-            return Ok(Run::Lost);
+            return Ok(self.lose(&seen, Some(commit)));
         }
         self.contention.note_success(commit.as_ref());
         self.numbers = [self.numbers[1], seen.numbers.iter().map(|numbers| numbers.end - numbers.start).sum()];
         let Some(commit) = commit else { return Ok(Run::HadNothingToStore) };
         commit.leave_in(&mut self.cache);
         Ok(Run::Stored)
+    }
+
+    fn lose(&mut self, seen: &Seen, commit: Option<&Commit>) -> Run {
+        self.contention.note_loss(seen, commit);
+        self.cache.likely = seen.cells_with(Reliance::Read).take(MOST_ITEMS).cloned().collect();
+        Run::Lost
     }
 }

@@ -112,6 +112,8 @@ impl<'a> View<'a> {
         add(&mut query);
         query.records.sort();
         query.records.dedup();
+        query.values.sort();
+        query.values.dedup();
         query.lanes.extend(query.values.iter().filter(|key| Family::Group.has(key)).cloned());
         let mut answer = self.send(&query)?;
         if query.numbers > 0 {
@@ -246,11 +248,7 @@ impl Map for View<'_> {
             }
         }
         if !unseen.is_empty() {
-            self.fetch(|query| {
-                query.values.append(&mut unseen);
-                query.values.sort();
-                query.values.dedup();
-            })?;
+            self.fetch(|query| query.values.append(&mut unseen))?;
         }
         let mut values = Vec::with_capacity(keys.len());
         for key in keys {
@@ -258,7 +256,7 @@ impl Map for View<'_> {
             values.push(self.cell(key, stored.as_ref())?);
             if reliance < Reliance::Read {
                 self.cache.note_cell(key, stored.as_ref());
-                self.cache.rotations.extend((cache::is_rotation(key) && stored.is_some()).then(|| key.clone()));
+                self.cache.likely.extend((cache::is_rotation(key) && stored.is_some()).then(|| key.clone()));
             }
             // A text changes only with its record, which is checked.
             if !layout::is_text(key) {
