@@ -12,7 +12,7 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use std::time::Duration;
 use std::{env, process, thread};
 
-const WARM_UP: Duration = Duration::from_millis(1500);
+const WARM_UP: Duration = Duration::from_secs(4);
 /// The window, unless `BENCH_SECONDS` gives another.
 const WINDOW: Duration = Duration::from_secs(3);
 /// The least window for an idle fleet, whose requests are seconds apart.

@@ -1,7 +1,7 @@
 //! Where each group's line of ready tasks ends.
 //!
-//! A group's cell begins with its [`Lanes`]. They only make the order fair, and units only add to them. So a store
-//! may merge the changes of units that overlap, and a group without limits then gives them nothing to conflict over.
+//! Units only add to [`Lanes`], so a store may merge the changes of units that overlap. A group without limits then gives
+//! them nothing to conflict over.
 
 use crate::task::record::Record;
 use serde::{Deserialize, Serialize};
@@ -31,6 +31,8 @@ pub(crate) struct Lane {
     pub last_turn: u64,
 }
 
+/// A group's cell begins with these, which only make the order fair. It ends with one byte for the state of the group's
+/// wait list. A unit that leaves all but the lanes as they were, as most submits do, relies only on that byte.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Lanes(pub SmallVec<[Lane; 3]>);
 

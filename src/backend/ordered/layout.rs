@@ -28,12 +28,16 @@ pub(crate) fn is_text(key: &[u8]) -> bool {
     key.first() == Some(&TEXTS)
 }
 
-/// The kind and the state of a range, if it is in the index by state. The state is given as its number.
+/// The kind and the state of a range, if it is in the index by state and its task is live.
 #[cfg(any(feature = "redis", feature = "postgres"))]
-pub(crate) fn state_of(key: &[u8]) -> Option<(&str, u8)> {
+pub(crate) fn state_of(key: &[u8]) -> Option<(&str, State)> {
     let (&[STATES, high, low], rest) = key.split_first_chunk()? else { return None };
     let (kind, rest) = rest.split_at_checked(u16::from_be_bytes([high, low]).into())?;
-    Some((str::from_utf8(kind).ok()?, *rest.first()?))
+    let mut live = [crate::Status::Queued, crate::Status::Running, crate::Status::Suspended]
+        .into_iter()
+        .flat_map(State::with_status);
+    let state = live.find(|&&state| Some(&(state as u8)) == rest.first())?;
+    Some((str::from_utf8(kind).ok()?, *state))
 }
 
 /// The start of a key of the index by state, up to the end of its rank.

@@ -4,7 +4,7 @@ use super::address::Address;
 use super::login::log_in;
 use super::peer::{Peer, ServerError};
 use super::rows::Rows;
-use super::statement::Statement;
+use super::statement::{Prepared, Statement};
 use super::stream::{Stream, is_timeout};
 use crate::StoreFault;
 use crate::backend::remote::host::Host;
@@ -33,6 +33,7 @@ pub(super) struct Link {
     pub is_pooled: bool,
     stream: Stream,
     quoted_schema: Arc<str>,
+    prepared: Prepared,
     state: State,
     /// The payloads of notifications that came among replies.
     notifications: VecDeque<String>,
@@ -62,6 +63,7 @@ impl Link {
             is_pooled: false,
             stream,
             quoted_schema: address.schema.quoted.clone(),
+            prepared: Prepared::default(),
             state: State::Idle,
             notifications: VecDeque::new(),
             owner: std::process::id(),
@@ -73,8 +75,10 @@ impl Link {
     /// They are one transaction, unless they say otherwise. One that `BEGIN` opens lasts into later calls.
     pub fn run<'a>(&mut self, statements: impl IntoIterator<Item = &'a Statement>) -> Tried<Vec<Rows>> {
         let mut request = BytesMut::new();
+        self.prepared.pending.clear();
         for statement in statements {
-            statement.encode(&self.quoted_schema, &mut request).map_err(|error| self.unsendable(&error))?;
+            let prepared = (!self.is_pooled).then_some(&mut self.prepared);
+            statement.encode(&self.quoted_schema, prepared, &mut request).map_err(|error| self.unsendable(&error))?;
         }
         frontend::sync(&mut request);
         self.exchange(&request)
@@ -152,6 +156,7 @@ impl Link {
         let mut trouble = None;
         loop {
             match self.stream.receive() {
+                Ok(Message::ParseComplete) => self.prepared.note_parsed(),
                 Ok(Message::DataRow(row)) => rows.0.push(row),
                 Ok(Message::CommandComplete(_) | Message::EmptyQueryResponse) => {
                     results.push(std::mem::take(&mut rows))

@@ -74,7 +74,7 @@ impl Shared {
     fn run(&self) {
         let channel = channel_of(&self.server);
         while let Some(topics) = self.next() {
-            let notify = Statement::new(self.sql).bind(&channel).bind(self.news.sender().to_string());
+            let notify = Statement::new(self.sql).frequent().bind(&channel).bind(self.news.sender().to_string());
             let notify = notify.bind(i64::from(topics.tasks.0)).bind(i64::from(topics.timers.0));
             _ = self.server.read_once(|link| link.query(&notify));
             std::thread::sleep(GAP);

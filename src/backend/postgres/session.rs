@@ -93,12 +93,12 @@ impl Transaction<'_> {
         let Server { schema, durability, .. } = self.server;
         let prepare = Statement::new("SELECT {schema}.begin_write($1, $2, $3)");
         let prepare = prepare.bind(schema.name).bind(schema.format).bind(least_synchronous_commit(*durability));
-        vec![Statement::new("BEGIN ISOLATION LEVEL READ COMMITTED"), prepare]
+        vec![Statement::new("BEGIN ISOLATION LEVEL READ COMMITTED").frequent(), prepare.frequent()]
     }
 
     /// Returns the reply that the last statement gave.
     fn commit(&mut self, statements: &[Statement]) -> Tried<Reply> {
-        match self.run(statements.iter().chain([&Statement::new("COMMIT")])) {
+        match self.run(statements.iter().chain([&Statement::new("COMMIT").frequent()])) {
             Ok(results) => {
                 let reply = results.iter().nth_back(1).map_or(Ok(Reply::new()), Rows::one);
                 // The commit has been made, so only its receipt can now say what came of it.

@@ -4,7 +4,9 @@ use bytes::{BufMut, BytesMut};
 use postgres_protocol::message::frontend;
 use postgres_protocol::types::{ArrayDimension, array_to_sql};
 use postgres_protocol::{IsNull, Oid};
+use rustc_hash::FxHashMap;
 use std::borrow::Cow;
+use std::collections::VecDeque;
 use std::io;
 
 const BINARY: i16 = 1;
@@ -14,6 +16,24 @@ pub(super) struct Statement {
     /// `{schema}` stands for the store's schema.
     sql: Cow<'static, str>,
     parameters: Vec<(Oid, Value)>,
+    is_frequent: bool,
+}
+
+/// The statements that the server has prepared for one connection. Each is named by its index.
+#[derive(Default)]
+pub(super) struct Prepared {
+    pub indexes: FxHashMap<Cow<'static, str>, usize>,
+    /// For each statement that the present request has the server parse: its SQL, if it is to be kept.
+    pub pending: VecDeque<Option<Cow<'static, str>>>,
+}
+
+impl Prepared {
+    /// After an error, the server skips the rest of a request.
+    pub fn note_parsed(&mut self) {
+        if let Some(sql) = self.pending.pop_front().flatten() {
+            self.indexes.insert(sql, self.indexes.len());
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -25,7 +45,12 @@ enum Value {
 
 impl Statement {
     pub fn new(sql: impl Into<Cow<'static, str>>) -> Self {
-        Self { sql: sql.into(), parameters: Vec::new() }
+        Self { sql: sql.into(), parameters: Vec::new(), is_frequent: false }
+    }
+
+    /// Has it prepared once for each connection that is direct. Its plan must not depend on the size of any table.
+    pub fn frequent(self) -> Self {
+        Self { is_frequent: true, ..self }
     }
 
     /// Goes on with more SQL.
@@ -63,16 +88,31 @@ impl Statement {
         self
     }
 
-    /// The statement and its portal are unnamed, so nothing is left on the server for a pooler to lose.
-    pub fn encode(&self, quoted_schema: &str, out: &mut BytesMut) -> io::Result<()> {
-        let types = self.parameters.iter().map(|&(oid, _)| oid);
-        frontend::parse("", &self.sql.replace("{schema}", quoted_schema), types, out)?;
+    /// Without `prepared`, nothing is left on the server for a pooler to lose.
+    pub fn encode(&self, quoted_schema: &str, prepared: Option<&mut Prepared>, out: &mut BytesMut) -> io::Result<()> {
+        let mut parse = |name: &str| {
+            let types = self.parameters.iter().map(|&(oid, _)| oid);
+            frontend::parse(name, &self.sql.replace("{schema}", quoted_schema), types, out)
+        };
+        let mut name = String::new();
+        match prepared {
+            None => parse(&name)?,
+            Some(Prepared { indexes, .. }) if indexes.contains_key(&self.sql) => name = indexes[&self.sql].to_string(),
+            Some(Prepared { indexes, pending }) => {
+                let is_kept = self.is_frequent && !pending.iter().flatten().any(|sql| *sql == self.sql);
+                if is_kept {
+                    name = (indexes.len() + pending.iter().flatten().count()).to_string();
+                }
+                pending.push_back(is_kept.then(|| self.sql.clone()));
+                parse(&name)?;
+            }
+        }
         let write = |(_, value): &(Oid, Value), out: &mut BytesMut| match value {
             Value::Null => Ok(IsNull::Yes),
             Value::Bytes(bytes) => Ok(bytes[..].write(out)),
             Value::TooLarge => Err("too large".into()),
         };
-        let bound = frontend::bind("", "", [BINARY], &self.parameters, write, [BINARY], out);
+        let bound = frontend::bind("", &name, [BINARY], &self.parameters, write, [BINARY], out);
         bound.map_err(|_| io::Error::other("its parameters are too large"))?;
         frontend::execute("", 0, out)
     }

@@ -3,8 +3,8 @@
 //! The thread runs only while someone waits, and any number of its messages become one look at the store.
 //!
 //! A message to many listeners begins a *quiet time*, at the end of which they all look again. Commits in that time
-//! send nothing that the message has covered. The more listeners, the longer it is, so a fleet as a whole gets about a
-//! thousand messages a second at most.
+//! send nothing that the message has covered. With more than four listeners it is a millisecond for each, so a fleet as a
+//! whole gets about a thousand messages a second. After a message without topics, as under a backlog, it is five.
 
 use super::random::token;
 use crate::store::{KindSet, Topics};
@@ -69,7 +69,7 @@ impl News {
         if !quiet.is_zero() {
             self.raise_after(quiet, topics);
             // Others may have heard it sooner.
-            self.state.lock().covered = (topics, Instant::now() + quiet * 3 / 4);
+            self.state.lock().covered = (topics, Instant::now() + quiet - (quiet / 4).min(LONGEST_QUIET / 10));
         }
     }
 

@@ -39,6 +39,12 @@ pub(crate) fn submit<'a>(
 ) -> Result<Vec<Stored>> {
     let count = submissions.len();
     let mut stored = Vec::with_capacity(count);
+    if unit.overlaps() {
+        // A server's first answer brings the new numbers too, so this saves the round trip that settling would make.
+        let named = submissions.clone().filter_map(|(_, new)| Some((&new.kind, new.options.group.as_ref()?)));
+        let groups = named.map(|(kind, group)| unit.groups.id(kind, group)).collect();
+        unit.groups.read(&mut unit.cells, groups)?;
+    }
     let mut owners = owners_of_keys(unit, submissions.clone().map(|(_, submission)| submission))?;
     let mut seqs = 0..0;
     unit.expect(count);

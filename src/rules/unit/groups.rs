@@ -35,8 +35,9 @@ pub(crate) struct Usage {
     pub ready: u32,
     /// Throttled, or backing off in a strict group. Nothing leaves the wait list meanwhile.
     pub deferred: u32,
-    pub wait_list: WaitList,
     pub window: Window,
+    /// It must be last: see [`Lanes`].
+    pub wait_list: WaitList,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -101,7 +101,7 @@ impl Prefetcher {
     fn horizon(&self, workers: usize) -> Duration {
         let on_server = (HORIZON_FOR_EACH_WORKER * workers as u32).clamp(LONGEST_HORIZON, LONGEST_HORIZON_ON_SERVER);
         match self.is_on_server {
-            true => (self.commit_time * 16).clamp(SHORTEST_HORIZON, on_server),
+            true => (self.commit_time * 24).clamp(SHORTEST_HORIZON, on_server),
             false => (self.commit_time * 3).clamp(SHORTEST_HORIZON, LONGEST_HORIZON),
         }
     }

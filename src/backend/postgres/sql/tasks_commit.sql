@@ -3,23 +3,27 @@
 -- A statement that changes rows by key first finds each one's ctid. With sequential scans off, that leaves the planner
 -- only one way to do it, however small the table was when it made the plan.
 
+-- As many bytes from the end of a value as the expected ending has.
+CREATE FUNCTION {schema}.ending_of(value bytea, expected bytea) RETURNS bytea
+LANGUAGE sql IMMUTABLE AS $$ SELECT substr(value, length(value) - coalesce(length(expected), 0) + 1) $$;
+
 -- Whether all that a unit has read still stands. It locks those rows until the commit, and writes nothing.
 --
 -- A row that another unit has locked counts as changed. A *guard* is an advisory lock for cells that may have no row, or
 -- that all nodes read at once: it is shared by those who only read them, and is negative here for those who write.
 CREATE FUNCTION {schema}.check_commit(
-  space int4, gates int8, ready_keys bytea[], guards int4[],
+  space int4, gates int4[], ready_keys bytea[], guards int4[],
   ids int8[], frames bytea[], are_records_written bool[],
   keys bytea[], endings bytea[], row_locks int2[]
 ) RETURNS bool LANGUAGE plpgsql
 SET enable_seqscan = off SET enable_bitmapscan = off SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 DECLARE
+  gate int4;
   guard int4;
-  stored bytea;
+  ignored text;
 BEGIN
-  FOR gate IN 0..31 LOOP
-    EXIT WHEN gates >> gate = 0;
-    IF gates >> gate & 1 = 1 AND NOT pg_try_advisory_xact_lock_shared(space, gate) THEN
+  FOREACH gate IN ARRAY gates LOOP
+    IF NOT pg_try_advisory_xact_lock_shared(space, gate) THEN
       RETURN false;
     END IF;
   END LOOP;
@@ -29,7 +33,7 @@ BEGIN
   END IF;
   FOREACH guard IN ARRAY guards LOOP
     -- An assignment is much quicker than PERFORM.
-    stored := CASE WHEN guard < 0 THEN pg_advisory_xact_lock(space, -guard) ELSE pg_advisory_xact_lock_shared(space, guard) END::text;
+    ignored := CASE WHEN guard < 0 THEN pg_advisory_xact_lock(space, -guard) ELSE pg_advisory_xact_lock_shared(space, guard) END::text;
   END LOOP;
 
   IF cardinality(ids) > 0 AND EXISTS (
@@ -43,25 +47,34 @@ BEGIN
     RETURN false;
   END IF;
 
+  -- Most commits lock no cell, and each subquery of a statement costs time whether it runs or not.
+  IF 0 = ALL (row_locks) THEN
+    RETURN NOT EXISTS (
+      SELECT FROM (SELECT unnest(keys) AS its_key, unnest(endings) AS ending) AS seen
+      WHERE ending IS DISTINCT FROM (SELECT {schema}.ending_of(value, ending) FROM {schema}.task_cells WHERE key = its_key)
+    );
+  END IF;
   RETURN NOT EXISTS (
-    SELECT FROM unnest(keys, endings, row_locks) AS seen (its_key, ending, row_lock),
+    SELECT FROM (SELECT unnest(keys) AS its_key, unnest(endings) AS ending, unnest(row_locks) AS row_lock) AS seen,
     LATERAL (SELECT CASE row_lock
       WHEN 0 THEN (SELECT value FROM {schema}.task_cells WHERE key = its_key)
-      WHEN 1 THEN (SELECT value FROM {schema}.task_cells WHERE key = its_key FOR SHARE SKIP LOCKED)
+      WHEN 1 THEN (SELECT value FROM {schema}.task_cells WHERE key = its_key FOR KEY SHARE SKIP LOCKED)
+      WHEN 2 THEN (SELECT value FROM {schema}.task_cells WHERE key = its_key FOR SHARE SKIP LOCKED)
+      WHEN 3 THEN (SELECT value FROM {schema}.task_cells WHERE key = its_key FOR NO KEY UPDATE SKIP LOCKED)
       ELSE (SELECT value FROM {schema}.task_cells WHERE key = its_key FOR UPDATE SKIP LOCKED)
     END AS value OFFSET 0) AS cell
-    WHERE ending IS DISTINCT FROM substr(value, length(value) - coalesce(length(ending), 0) + 1)
+    WHERE ending IS DISTINCT FROM {schema}.ending_of(value, ending)
   );
 END $$;
 
--- A record without an old frame is new. The check of the others is here too, as few of them have been checked before.
+-- The new records come first, and have no old frame. The check of the others is here too, as few of them have been checked before.
 CREATE FUNCTION {schema}.write_records(
   removed int8[], ids int8[], old_frames bytea[], frames bytea[], times int8[], parents int8[], priorities int4[],
   statuses text[], kinds text[], keys text[], groups text[], inputs text[], outputs text[], all_failures text[]
 ) RETURNS bool LANGUAGE plpgsql
 SET enable_seqscan = off SET enable_bitmapscan = off SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 DECLARE
-  new_ones CONSTANT int8 := cardinality(array_positions(old_frames, NULL));
+  new_ones CONSTANT int4 := cardinality(array_positions(old_frames, NULL));
   changed int8;
 BEGIN
   IF cardinality(removed) > 0 THEN
@@ -69,18 +82,22 @@ BEGIN
   END IF;
   IF new_ones > 0 THEN
     INSERT INTO {schema}.task_records
-    SELECT id, submitted, parent, priority, status, kind, key, its_group, input, output, failures, frame
-    FROM unnest(ids, times, parents, priorities, statuses, kinds, keys, groups, inputs, outputs, all_failures, frames, old_frames)
-      AS new (id, submitted, parent, priority, status, kind, key, its_group, input, output, failures, frame, old_frame)
-    WHERE old_frame IS NULL;
+    SELECT unnest(ids[:new_ones]), unnest(times[:new_ones]), unnest(parents[:new_ones]), unnest(priorities[:new_ones]),
+      unnest(statuses[:new_ones]), unnest(kinds[:new_ones]), unnest(keys[:new_ones]), unnest(groups[:new_ones]),
+      unnest(inputs[:new_ones]), unnest(outputs[:new_ones]), unnest(all_failures[:new_ones]), unnest(frames[:new_ones]);
   END IF;
   IF new_ones < cardinality(ids) THEN
     UPDATE {schema}.task_records AS task SET
       submitted_micros = new.submitted, parent_id = new.parent, priority = new.priority, status = new.status,
       kind = new.kind, key = new.key, group_name = new.its_group, input = new.input, output = new.output,
       failures = new.failures, frame = new.frame
-    FROM unnest(ids, times, parents, priorities, statuses, kinds, keys, groups, inputs, outputs, all_failures, frames, old_frames)
-      AS new (id, submitted, parent, priority, status, kind, key, its_group, input, output, failures, frame, old_frame)
+    FROM (
+      SELECT unnest(ids) AS id, unnest(times) AS submitted, unnest(parents) AS parent, unnest(priorities) AS priority,
+        unnest(statuses) AS status, unnest(kinds) AS kind, unnest(keys) AS key, unnest(groups) AS its_group,
+        unnest(inputs) AS input, unnest(outputs) AS output, unnest(all_failures) AS failures, unnest(frames) AS frame,
+        unnest(old_frames) AS old_frame
+      OFFSET new_ones
+    ) AS new
     WHERE task.ctid = (SELECT ctid FROM {schema}.task_records WHERE id = new.id) AND task.frame = old_frame;
     GET DIAGNOSTICS changed := ROW_COUNT;
     IF changed < cardinality(ids) - new_ones THEN
@@ -137,8 +154,8 @@ BEGIN
     END IF;
   END LOOP;
   IF cardinality(keys) > 0 THEN
-    INSERT INTO {schema}.task_places SELECT * FROM unnest(keys, first_ids, lengths, all_details)
-    ON CONFLICT (key) DO UPDATE SET first_id = excluded.first_id, length = excluded.length, details = excluded.details;
+    INSERT INTO {schema}.task_places SELECT unnest(keys), unnest(first_ids), unnest(lengths), unnest(all_details)
+    ON CONFLICT DO NOTHING;
   END IF;
   RETURN true;
 END $$;
@@ -198,7 +215,7 @@ LANGUAGE plpgsql AS $$
 DECLARE
   began int8;
 BEGIN
-  INSERT INTO {schema}.task_counters SELECT * FROM unnest(kinds, counters, all_tasks);
+  INSERT INTO {schema}.task_counters SELECT unnest(kinds), unnest(counters), unnest(all_tasks);
   IF random() * 1000 >= cardinality(kinds) THEN
     RETURN true;
   END IF;

@@ -8,14 +8,15 @@
 --   32 to 1023   guards: see `check_commit`
 --   the rest     hashes of cells that have no row, and of work that is reserved
 
-CREATE FUNCTION {schema}.lock_items(space int4, closes int8, passes int8, ids int8[], keys bytea[], hashes int4[])
+CREATE FUNCTION {schema}.lock_items(space int4, gates int4[], closed int4[], ids int8[], keys bytea[], hashes int4[])
 RETURNS void LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET lock_timeout = '5s' AS $$
+DECLARE
+  gate int4;
 BEGIN
-  FOR gate IN 0..31 LOOP
-    EXIT WHEN (closes | passes) >> gate = 0;
-    IF closes >> gate & 1 = 1 THEN
+  FOREACH gate IN ARRAY gates LOOP
+    IF gate = ANY (closed) THEN
       PERFORM pg_advisory_xact_lock(space, gate);
-    ELSIF passes >> gate & 1 = 1 THEN
+    ELSE
       PERFORM pg_advisory_xact_lock_shared(space, gate);
     END IF;
   END LOOP;
@@ -23,7 +24,7 @@ BEGIN
     PERFORM FROM {schema}.task_records WHERE id = ANY (ids) ORDER BY id FOR UPDATE;
   END IF;
   FOR i IN 1..cardinality(keys) LOOP
-    PERFORM FROM {schema}.task_cells WHERE key = keys[i] FOR UPDATE;
+    PERFORM FROM {schema}.task_cells WHERE key = keys[i] FOR NO KEY UPDATE;
     -- The server has room for only so many of these.
     IF NOT FOUND AND cardinality(keys) <= 16 THEN
       PERFORM pg_advisory_xact_lock(space, hashes[i]);
@@ -86,8 +87,13 @@ BEGIN
   END IF;
   -- Leaving the block by an error frees the lock, which would otherwise last until the commit. It undoes no sequence.
   BEGIN
-    PERFORM pg_advisory_xact_lock(space, -1);
-    last := setval('{schema}.task_numbers', nextval('{schema}.task_numbers') + leap + count - 1);
+    IF leap + count = 1 THEN
+      PERFORM pg_advisory_xact_lock_shared(space, -1);
+      last := nextval('{schema}.task_numbers');
+    ELSE
+      PERFORM pg_advisory_xact_lock(space, -1);
+      last := setval('{schema}.task_numbers', nextval('{schema}.task_numbers') + leap + count - 1);
+    END IF;
     RAISE SQLSTATE 'TL003';
   EXCEPTION WHEN SQLSTATE 'TL003' THEN
     RETURN last;
@@ -164,22 +170,23 @@ CREATE FUNCTION {schema}.announce(channel text, sender text, tasks int8, timers 
 LANGUAGE plpgsql AS $$
 DECLARE
   now CONSTANT int8 := {schema}.now_micros();
-  -- Each listener has three connections.
-  listeners CONSTANT int8 := pg_stat_get_db_numbackends((SELECT oid FROM pg_database WHERE datname = current_database())) / 3;
-  quiet CONSTANT int8 := CASE WHEN listeners > 4 THEN least(listeners, 250) * 1000 ELSE 0 END;
+  quiet int8;
   topics int8 := timers << 32 | tasks;
   covered int8;
 BEGIN
   PERFORM set_config('synchronous_commit', 'off', true), nextval('{schema}.task_moves'),
     CASE WHEN timers <> 0 THEN nextval('{schema}.task_timers') END;
+  SELECT announced.last_value INTO covered
+  FROM {schema}.task_announced AS announced, {schema}.task_quiet_until AS until
+  WHERE until.last_value - now BETWEEN 1 AND 250000;
+  IF covered | topics = covered THEN
+    RETURN;
+  END IF;
+  topics := topics | coalesce(covered, 0);
+  -- The listeners are taken to be the nodes that have leases.
+  SELECT CASE WHEN count(*) > 4 THEN least(count(*) * CASE topics WHEN 0 THEN 5000 ELSE 1000 END, 250000) ELSE 0 END
+  INTO quiet FROM {schema}.walk('{f}', ARRAY[decode('40', 'hex')], ARRAY[decode('41', 'hex')], '{f}', '{250}');
   IF quiet > 0 THEN
-    SELECT announced.last_value INTO covered
-    FROM {schema}.task_announced AS announced, {schema}.task_quiet_until AS until
-    WHERE until.last_value - now BETWEEN 1 AND 250000;
-    IF covered | topics = covered THEN
-      RETURN;
-    END IF;
-    topics := topics | coalesce(covered, 0);
     PERFORM setval('{schema}.task_announced', topics), setval('{schema}.task_quiet_until', now + quiet);
   END IF;
   PERFORM pg_notify(channel, concat_ws(' ', sender, topics & 4294967295, topics >> 32 & 4294967295, quiet));

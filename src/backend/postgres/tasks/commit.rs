@@ -15,8 +15,11 @@ use std::collections::BTreeMap;
 #[derive(Clone, Copy)]
 enum RowLock {
     None = 0,
-    Share = 1,
-    Update = 2,
+    /// Keeps out only `Update`.
+    KeyShare = 1,
+    Share = 2,
+    NoKeyUpdate = 3,
+    Update = 4,
 }
 
 /// `ticket` has the commit's ticket as its one parameter.
@@ -26,7 +29,7 @@ pub(super) fn statement(ticket: Statement, commit: &Commit, space: i32, heads: &
     statement = write_places(statement, commit, heads)?;
     statement = write_cells(statement, commit);
     statement = add_up(statement, commit, space);
-    Ok(statement.then(" THEN {schema}.committed($1, '{1}') END"))
+    Ok(statement.then(" THEN {schema}.committed($1, '{1}') END").frequent())
 }
 
 fn check(statement: Statement, commit: &Commit, space: i32) -> Statement {
@@ -43,15 +46,10 @@ fn check(statement: Statement, commit: &Commit, space: i32) -> Statement {
 
     let is_checked_here = |edit: &&RecordEdit| !(edit.is_own && matches!(edit.write, Write::Put(..)));
     let records = commit.records.iter().filter(|edit| edit.expected.is_some()).filter(is_checked_here);
-    let row_lock = |(key, expected): &(Key, Expected)| match expected {
-        Expected::Missing => RowLock::None,
-        Expected::Ending(_) if commit.writes(key) => RowLock::Update,
-        Expected::Ending(_) if keys::guard_of(key).is_some() => RowLock::None,
-        Expected::Ending(_) => RowLock::Share,
-    };
+
     statement.call("{schema}.check_commit", |call| {
         call.bind(space)
-            .bind(i64::from(commit.news.unwrap_or_default().tasks.0))
+            .array(keys::gates_of(commit.kinds))
             .array(unreserved.iter().map(|key| &key[..]))
             .array(guards.into_iter().map(|(guard, is_written)| if is_written { -guard } else { guard }))
             .array(records.clone().map(|edit| edit.id.0))
@@ -59,8 +57,21 @@ fn check(statement: Statement, commit: &Commit, space: i32) -> Statement {
             .array(records.map(|edit| !matches!(edit.write, Write::Keep)))
             .array(commit.checks.iter().map(|(key, _)| &key[..]))
             .array(commit.checks.iter().map(|(_, expected)| expected.ending()))
-            .array(commit.checks.iter().map(|check| row_lock(check) as i16))
+            .array(commit.checks.iter().map(|(key, expected)| row_lock(commit, key, expected) as i16))
     })
+}
+
+fn row_lock(commit: &Commit, key: &Key, expected: &Expected) -> RowLock {
+    let Some(ending) = expected.ending() else { return RowLock::None };
+    let is_group = Family::Group.has(key);
+    match commit.written(key) {
+        // Those who only join a wait list must keep out no more than a change of its state.
+        Some(Some(new)) if is_group && new.last() == ending.last() => RowLock::NoKeyUpdate,
+        None if is_group => RowLock::KeyShare,
+        Some(_) => RowLock::Update,
+        None if keys::guard_of(key).is_some() => RowLock::None,
+        None => RowLock::Share,
+    }
 }
 
 fn old_frame(edit: &RecordEdit) -> Option<&[u8]> {
@@ -73,9 +84,12 @@ fn write_records(statement: Statement, edits: &[RecordEdit]) -> Statement {
         Write::Put(record, frame) => Some((edit, record, frame)),
         _ => None,
     });
-    if removed.clone().next().is_none() && puts.clone().next().is_none() {
+    let mut puts: Vec<_> = puts.collect();
+    if removed.clone().next().is_none() && puts.is_empty() {
         return statement;
     }
+    puts.sort_by_key(|(edit, ..)| old_frame(edit).is_some());
+    let puts = puts.iter().copied();
     let records = puts.clone().map(|(_, record, _)| record);
     statement.then(" AND ").call("{schema}.write_records", |call| {
         call.array(removed.map(|edit| edit.id.0))

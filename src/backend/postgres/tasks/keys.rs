@@ -2,7 +2,7 @@
 
 use crate::backend::ordered::layout;
 use crate::backend::ordered::ranges::Members;
-use crate::store::{self, Family, Key, State, Value};
+use crate::store::{self, Family, Key, KindSet, State, Value};
 use crate::{Result, TaskId};
 
 const FIRST_GUARD: i32 = 32;
@@ -11,6 +11,10 @@ const FIRST_HASH: i32 = 1024;
 
 /// Cells that units rely on while they have no row, or that all nodes read at once.
 const GUARDED: [Family; 4] = [Family::Control, Family::Lease, Family::Fact, Family::Budget];
+
+pub(super) fn gates_of(kinds: KindSet) -> impl Iterator<Item = i32> {
+    (0..FIRST_GUARD).filter(move |gate| kinds.0 >> gate & 1 == 1)
+}
 
 /// Several cells share each guard, so that a commit needs few.
 pub(super) fn guard_of(key: &Key) -> Option<i32> {
@@ -23,7 +27,7 @@ pub(super) fn hash_of(key: &Key) -> i32 {
 }
 
 pub(super) fn is_ready(key: &[u8]) -> bool {
-    layout::state_of(key).is_some_and(|(_, state)| State::READY.iter().any(|&ready| ready as u8 == state))
+    layout::state_of(key).is_some_and(|(_, state)| State::READY.contains(&state))
 }
 
 /// All of a range's value but its first id and its length, which have columns of their own.

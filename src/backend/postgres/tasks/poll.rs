@@ -20,7 +20,7 @@ pub(super) fn poll() -> Poll {
     let mut seen = (0, 0);
     let mut raised_at = Instant::now();
     let look = move |link: &mut Link, news: &News| {
-        let (moves, timers): (i64, i64) = link.query(&Statement::new(MESSAGES))?.one()?;
+        let (moves, timers): (i64, i64) = link.query(&Statement::new(MESSAGES).frequent())?.one()?;
         if link.is_pooled && (moves, timers) != seen {
             let timers = if timers == seen.1 { KindSet::default() } else { KindSet::ALL };
             news.raise(Topics { tasks: KindSet::ALL, timers });

@@ -7,7 +7,7 @@ use crate::backend::ordered::{feed, layout};
 use crate::backend::postgres::rows::Rows;
 use crate::backend::postgres::statement::Statement;
 use crate::backend::remote::tasks::{Answer, Found, Item, Query};
-use crate::store::{Counters, FeedEnd, FeedPage, Key, Lane, LaneId, Lanes, Loaded, Value};
+use crate::store::{Counters, FeedEnd, FeedPage, Key, KindSet, Lane, LaneId, Lanes, Loaded, Value};
 use crate::task::{Direction, Name};
 use crate::time::Time;
 use crate::{Result, TaskId};
@@ -60,7 +60,7 @@ impl<'a> Request<'a> {
 
     fn add(&mut self, part: Part, statement: Statement) {
         self.parts.push(part);
-        self.statements.push(statement);
+        self.statements.push(statement.frequent());
     }
 
     fn add_locks(&mut self, space: i32) {
@@ -74,7 +74,8 @@ impl<'a> Request<'a> {
                 }
             }
             let lock = Statement::new("SELECT {schema}.lock_items($1, $2, $3, $4, $5, $6)").bind(space);
-            let lock = lock.bind(i64::from(locks.closes.0)).bind(i64::from(locks.passes.0)).array(ids);
+            let gates = keys::gates_of(KindSet(locks.closes.0 | locks.passes.0));
+            let lock = lock.array(gates).array(keys::gates_of(locks.closes)).array(ids);
             let lock = lock.array(cells.iter().map(|key| &key[..])).array(cells.iter().map(|key| keys::hash_of(key)));
             self.add(Part::Locks, lock);
         }

@@ -109,7 +109,8 @@ local is_quiet = now >= last.at and now < last.at + last.quiet
 local tasks = is_quiet and bit.bor(last.tasks, news.tasks) or bit.tobit(news.tasks)
 local timers = is_quiet and bit.bor(last.timers, news.timers) or bit.tobit(news.timers)
 if news.is_any and not (is_quiet and tasks == last.tasks and timers == last.timers) then
-  local quiet = last.listeners > 4 and math.min(last.listeners, 250) * 1000 or 0
+  local for_each = (tasks == 0 and timers == 0) and 5000 or 1000
+  local quiet = last.listeners > 4 and math.min(last.listeners * for_each, 250000) or 0
   local message = table.concat({sender, digits(tasks % 2^32), digits(timers % 2^32), digits(quiet)}, ' ')
   last = {at = now, quiet = quiet, tasks = tasks, timers = timers, listeners = redis.call('PUBLISH', channel, message)}
 end

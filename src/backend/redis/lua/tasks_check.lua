@@ -1,12 +1,13 @@
 -- Turns a commit down unless all that its unit has read still stands, and nobody has locked what it writes.
 local news = {is_any = take() == '1', tasks = take_number(), timers = take_number()}
+local kinds = take_number()
 local first_item, last_item = take_list(1)
 
 redis.set_repl(redis.REPL_NONE)
 release()
 local is_in_the_way = false
 for_others(locks, function(other)
-  is_in_the_way = is_in_the_way or (other.is_held and stands_in_the_way(other, news.tasks, first_item, last_item))
+  is_in_the_way = is_in_the_way or (other.is_held and stands_in_the_way(other, kinds, first_item, last_item))
 end)
 redis.set_repl(redis.REPL_ALL)
 if is_in_the_way then return {} end

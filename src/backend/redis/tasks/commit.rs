@@ -21,7 +21,7 @@ pub(super) fn script_for(commit: &Commit) -> &'static Script {
 
 pub(super) fn encode(commit: &Commit, holder: u64, call: &mut Call) -> Result<()> {
     let news = commit.news.unwrap_or_default();
-    call.arg(holder).arg(commit.news.is_some()).arg(news.tasks.0).arg(news.timers.0);
+    call.arg(holder).arg(commit.news.is_some()).arg(news.tasks.0).arg(news.timers.0).arg(commit.kinds.0);
     call.list(commit.items.iter().map(name_of));
     add_checks(commit, call);
     add_records(&commit.records, call);

@@ -31,6 +31,10 @@ impl Cache {
         }
     }
 
+    pub fn has_no_limits(&self, kind: &str) -> bool {
+        self.cells.get(address::control(kind).as_ref()) == Some(&None)
+    }
+
     pub fn note_claim(&mut self, found: Found) {
         // Those of a lease that was lost are never asked for.
         if self.claimed.len() >= MOST_RECORDS {

@@ -34,7 +34,9 @@ pub(crate) struct Commit {
     pub feed: FeedChange,
     /// It is turned down while another unit has locked one of these, which are some of those that it writes.
     pub items: Vec<Item>,
-    /// What to tell other nodes, if anything. It is also turned down while the gate of one of these tasks is closed.
+    /// And while the gate of one of these kinds is closed.
+    pub kinds: KindSet,
+    /// What to tell other nodes, if anything. Without topics, it concerns only those who wait for some change.
     pub news: Option<Topics>,
     /// Whether it adds tasks from outside a round. Those of a round have ids that an earlier unit got.
     pub submits: bool,
@@ -69,7 +71,7 @@ impl Expected {
 }
 
 impl Commit {
-    pub(super) fn new(changes: Changes, seen: &mut Seen, cuts: Cuts) -> Result<Self> {
+    pub(super) fn new(changes: Changes, seen: &mut Seen, cuts: Cuts, cache: &Cache) -> Result<Self> {
         let cuts = cuts.0.into_values().collect();
         let mut commit = Self { cuts, counters: changes.counters, feed: changes.feed, ..Self::default() };
         commit.add_records(changes.records, changes.removed, seen)?;
@@ -79,7 +81,10 @@ impl Commit {
         }
         commit.add_checks(seen)?;
         commit.items.truncate(MOST_ITEMS);
-        commit.news = commit.find_news();
+        commit.news = commit.find_news(cache);
+        commit.kinds = commit.news.unwrap_or_default().tasks;
+        let moved = commit.cuts.iter().map(|cut| &cut.stem).chain(commit.ranges.iter().map(|(key, _)| key));
+        moved.filter_map(|key| layout::state_of(key)).for_each(|(kind, _)| commit.kinds.add(KindSet::of(kind)));
         Ok(commit)
     }
 
@@ -123,7 +128,7 @@ impl Commit {
         Ok(())
     }
 
-    fn add_value(&mut self, key: Key, mut value: Option<Value>, seen: &Seen, stamp: [u8; STAMP]) -> Result<()> {
+    fn add_value(&mut self, key: Key, mut value: Option<Value>, seen: &Seen, mut stamp: [u8; STAMP]) -> Result<()> {
         if layout::is_index(&key) {
             // A deletion is of a range that the unit itself had added.
             self.ranges.extend(value.map(|value| (key, value)));
@@ -138,6 +143,8 @@ impl Commit {
             if old.is_some() && old_rest == rest.as_deref() {
                 return Ok(());
             }
+            // A check sees only the end of a value, so the state of the wait list is repeated there.
+            stamp[STAMP - 1] = rest.as_deref().and_then(<[u8]>::last).copied().unwrap_or(0);
             value = rest;
         }
         value.iter_mut().for_each(|value| value.extend_from_slice(&stamp));
@@ -153,7 +160,7 @@ impl Commit {
 
     fn add_checks(&mut self, seen: &Seen) -> Result<()> {
         for (key, (stored, reliance)) in &seen.cells {
-            let is_written = self.writes(key);
+            let is_written = self.written(key).is_some();
             if *reliance < if is_written { Reliance::Listed } else { Reliance::Read } {
                 continue;
             }
@@ -162,6 +169,9 @@ impl Commit {
                 Some(_) if cache::is_rotation(key) => continue,
                 // It matters only that someone watches, not when they last said so.
                 Some(_) if cache::is_watches(key) && !is_written => Expected::Ending(Value::new()),
+                Some(stored) if Family::Group.has(key) && !is_written => {
+                    Expected::Ending(Value::from_slice(&split_stamp(stored)?.1[STAMP - 1..]))
+                }
                 Some(stored) => Expected::Ending(Value::from_slice(split_stamp(stored)?.1)),
             };
             self.checks.push((key.clone(), expected));
@@ -170,22 +180,27 @@ impl Commit {
         Ok(())
     }
 
-    pub fn writes(&self, key: &Key) -> bool {
-        self.values.binary_search_by(|(written, _)| written.cmp(key)).is_ok()
+    /// What it writes under this key, if anything.
+    pub fn written(&self, key: &Key) -> Option<&Option<Value>> {
+        self.values.binary_search_by(|(written, _)| written.cmp(key)).ok().map(|index| &self.values[index].1)
     }
 
     /// A heartbeat is no news, or idle nodes would all wake each other.
-    fn find_news(&self) -> Option<Topics> {
+    fn find_news(&self, cache: &Cache) -> Option<Topics> {
         if self.values.iter().any(|(key, value)| concerns_every_node(key, value.is_some())) {
             return Some(Topics::ALL);
         }
         let mut topics = Topics::default();
-        for (kind, _) in self.cuts.iter().filter_map(|range| layout::state_of(&range.stem)) {
-            topics.tasks.add(KindSet::of(kind));
+        for (kind, state) in self.cuts.iter().filter_map(|range| layout::state_of(&range.stem)) {
+            // Another node may be waiting for the slot.
+            if state == State::Running && !cache.has_no_limits(kind) {
+                topics.tasks.add(KindSet::of(kind));
+            }
         }
         for (kind, state) in self.ranges.iter().filter_map(|(key, _)| layout::state_of(key)) {
-            topics.tasks.add(KindSet::of(kind));
-            if State::TIMED.iter().any(|&timed| timed as u8 == state) {
+            if State::READY.contains(&state) {
+                topics.tasks.add(KindSet::of(kind));
+            } else if State::TIMED.contains(&state) {
                 topics.timers.add(KindSet::of(kind));
             }
         }

@@ -77,7 +77,7 @@ impl Contention {
             *items = needed.take(2 * MOST_ITEMS).collect();
             items.sort();
             items.dedup();
-            self.locks.passes = commit.news.unwrap_or_default().tasks;
+            self.locks.passes = commit.kinds;
         }
         if self.losses >= LOSSES_BEFORE_GATE || (is_large && self.losses > 1) {
             self.closed_at = Some(Instant::now());

@@ -92,7 +92,7 @@ impl Writer {
         let mut view = View::new(connection, clock, &mut self.cache, situation, first);
         let changes = ordered::run(&mut view, work);
         let cuts = std::mem::take(&mut view.cuts);
-        let commit = changes.and_then(|changes| Commit::new(changes, &mut view.seen, cuts));
+        let commit = changes.and_then(|changes| Commit::new(changes, &mut view.seen, cuts, view.cache));
         let commit = match commit {
             Ok(commit) if !commit.is_empty() => Ok(Some(commit)),
             nothing => view.release().and(nothing).map(|_| None),

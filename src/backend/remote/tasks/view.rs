@@ -22,7 +22,7 @@ const CLOCK_ERROR: Duration = Duration::from_millis(250);
 pub(super) struct View<'a> {
     connection: &'a mut dyn Connection,
     clock: &'a Clock,
-    cache: &'a mut Cache,
+    pub cache: &'a mut Cache,
     situation: Situation,
     /// What goes along with the next query.
     next: Query,
