@@ -32,7 +32,8 @@ pub(crate) struct Lane {
 }
 
 /// A group's cell begins with these, which only make the order fair. It ends with one byte for the state of the group's
-/// wait list. A unit that leaves all but the lanes as they were, as most submits do, relies only on that byte.
+/// wait list, which is 0 if that is empty. A unit that leaves all but the lanes as they were, as most submits do, relies
+/// only on that byte, and only if it is not 0.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Lanes(pub SmallVec<[Lane; 3]>);
 

@@ -47,6 +47,13 @@ impl Topics {
     /// This also stands for changes that concern every node, such as a pause or a cancel.
     pub const ALL: Self = Self { tasks: KindSet::ALL, timers: KindSet::ALL };
 
+    #[cfg(any(feature = "postgres", feature = "redis"))]
+    pub fn includes(self, mut other: Self) -> bool {
+        other.add(self);
+        other == self
+    }
+
+    #[cfg(any(feature = "postgres", feature = "redis"))]
     pub fn add(&mut self, other: Self) {
         self.tasks.add(other.tasks);
         self.timers.add(other.timers);

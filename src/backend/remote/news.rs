@@ -33,7 +33,6 @@ struct State {
     /// Each with when it is to be acted on.
     items: Vec<(Instant, Topics)>,
     /// The last message, and when its quiet time ends at the earliest.
-    #[cfg_attr(not(feature = "postgres"), expect(dead_code))]
     covered: (Topics, Instant),
     listening: bool,
     wanted_until: Instant,
@@ -62,23 +61,35 @@ impl News {
             }
             _ => (Topics::ALL, Duration::ZERO),
         };
-        if numbers.first() != Some(&self.sender()) {
+        let is_own = numbers.first() == Some(&self.sender());
+        let quiet = quiet.min(LONGEST_QUIET);
+        if quiet.is_zero() {
+            return if is_own { () } else { self.raise(topics) };
+        }
+        let now = Instant::now();
+        let mut state = self.state.lock();
+        // Others may have heard it sooner.
+        let covered = (topics, now + quiet - (quiet / 4).min(LONGEST_QUIET / 10));
+        let (earlier, ended) = std::mem::replace(&mut state.covered, covered);
+        let is_in_stream = earlier.includes(topics) && now < ended + quiet;
+        let will_look = state.items.iter().any(|&(due, other)| due >= now + quiet && other.includes(topics));
+        drop(state);
+        if !is_own && !is_in_stream {
             self.raise(topics);
         }
-        let quiet = quiet.min(LONGEST_QUIET);
-        if !quiet.is_zero() {
-            self.raise_after(quiet, topics);
-            // Others may have heard it sooner.
-            self.state.lock().covered = (topics, Instant::now() + quiet - (quiet / 4).min(LONGEST_QUIET / 10));
+        // While tasks keep coming, the nodes look at different times, or all but one would find nothing.
+        let spread =
+            if is_in_stream && topics != Topics::default() { (quiet * 4).min(LONGEST_QUIET) } else { Duration::ZERO };
+        if !will_look {
+            self.raise_after(quiet + spread.mul_f64(fastrand::f64()), topics);
         }
     }
 
     /// Whether the listeners are sure to look again for these topics without being told.
     #[cfg(feature = "postgres")]
-    pub fn covers(&self, mut topics: Topics) -> bool {
+    pub fn covers(&self, topics: Topics) -> bool {
         let (covered, until) = self.state.lock().covered;
-        topics.add(covered);
-        topics == covered && Instant::now() < until
+        covered.includes(topics) && Instant::now() < until
     }
 
     /// Covers all that came before a connection began to listen, and the quiet time that may be under way.

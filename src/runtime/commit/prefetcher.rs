@@ -22,10 +22,7 @@ const LONGEST_HORIZON: Duration = Duration::from_millis(30);
 
 /// A server has a whole fleet to serve, and pays more for a commit than for a task in it. So a node that is far from it,
 /// or finds it busy, commits less often.
-const LONGEST_HORIZON_ON_SERVER: Duration = Duration::from_millis(150);
-
-/// In a small pool a long task that is claimed ahead would wait long, and keep more urgent ones waiting.
-const HORIZON_FOR_EACH_WORKER: Duration = Duration::from_millis(20);
+const LONGEST_HORIZON_ON_SERVER: Duration = Duration::from_millis(250);
 
 /// A claimed task that has not started by now goes back. The watchdog looks every 10 ms, which makes 50.
 const PATIENCE: Duration = Duration::from_millis(40);
@@ -99,9 +96,10 @@ impl Prefetcher {
     }
 
     fn horizon(&self, workers: usize) -> Duration {
-        let on_server = (HORIZON_FOR_EACH_WORKER * workers as u32).clamp(LONGEST_HORIZON, LONGEST_HORIZON_ON_SERVER);
+        // In a small pool a long task that is claimed ahead would wait long, and keep more urgent ones waiting.
+        let on_server = (LONGEST_HORIZON * workers as u32).clamp(LONGEST_HORIZON, LONGEST_HORIZON_ON_SERVER);
         match self.is_on_server {
-            true => (self.commit_time * 24).clamp(SHORTEST_HORIZON, on_server),
+            true => (self.commit_time * 32).clamp(SHORTEST_HORIZON, on_server),
             false => (self.commit_time * 3).clamp(SHORTEST_HORIZON, LONGEST_HORIZON),
         }
     }
@@ -156,7 +154,7 @@ impl Prefetcher {
             let room = || Vec::with_capacity(count / (claimed.slots.len() + 1));
             batches.entry(limit).or_insert_with(room).push(Assignment::new(record, kind));
         }
-        let patience = if self.is_on_server { PATIENCE.max(self.horizon(workers) * 3) } else { PATIENCE };
+        let patience = if self.is_on_server { PATIENCE.max(self.horizon(workers) * 2) } else { PATIENCE };
         *pool.collect_by.lock() = self.is_on_server.then(|| now + self.horizon(workers) * 2 / 3);
         for (limit, tasks) in batches {
             let slots = limit.map_or(usize::MAX, |(_, slots)| slots);

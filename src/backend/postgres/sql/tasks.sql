@@ -10,10 +10,10 @@ CREATE TABLE {schema}.task_records (
   kind text NOT NULL,
   key text,
   group_name text,
-  -- Each of these three is NULL if it is long, and so among the cells.
-  input text,
-  output text,
-  failures text,
+  -- Where each of these texts is in the frame: its start times 65,536, plus its length. A long one is among the cells.
+  input_span int4,
+  output_span int4,
+  failures_span int4,
   frame bytea NOT NULL
 ) WITH (fillfactor = 45, autovacuum_vacuum_scale_factor = 0.05);
 
@@ -76,17 +76,24 @@ CREATE SEQUENCE {schema}.task_timers;
 CREATE FUNCTION {schema}.now_micros() RETURNS int8
 LANGUAGE sql AS $$ SELECT (date_part('epoch', clock_timestamp()) * 1e6)::int8 $$;
 
--- For people to query. The joins find long texts, each of which ends with a checksum and a stamp.
+-- A long text ends with a checksum and a stamp.
+CREATE FUNCTION {schema}.text_of(frame bytea, span int4, long bytea) RETURNS json
+LANGUAGE sql STABLE AS $$
+  SELECT convert_from(coalesce(substr(frame, span >> 16, span & 65535), substr(long, 1, length(long) - 12)), 'UTF8')::json
+$$;
+
+CREATE FUNCTION {schema}.key_of_text(task int8, field int4) RETURNS bytea
+LANGUAGE sql IMMUTABLE AS $$ SELECT decode('42', 'hex') || int8send(task) || set_byte(decode('00', 'hex'), 0, field) $$;
+
+-- For people to query.
 CREATE VIEW {schema}.tasks AS
 SELECT
   id, kind, status, priority, task.key, group_name, parent_id,
   timestamptz 'epoch' + submitted_micros * interval '1 microsecond' AS submitted_at,
-  coalesce(input, convert_from(substr(long_input.value, 1, length(long_input.value) - 12), 'UTF8'))::json AS input,
-  coalesce(output, convert_from(substr(long_output.value, 1, length(long_output.value) - 12), 'UTF8'))::json AS output,
-  coalesce(failures, convert_from(substr(long_failures.value, 1, length(long_failures.value) - 12), 'UTF8'))::json
-    AS failures
+  {schema}.text_of(frame, input_span, long_input.value) AS input,
+  {schema}.text_of(frame, output_span, long_output.value) AS output,
+  {schema}.text_of(frame, failures_span, long_failures.value) AS failures
 FROM {schema}.task_records AS task
-LEFT JOIN {schema}.task_cells AS long_input ON long_input.key = decode('42', 'hex') || int8send(id) || decode('00', 'hex')
-LEFT JOIN {schema}.task_cells AS long_output ON long_output.key = decode('42', 'hex') || int8send(id) || decode('01', 'hex')
-LEFT JOIN {schema}.task_cells AS long_failures
-  ON long_failures.key = decode('42', 'hex') || int8send(id) || decode('04', 'hex');
+LEFT JOIN {schema}.task_cells AS long_input ON long_input.key = {schema}.key_of_text(id, 0)
+LEFT JOIN {schema}.task_cells AS long_output ON long_output.key = {schema}.key_of_text(id, 1)
+LEFT JOIN {schema}.task_cells AS long_failures ON long_failures.key = {schema}.key_of_text(id, 4);

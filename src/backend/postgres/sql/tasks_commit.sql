@@ -70,7 +70,7 @@ END $$;
 -- The new records come first, and have no old frame. The check of the others is here too, as few of them have been checked before.
 CREATE FUNCTION {schema}.write_records(
   removed int8[], ids int8[], old_frames bytea[], frames bytea[], times int8[], parents int8[], priorities int4[],
-  statuses text[], kinds text[], keys text[], groups text[], inputs text[], outputs text[], all_failures text[]
+  statuses text[], kinds text[], keys text[], groups text[], inputs int4[], outputs int4[], all_failures int4[]
 ) RETURNS bool LANGUAGE plpgsql
 SET enable_seqscan = off SET enable_bitmapscan = off SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 DECLARE
@@ -89,8 +89,8 @@ BEGIN
   IF new_ones < cardinality(ids) THEN
     UPDATE {schema}.task_records AS task SET
       submitted_micros = new.submitted, parent_id = new.parent, priority = new.priority, status = new.status,
-      kind = new.kind, key = new.key, group_name = new.its_group, input = new.input, output = new.output,
-      failures = new.failures, frame = new.frame
+      kind = new.kind, key = new.key, group_name = new.its_group, input_span = new.input, output_span = new.output,
+      failures_span = new.failures, frame = new.frame
     FROM (
       SELECT unnest(ids) AS id, unnest(times) AS submitted, unnest(parents) AS parent, unnest(priorities) AS priority,
         unnest(statuses) AS status, unnest(kinds) AS kind, unnest(keys) AS key, unnest(groups) AS its_group,

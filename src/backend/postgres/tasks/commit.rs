@@ -95,7 +95,7 @@ fn write_records(statement: Statement, edits: &[RecordEdit]) -> Statement {
         call.array(removed.map(|edit| edit.id.0))
             .array(records.clone().map(|record| record.id.0))
             .array(puts.clone().map(|(edit, ..)| old_frame(edit)))
-            .array(puts.map(|(.., frame)| frame))
+            .array(puts.clone().map(|(.., frame)| frame))
             .array(records.clone().map(|record| record.submitted_at.0))
             .array(records.clone().map(|record| record.parent().map(|id| id.0)))
             .array(records.clone().map(|record| record.priority))
@@ -103,9 +103,9 @@ fn write_records(statement: Statement, edits: &[RecordEdit]) -> Statement {
             .array(records.clone().map(|record| shown(&record.kind)))
             .array(records.clone().map(|record| record.extra().key.as_deref().map(shown)))
             .array(records.clone().map(|record| record.extra().group.as_deref().map(shown)))
-            .array(records.clone().map(|record| short_text(record, Field::Input)))
-            .array(records.clone().map(|record| short_text(record, Field::Output)))
-            .array(records.map(|record| short_text(record, Field::Failures)))
+            .array(puts.clone().map(|(_, record, frame)| span(record, Field::Input, frame)))
+            .array(puts.clone().map(|(_, record, frame)| span(record, Field::Output, frame)))
+            .array(puts.map(|(_, record, frame)| span(record, Field::Failures, frame)))
     })
 }
 
@@ -114,8 +114,11 @@ fn shown(name: &str) -> Cow<'_, str> {
     if name.contains('\0') { name.replace('\0', "\u{FFFD}").into() } else { name.into() }
 }
 
-fn short_text(record: &Record, field: Field) -> Option<Cow<'_, str>> {
-    record.text(field).and_then(Text::here).map(|json| shown(json.as_str()))
+/// Where a short text is in its record's frame, as `task_records` has it.
+fn span(record: &Record, field: Field, frame: &[u8]) -> Option<i32> {
+    let text = record.text(field).and_then(Text::here)?.as_str().as_bytes();
+    let start = (0..frame.len()).find(|&at| frame.get(at) == text.first() && frame[at..].starts_with(text))?;
+    i32::try_from((start + 1) << 16 | text.len()).ok()
 }
 
 /// The key and the id of each task in a range.

@@ -34,7 +34,7 @@ pub(crate) struct Commit {
     pub feed: FeedChange,
     /// It is turned down while another unit has locked one of these, which are some of those that it writes.
     pub items: Vec<Item>,
-    /// And while the gate of one of these kinds is closed.
+    /// And while the gate of one of these kinds is closed. They are those whose live tasks it moves; new ones pass.
     pub kinds: KindSet,
     /// What to tell other nodes, if anything. Without topics, it concerns only those who wait for some change.
     pub news: Option<Topics>,
@@ -82,9 +82,11 @@ impl Commit {
         commit.add_checks(seen)?;
         commit.items.truncate(MOST_ITEMS);
         commit.news = commit.find_news(cache);
-        commit.kinds = commit.news.unwrap_or_default().tasks;
-        let moved = commit.cuts.iter().map(|cut| &cut.stem).chain(commit.ranges.iter().map(|(key, _)| key));
-        moved.filter_map(|key| layout::state_of(key)).for_each(|(kind, _)| commit.kinds.add(KindSet::of(kind)));
+        let moved = commit.cuts.iter().filter_map(|cut| layout::state_of(&cut.stem));
+        moved.for_each(|(kind, _)| commit.kinds.add(KindSet::of(kind)));
+        if commit.values.iter().any(|(key, _)| Family::Control.has(key)) {
+            commit.kinds = KindSet::ALL;
+        }
         Ok(commit)
     }
 
@@ -164,14 +166,17 @@ impl Commit {
             if *reliance < if is_written { Reliance::Listed } else { Reliance::Read } {
                 continue;
             }
+            // A group without a wait list takes a new task whatever else happens to it.
+            let state = stored.as_deref().and_then(<[u8]>::last).copied().unwrap_or(0);
+            if Family::Group.has(key) && !is_written && state == 0 {
+                continue;
+            }
             let expected = match stored {
                 None => Expected::Missing,
                 Some(_) if cache::is_rotation(key) => continue,
                 // It matters only that someone watches, not when they last said so.
                 Some(_) if cache::is_watches(key) && !is_written => Expected::Ending(Value::new()),
-                Some(stored) if Family::Group.has(key) && !is_written => {
-                    Expected::Ending(Value::from_slice(&split_stamp(stored)?.1[STAMP - 1..]))
-                }
+                Some(_) if Family::Group.has(key) && !is_written => Expected::Ending(Value::from_slice(&[state])),
                 Some(stored) => Expected::Ending(Value::from_slice(split_stamp(stored)?.1)),
             };
             self.checks.push((key.clone(), expected));
