@@ -8,7 +8,7 @@
 use super::cells::Cells;
 use super::window::Window;
 use crate::Result;
-use crate::store::{Concurrency, Lane, LaneId, Lanes, Place, Rotation, State, TURN_LENGTH, address};
+use crate::store::{Concurrency, Lane, LaneId, Lanes, Place, Rotation, Situation, State, TURN_LENGTH, address};
 use crate::task::record::{Phase, Record, WaitOrder};
 use crate::task::{Limits, Name};
 use crate::time::Time;
@@ -216,7 +216,7 @@ impl Groups {
         record: &mut Record,
         old: Option<(GroupId, Place)>,
         new: Option<GroupId>,
-        now: Time,
+        Situation { now, concurrency, .. }: Situation,
     ) {
         if let Some((id, place)) = old.filter(|&(_, place)| is_counted(place)) {
             self.change(id).count(record, place, -1);
@@ -245,7 +245,9 @@ impl Groups {
         let place = Place::of(record);
         if is_counted(place) {
             self.change(id).count(record, place, 1);
-            self.flag(id);
+            if !(concurrency == Concurrency::Overlapping && self[id].will_come_to(record)) {
+                self.flag(id);
+            }
         }
     }
 
@@ -313,6 +315,14 @@ impl Usage {
 }
 
 impl Group {
+    /// Whether a task that joins the wait list can be left to the units that move those ahead of it. If each submit
+    /// let tasks off the list, all would conflict.
+    fn will_come_to(&self, record: &Record) -> bool {
+        let has_others_ahead = self.was_open && self.usage.running + self.usage.ready + self.usage.deferred > 0;
+        let is_more_urgent = self.lanes.lowest_priority().is_some_and(|lowest| record.priority > lowest);
+        matches!(record.phase, Phase::Held(_)) && has_others_ahead && !is_more_urgent
+    }
+
     fn turn_for(&self, record: &Record, rotation: &Rotation) -> u64 {
         let after_own = self.lanes.last_turn(LaneId::of(record)).map_or(0, |last| last.saturating_add(TURN_LENGTH));
         let first = match record.extra().has_slot {

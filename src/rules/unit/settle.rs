@@ -114,7 +114,7 @@ impl Unit<'_> {
             let old = held.group.zip(held.filed);
             held.group = group;
             let group = group.filter(|_| held.fate != Fate::Removed);
-            self.groups.move_member(&mut held.record, old, group, self.now);
+            self.groups.move_member(&mut held.record, old, group, self.situation);
         }
         Ok(())
     }

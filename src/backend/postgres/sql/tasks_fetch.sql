@@ -164,6 +164,16 @@ BEGIN
   WHERE commits > after AND commits <= last.commits ORDER BY commits LIMIT most;
 END $$;
 
+-- For how many more microseconds the last message covers these topics. Timers are the upper half of them.
+CREATE FUNCTION {schema}.quiet_left(topics int8) RETURNS int8
+LANGUAGE plpgsql AS $$
+DECLARE
+  remaining CONSTANT int8 := pg_sequence_last_value('{schema}.task_quiet_until') - {schema}.now_micros();
+  covered CONSTANT int8 := pg_sequence_last_value('{schema}.task_announced');
+BEGIN
+  RETURN CASE WHEN remaining BETWEEN 1 AND 250000 AND covered | topics = covered THEN remaining ELSE 0 END;
+END $$;
+
 -- Tells the listeners of a commit, unless the last message covers it. `backend/remote/news.rs` explains the quiet time.
 -- Behind a pooler no message arrives, so two sequences count them too.
 CREATE FUNCTION {schema}.announce(channel text, sender text, tasks int8, timers int8) RETURNS void
@@ -172,17 +182,14 @@ DECLARE
   now CONSTANT int8 := {schema}.now_micros();
   quiet int8;
   topics int8 := timers << 32 | tasks;
-  covered int8;
-BEGIN
+  BEGIN
   PERFORM set_config('synchronous_commit', 'off', true), nextval('{schema}.task_moves'),
     CASE WHEN timers <> 0 THEN nextval('{schema}.task_timers') END;
-  SELECT announced.last_value INTO covered
-  FROM {schema}.task_announced AS announced, {schema}.task_quiet_until AS until
-  WHERE until.last_value - now BETWEEN 1 AND 250000;
-  IF covered | topics = covered THEN
+  IF {schema}.quiet_left(topics) > 0 THEN
     RETURN;
+  ELSIF {schema}.quiet_left(0) > 0 THEN
+    topics := topics | pg_sequence_last_value('{schema}.task_announced');
   END IF;
-  topics := topics | coalesce(covered, 0);
   -- The listeners are taken to be the nodes that have leases.
   SELECT CASE WHEN count(*) > 4 THEN least(count(*) * CASE topics WHEN 0 THEN 5000 ELSE 1000 END, 250000) ELSE 0 END
   INTO quiet FROM {schema}.walk('{f}', ARRAY[decode('40', 'hex')], ARRAY[decode('41', 'hex')], '{f}', '{250}');

@@ -5,7 +5,7 @@ use super::keys;
 use crate::backend::ordered::ranges::Range;
 use crate::backend::postgres::statement::Statement;
 use crate::backend::remote::tasks::{Commit, Expected, RecordEdit, Write};
-use crate::store::{Family, FeedChange, Key};
+use crate::store::{Family, FeedChange, Key, Topics};
 use crate::task::record::{Field, Record, Text};
 use crate::{Result, Status, TaskId};
 use std::borrow::Cow;
@@ -22,14 +22,18 @@ enum RowLock {
     Update = 4,
 }
 
-/// `ticket` has the commit's ticket as its one parameter.
+/// `ticket` has the commit's ticket as its one parameter. The reply is for how many more microseconds the last message
+/// covers the commit's news.
 pub(super) fn statement(ticket: Statement, commit: &Commit, space: i32, heads: &mut Heads) -> Result<Statement> {
     let mut statement = check(ticket.then("SELECT CASE WHEN NOT "), commit, space).then(" THEN '{}' WHEN true");
     statement = write_records(statement, &commit.records);
     statement = write_places(statement, commit, heads)?;
     statement = write_cells(statement, commit);
     statement = add_up(statement, commit, space);
-    Ok(statement.then(" THEN {schema}.committed($1, '{1}') END").frequent())
+    let Topics { tasks, timers } = commit.news.unwrap_or_default();
+    let topics = u64::from(timers.0) << 32 | u64::from(tasks.0);
+    let statement = statement.then(" THEN {schema}.committed($1, ARRAY[");
+    Ok(statement.call("{schema}.quiet_left", |call| call.bind(topics)).then("]) END").frequent())
 }
 
 fn check(statement: Statement, commit: &Commit, space: i32) -> Statement {

@@ -21,7 +21,7 @@ use heads::Heads;
 use parking_lot::Mutex;
 use query::Request;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 const SCHEMA: Schema = Schema {
     name: "tasks",
@@ -123,15 +123,18 @@ impl Connection for Writing<'_, '_> {
 impl WriteConnection for Writing<'_, '_> {
     fn commit(&mut self, commit: &Commit) -> Tried<bool> {
         let statement = commit::statement(self.session.with_ticket(""), commit, self.store.space, self.heads)?;
-        let has_stood = match self.session.commit(&[statement]) {
-            Err(Trouble::Conflict(..)) => false,
-            reply => !reply?.is_empty(),
+        let sent = Instant::now();
+        let quiet_left = match self.session.commit(&[statement]) {
+            Err(Trouble::Conflict(..)) => None,
+            reply => reply?.pop().map(Duration::from_micros),
         };
         self.session.transaction.link.roll_back();
-        if let Some(topics) = commit.news.filter(|_| has_stood) {
+        if let Some((topics, quiet_left)) = commit.news.zip(quiet_left)
+            && sent.elapsed() >= quiet_left
+        {
             self.store.wake.announce(topics);
         }
-        Ok(has_stood)
+        Ok(quiet_left.is_some())
     }
 
     fn news(&self) -> &News {
