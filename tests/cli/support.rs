@@ -1,5 +1,8 @@
 //! A store, and the command pointed at it.
 
+#[path = "../support/postgres.rs"]
+pub mod postgres;
+
 use crate::process::{PATIENCE, Ran, run};
 use serde_json::Value;
 use std::fs::{self, File};

@@ -69,7 +69,7 @@ on_shared_backends!(
         let queue = backend.queue(2);
         let mut lost = fill(&queue, |task| task);
         let victim = lost[VICTIM];
-        lost.retain(|&id| bundle_of(id) == bundle_of(victim));
+        lost.retain(|&id| bundle_of(backend.location(), id) == bundle_of(backend.location(), victim));
         delete_bundle(backend.location(), victim);
         assert_eq!(queue.list(&Filter::new(), None, 1000).unwrap().damaged, lost);
 

@@ -9,8 +9,9 @@ const BUNDLE: u64 = 8;
 #[cfg(feature = "redis")]
 const REDIS_BUNDLES: &str = "{taskloom}:tasks:bundles";
 
-pub fn bundle_of(id: TaskId) -> u64 {
-    u64::from(id) / BUNDLE
+/// On PostgreSQL each record has a row of its own.
+pub fn bundle_of(location: &str, id: TaskId) -> u64 {
+    u64::from(id) / if location.starts_with("postgres://") { 1 } else { BUNDLE }
 }
 
 /// Overwrites 12 bytes of the task's record, from where `text` is in it.
@@ -28,7 +29,21 @@ pub fn delete_bundle(location: &str, id: TaskId) {
 }
 
 fn edit_bundle(location: &str, id: TaskId, edit: impl FnOnce(Vec<u8>) -> Option<Vec<u8>>) {
-    let number = bundle_of(id) as i64;
+    let number = bundle_of(location, id) as i64;
+    #[cfg(feature = "postgres")]
+    if location.starts_with("postgres://") {
+        let mut client = crate::support::postgres::Client::in_store(location);
+        let hex = client.run(&format!("SELECT encode(frame, 'hex') FROM task_records WHERE id = {number}"));
+        let old = (0..hex.len()).step_by(2).map(|at| u8::from_str_radix(&hex[at..at + 2], 16).unwrap());
+        let change = match edit(old.collect()) {
+            Some(bytes) => {
+                let hex = String::from_iter(bytes.iter().map(|byte| format!("{byte:02x}")));
+                format!("UPDATE task_records SET frame = decode('{hex}', 'hex')")
+            }
+            None => "DELETE FROM task_records".into(),
+        };
+        return assert_eq!(client.run(&format!("{change} WHERE id = {number} RETURNING id")), number.to_string());
+    }
     #[cfg(feature = "redis")]
     if location.starts_with("redis://") {
         use ::redis::Commands;

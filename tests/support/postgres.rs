@@ -178,6 +178,14 @@ pub struct Client {
 }
 
 impl Client {
+    /// A connection on which the names of the store at `url` need no schema. Only `schema` may follow the `?`.
+    pub fn in_store(url: &str) -> Self {
+        let (server, schema) = url.split_once("?schema=").unwrap_or((url, "taskloom"));
+        let mut client = Self::connect(server);
+        client.run(&format!("SET search_path = {schema}"));
+        client
+    }
+
     pub fn connect(url: &str) -> Self {
         let mut psql = Command::new(program("psql"));
         psql.args(["--no-psqlrc", "--quiet", "--no-align", "--tuples-only", url]).env("PGCLIENTENCODING", "UTF8");
