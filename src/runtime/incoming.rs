@@ -8,6 +8,10 @@ use crate::rules::life::incoming::{self, Judged};
 use crate::store::IncomingRow;
 use crate::task::Name;
 use crate::{Error, Result};
+use std::time::Duration;
+
+/// The pause after another transaction has had all the rows of a batch. It may still have them locked.
+const AFTER_LOSING: Duration = Duration::from_millis(20);
 
 impl Node {
     /// Has the scheduler accept the waiting rows of this node's kinds.
@@ -31,7 +35,10 @@ impl Node {
         let may_be_resolved = |index: usize| resolved.as_ref().map_or_else(Error::is_in_doubt, |all| all[index]);
         let warnings = warnings.into_iter().enumerate().filter(|&(index, _)| may_be_resolved(index));
         warnings.filter_map(|(_, line)| line).for_each(|line| self.observers.warn(line));
-        resolved.map(|_| true)
+        if !resolved?.contains(&true) && self.peers().is_some_and(|peers| peers.is_server()) {
+            std::thread::sleep(AFTER_LOSING);
+        }
+        Ok(true)
     }
 
     fn judge(&self, row: IncomingRow) -> Judged {

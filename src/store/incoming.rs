@@ -2,8 +2,8 @@
 //!
 //! A row of it *waits* until a node *accepts* it, which deletes it, or *rejects* it, which leaves it with the reason.
 
-use crate::Result;
 use crate::task::Name;
+use crate::{Limit, Result};
 
 /// The table as one unit of work sees it. A row shows once its transaction has committed, so a row with a lower id
 /// may still show after one with a higher.
@@ -22,9 +22,16 @@ pub(crate) trait Incoming {
 #[derive(Debug, PartialEq)]
 pub(crate) struct IncomingRow {
     pub id: i64,
+    /// By this a server tells whether the row has changed. A store that compares the columns leaves it 0.
+    pub version: i64,
     pub kind: Name,
     /// Or why they cannot be read: one has the wrong type, or they are too large to load.
     pub columns: Result<Columns, String>,
+}
+
+impl IncomingRow {
+    /// A larger row is not loaded. This leaves room for the longest input, key and group together.
+    pub const LARGEST: usize = Limit::Payload.max() + (64 << 10);
 }
 
 /// What the user has inserted. Only the types have been checked.

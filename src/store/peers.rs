@@ -41,15 +41,27 @@ pub(crate) trait Peers {
 pub(crate) struct Topics {
     pub tasks: KindSet,
     pub timers: KindSet,
+    /// The kinds of which users have inserted incoming rows.
+    pub incoming: KindSet,
 }
 
 impl Topics {
     /// This also stands for changes that concern every node, such as a pause or a cancel.
-    pub const ALL: Self = Self { tasks: KindSet::ALL, timers: KindSet::ALL };
+    pub const ALL: Self = Self { tasks: KindSet::ALL, timers: KindSet::ALL, incoming: KindSet::ALL };
+
+    /// What a node has said of its commits, in which every kind twice over stands for [`ALL`](Self::ALL).
+    #[cfg(any(feature = "redis", feature = "postgres"))]
+    pub fn announced(tasks: KindSet, timers: KindSet) -> Self {
+        match (tasks, timers) {
+            (KindSet::ALL, KindSet::ALL) => Self::ALL,
+            _ => Self { tasks, timers, ..Self::default() },
+        }
+    }
 
     pub fn add(&mut self, other: Self) {
         self.tasks.add(other.tasks);
         self.timers.add(other.timers);
+        self.incoming.add(other.incoming);
     }
 }
 

@@ -21,6 +21,9 @@ trait Client {
     /// The `rejection` of each row that is left, in order of id.
     fn left(&mut self) -> Vec<Option<String>>;
 
+    /// Whether a value that is not of its type, such as input that is not JSON, gets as far as the table.
+    fn takes_any_value(&self) -> bool;
+
     fn insert(&mut self, kind: Kind<u32>, input: u32) {
         self.insert_with(kind.name(), &input.to_string(), &[]);
     }
@@ -48,6 +51,35 @@ impl Client for Connection {
         let mut select = self.prepare("SELECT rejection FROM taskloom_incoming ORDER BY id").unwrap();
         select.query_map([], |row| row.get(0)).unwrap().map(Result::unwrap).collect()
     }
+
+    fn takes_any_value(&self) -> bool {
+        true
+    }
+}
+
+#[cfg(feature = "postgres")]
+impl Client for postgres::Client {
+    fn run(&mut self, sql: &str) {
+        postgres::Client::run(self, sql);
+    }
+
+    fn insert_with(&mut self, kind: &str, input: &str, columns: Columns) {
+        let arguments = String::from_iter(columns.iter().map(|&(name, value)| match name.strip_suffix("_seconds") {
+            Some(name) => format!(", {name} => make_interval(secs => {value})"),
+            None if name == "run_at" => format!(", run_at => to_timestamp({value})"),
+            None => format!(", {name} => {value}"),
+        }));
+        self.run(&format!("SELECT submit('{kind}', '{input}'{arguments})"));
+    }
+
+    fn left(&mut self) -> Vec<Option<String>> {
+        let all = self.run("SELECT to_json(ARRAY(SELECT rejection FROM taskloom_incoming ORDER BY id))");
+        serde_json::from_str(&all).unwrap()
+    }
+
+    fn takes_any_value(&self) -> bool {
+        false
+    }
 }
 
 /// The store must have been opened before a client inserts.
@@ -64,6 +96,13 @@ macro_rules! on_sql_backends {
             #[test]
             fn sqlite() {
                 super::$test(&Backend::sqlite(), |backend| Box::new(connect(backend)))
+            }
+
+            #[cfg(feature = "postgres")]
+            #[test]
+            fn postgres() {
+                use crate::support::postgres::Client;
+                super::$test(&Backend::postgres(), |backend| Box::new(Client::in_store(backend.location())))
             }
         }
     )*};
@@ -172,7 +211,8 @@ on_sql_backends! {
     }
 
     fn advisors_change_or_reject_rows_and_a_rejection_is_kept_and_logged(backend: &Backend, connect: Connect) {
-        const AUDIT: Kind<u32> = Kind::new("audit");
+        // Every test writes to the one log.
+        let audit = Kind::<u32>::new(if backend.location().starts_with("postgres:") { "review" } else { "audit" });
         let log = warnings();
         let queue = advised(backend, |task| match task.input().decode::<u32>()? {
             1 => Err("one is 'unlucky'\n".into()),
@@ -180,14 +220,15 @@ on_sql_backends! {
             n => Ok(task.set_input(&(n * 10))?),
         });
         let mut client = connect(backend);
-        client.insert_all(AUDIT, 1..4);
-        let ran = note_inputs(&queue, AUDIT);
+        client.insert_all(audit, 1..4);
+        let ran = note_inputs(&queue, audit);
         idle(&queue);
         assert_eq!(ran.all(), [30]);
         assert_rejected(&mut *client, &["one is 'unlucky'\n", "two is worse"]);
-        let lines = || Vec::from_iter(log.all().into_iter().filter(|line| line.contains(r#"of kind "audit""#)));
+        let of_kind = format!("of kind {:?}", audit.name());
+        let lines = || Vec::from_iter(log.all().into_iter().filter(|line| line.contains(&of_kind)));
         eventually(|| lines().len() == 2);
-        assert_eq!(lines()[0], r#"rejected incoming row 1 of kind "audit": "the task was rejected: one is 'unlucky'\n""#);
+        assert_eq!(lines()[0], format!(r#"rejected incoming row 1 {of_kind}: "the task was rejected: one is 'unlucky'\n""#));
 
         client.run("UPDATE taskloom_incoming SET input = '4', rejection = NULL WHERE id = 1");
         assert_eq!(ran.await_len(2), [30, 40]);
@@ -198,10 +239,13 @@ on_sql_backends! {
         const ANY: Kind<Json> = Kind::new("any");
         let text_of = |bytes: usize| format!("\"{}\"", "x".repeat(bytes - 2));
         let long_name = format!("'{}'", "n".repeat(1025));
-        let bad: &[(&str, Columns, &str)] = &[
+        let ill_typed: &[(&str, Columns, &str)] = &[
             ("{secret", &[], "input is not JSON"),
             ("", &[], "input is not JSON"),
             ("1 2", &[], "input is not JSON"),
+            ("0", &[("timeout_seconds", "1e300")], "timeout_seconds is negative or too large"),
+        ];
+        let bad: &[(&str, Columns, &str)] = &[
             (&("[".repeat(200) + &"]".repeat(200)), &[], "127"),
             (&text_of(Limit::Payload.max() + 1), &[], "16 MiB"),
             (&text_of(Limit::Payload.max() + (1 << 20)), &[], "16 MiB"),
@@ -211,13 +255,14 @@ on_sql_backends! {
             ("0", &[("max_attempts", "0")], "max_attempts must be at least 1"),
             ("0", &[("max_attempts", "-1")], "max_attempts is out of range"),
             ("0", &[("delay_seconds", "-1")], "delay_seconds is negative"),
-            ("0", &[("timeout_seconds", "1e300")], "timeout_seconds is negative or too large"),
+            ("0", &[("timeout_seconds", "-1")], "timeout_seconds is negative or too large"),
             ("0", &[("run_at", "1800000000000")], "run_at is past the year 9999"),
             ("0", &[("run_at", "1"), ("delay_seconds", "1")], "give only one"),
         ];
         let queue = backend.queue(1);
         let mut client = connect(backend);
-        for (input, columns, _) in bad {
+        let bad = [if client.takes_any_value() { ill_typed } else { &[] }, bad].concat();
+        for (input, columns, _) in &bad {
             client.insert_with("any", input, columns);
             client.insert_with("any", "{}", &[]);
         }
@@ -260,7 +305,7 @@ on_sql_backends! {
         let queue = backend.queue(1);
         let mut client = connect(backend);
         for n in 0..20 {
-            client.insert_with("ship", "no JSON", &[]);
+            client.insert_with("ship", "0", &[("max_attempts", "0")]);
             client.insert(SHIP, n);
             assert_eq!([queue.take(SHIP).unwrap(), queue.take(SHIP).unwrap()], [Some(n), None]);
         }

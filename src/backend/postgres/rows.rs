@@ -59,6 +59,7 @@ column!(i16, types::int2_from_sql);
 column!(i32, types::int4_from_sql);
 column!(i64, types::int8_from_sql);
 column!(u64, |bytes| types::int8_from_sql(bytes).map(i64::cast_unsigned));
+column!(f64, types::float8_from_sql);
 column!(&'a [u8], Ok);
 column!(Vec<u8>, |bytes| Ok(bytes.to_vec()));
 column!(&'a str, types::text_from_sql);

@@ -58,7 +58,7 @@ impl News {
         let numbers: Vec<u64> = message.split(' ').map_while(|word| word.parse().ok()).collect();
         let (topics, quiet) = match numbers[..] {
             [_, tasks, timers, quiet] => {
-                (Topics { tasks: KindSet(tasks as u32), timers: KindSet(timers as u32) }, Duration::from_micros(quiet))
+                (Topics::announced(KindSet(tasks as u32), KindSet(timers as u32)), Duration::from_micros(quiet))
             }
             _ => (Topics::ALL, Duration::ZERO),
         };

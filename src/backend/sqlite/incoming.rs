@@ -7,9 +7,6 @@ use crate::{Error, Limit, Result};
 use rusqlite::Row;
 use rusqlite::types::FromSql;
 
-/// A larger row is not loaded. This leaves room for the longest input, key and group together.
-const LARGEST_ROW: usize = Limit::Payload.max() + (64 << 10);
-
 /// The index is named so that no statistics of the user's `ANALYZE` can lead to a scan of the rejected rows.
 const SELECT_ANY: &str = "SELECT 1 FROM taskloom_incoming INDEXED BY taskloom_incoming_waiting WHERE rejection IS NULL";
 
@@ -50,7 +47,7 @@ impl Incoming for Sql<'_> {
         let mut bytes = 0;
         for (id, kind) in first {
             let size = size_of_row(*self, id)?;
-            rows.push(IncomingRow { id, kind: kind.clone(), columns: load(*self, id, size)? });
+            rows.push(IncomingRow { id, version: 0, kind: kind.clone(), columns: load(*self, id, size)? });
             bytes += size;
             if bytes >= most_bytes {
                 break;
@@ -93,11 +90,11 @@ fn first_ids(sql: Sql, kind: &str, most: usize) -> Result<Vec<i64>> {
 
 fn size_of_row(sql: Sql, id: i64) -> Result<usize> {
     let size: i64 = sql.checked(sql.prepare(SELECT_SIZE)?.query_row([id], |row| row.get(0)))?;
-    Ok(usize::try_from(size).unwrap_or(usize::MAX).min(LARGEST_ROW + 1))
+    Ok(usize::try_from(size).unwrap_or(usize::MAX).min(IncomingRow::LARGEST + 1))
 }
 
 fn load(sql: Sql, id: i64, size: usize) -> Result<Result<Columns, String>> {
-    if size > LARGEST_ROW {
+    if size > IncomingRow::LARGEST {
         return Ok(Err(Error::TooLarge(Limit::Payload).to_string()));
     }
     sql.checked(sql.prepare(SELECT_COLUMNS)?.query_row([id], |row| Ok(columns(row))))

@@ -91,6 +91,9 @@ fn follow_up(node: &Node, topics: Topics) -> Result<()> {
             node.roles.dispatcher.notify();
         }
     }
+    if topics.incoming.meets(own) {
+        node.ask_to_accept();
+    }
     if topics.timers.meets(own) {
         let kinds = node.kinds.names(0);
         let next = node.read(|unit| timers::next(unit, &kinds))?;

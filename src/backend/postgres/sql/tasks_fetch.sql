@@ -3,6 +3,7 @@
 -- A reservation is a lock on a ready task's place, and an item's lock is one on its row. `space` is the first half of
 -- the keys of this schema's advisory locks. Their second halves are:
 --
+--   -34 to -3    hashes of kinds whose incoming rows are being resolved
 --   -2, -1       the feed, and the sequence of numbers
 --   0 to 31      the gates
 --   32 to 1023   guards: see `check_commit`

@@ -21,7 +21,9 @@ enum RowLock {
 
 /// `ticket` has the commit's ticket as its one parameter.
 pub(super) fn statement(ticket: Statement, commit: &Commit, space: i32, heads: &mut Heads) -> Result<Statement> {
-    let mut statement = check(ticket.then("SELECT CASE WHEN NOT "), commit, space).then(" THEN '{}' WHEN true");
+    // The transaction commits whatever this returns, unless it raises an error.
+    let refusal = if commit.has_resolved_rows { " THEN {schema}.turn_down()" } else { " THEN '{}'" };
+    let mut statement = check(ticket.then("SELECT CASE WHEN NOT "), commit, space).then(refusal).then(" WHEN true");
     statement = write_records(statement, &commit.records);
     statement = write_places(statement, commit, heads)?;
     statement = write_cells(statement, commit);
@@ -96,7 +98,7 @@ fn write_records(statement: Statement, edits: &[RecordEdit]) -> Statement {
 }
 
 /// A column of text cannot hold a NUL. The record keeps it.
-fn shown(name: &str) -> Cow<'_, str> {
+pub(super) fn shown(name: &str) -> Cow<'_, str> {
     if name.contains('\0') { name.replace('\0', "\u{FFFD}").into() } else { name.into() }
 }
 

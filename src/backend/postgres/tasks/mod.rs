@@ -2,6 +2,7 @@
 
 mod commit;
 mod heads;
+mod incoming;
 mod keys;
 mod poll;
 mod query;
@@ -30,6 +31,7 @@ const SCHEMA: Schema = Schema {
         include_str!("../sql/tasks.sql"),
         include_str!("../sql/tasks_fetch.sql"),
         include_str!("../sql/tasks_commit.sql"),
+        include_str!("../sql/tasks_incoming.sql"),
     ],
 };
 
@@ -92,6 +94,10 @@ struct Reading<'a> {
 }
 
 impl Connection for Reading<'_> {
+    fn has_incoming_table(&self) -> bool {
+        true
+    }
+
     fn fetch(&mut self, query: &Query) -> Tried<Answer> {
         let heads = &mut Heads::default();
         let request = Request::new(query, self.space, heads);
@@ -106,6 +112,10 @@ struct Writing<'a, 'b> {
 }
 
 impl Connection for Writing<'_, '_> {
+    fn has_incoming_table(&self) -> bool {
+        true
+    }
+
     fn fetch(&mut self, query: &Query) -> Tried<Answer> {
         let transaction = &mut self.session.transaction;
         if query.releases {

@@ -1,7 +1,7 @@
 //! A unit's query, as statements that take one round trip.
 
 use super::heads::Heads;
-use super::keys;
+use super::{incoming, keys};
 use crate::backend::ordered::bundle::Bundle;
 use crate::backend::ordered::{feed, layout};
 use crate::backend::postgres::rows::Rows;
@@ -20,6 +20,7 @@ enum Part {
     Locks,
     TryLock,
     Takes,
+    Incoming,
     Numbers,
     Counters,
     Records,
@@ -44,6 +45,9 @@ impl<'a> Request<'a> {
         let mut request = Self { query, parts: Vec::new(), statements: Vec::new(), pauses };
         request.add_locks(space);
         request.add_takes(heads);
+        if let Some(asked) = &query.incoming {
+            request.add(Part::Incoming, incoming::statement(asked, space));
+        }
         request.add_reads(space);
         // It comes last, so that it is no earlier than any time that was read.
         let time = match query.acquires() {
@@ -155,6 +159,11 @@ impl<'a> Request<'a> {
                 Part::Locks => {}
                 Part::TryLock => answer.has_try_lock = rows.one()?,
                 Part::Takes => self.read_takes(rows, heads, &mut answer)?,
+                Part::Incoming => {
+                    if let Some(asked) = &query.incoming {
+                        answer.incoming = incoming::answer(asked, rows)?;
+                    }
+                }
                 Part::Numbers => answer.last_number = rows.one()?,
                 Part::Counters => answer.counters = counters(rows)?,
                 Part::Records => {

@@ -38,6 +38,8 @@ pub(crate) struct Commit {
     pub news: Option<Topics>,
     /// Whether it adds tasks from outside a round. Those of a round have ids that an earlier unit got.
     pub submits: bool,
+    /// Whether its transaction has deleted or rejected incoming rows, which must be undone if it is turned down.
+    pub has_resolved_rows: bool,
 }
 
 pub(crate) struct RecordEdit {
@@ -79,6 +81,7 @@ impl Commit {
         }
         commit.add_checks(seen)?;
         commit.items.truncate(MOST_ITEMS);
+        commit.has_resolved_rows = seen.has_resolved_rows;
         commit.news = commit.find_news();
         Ok(commit)
     }
@@ -192,7 +195,7 @@ impl Commit {
         let writes_records = self.records.iter().any(|edit| !matches!(edit.write, Write::Keep));
         let writes_cells = self.values.iter().any(|(key, _)| !Family::Lease.has(key));
         let adds_to_feed = !matches!(self.feed, FeedChange::None);
-        (writes_records || writes_cells || adds_to_feed).then_some(topics)
+        (writes_records || writes_cells || adds_to_feed || self.has_resolved_rows).then_some(topics)
     }
 
     /// Keeps what later units can assume, now that this is stored.

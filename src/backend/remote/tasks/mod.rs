@@ -18,6 +18,7 @@ mod commit;
 mod contention;
 mod cuts;
 mod groups;
+mod incoming;
 mod protocol;
 mod runs;
 mod seen;
@@ -25,6 +26,8 @@ mod view;
 
 pub(crate) use clock::Clock;
 pub(crate) use commit::{Commit, Expected, RecordEdit, Write};
+#[cfg(feature = "postgres")]
+pub(crate) use incoming::{IncomingAnswer, IncomingQuery};
 #[cfg(feature = "postgres")]
 pub(crate) use protocol::Take;
 pub(crate) use protocol::{Answer, Connection, Found, Item, Query, Values, WriteConnection};

@@ -1,6 +1,7 @@
 //! What a server does for a unit of work.
 
 use super::commit::Commit;
+use super::incoming::{IncomingAnswer, IncomingQuery};
 use crate::TaskId;
 use crate::backend::ordered::Walk;
 use crate::backend::remote::{news::News, trouble::Tried};
@@ -12,6 +13,10 @@ use std::time::Duration;
 pub(crate) trait Connection {
     /// One round trip, unless locks are to be waited for.
     fn fetch(&mut self, query: &Query) -> Tried<Answer>;
+
+    fn has_incoming_table(&self) -> bool {
+        false
+    }
 }
 
 pub(crate) trait WriteConnection: Connection {
@@ -67,12 +72,15 @@ pub(crate) struct Query {
     pub walks: Vec<Walk>,
     /// After how many commits, and how many entries at most.
     pub feed: Option<(u64, u64)>,
+    /// It comes before new numbers are drawn.
+    pub incoming: Option<IncomingQuery>,
 }
 
 impl Query {
     /// Whether the server may hold something for the unit afterwards.
     pub fn acquires(&self) -> bool {
-        self.locks != Locks::default() || self.try_lock.is_some() || !self.takes.is_empty()
+        let resolves = matches!(self.incoming, Some(IncomingQuery::Resolve(_)));
+        self.locks != Locks::default() || self.try_lock.is_some() || !self.takes.is_empty() || resolves
     }
 }
 
@@ -94,6 +102,7 @@ pub(crate) struct Answer {
     pub lanes: Vec<Lanes>,
     pub walks: Vec<Values>,
     pub feed: Option<FeedPage>,
+    pub incoming: IncomingAnswer,
 }
 
 impl Answer {

@@ -28,6 +28,7 @@ pub(super) struct Seen {
     pub records: FxHashMap<TaskId, (Found, Reliance)>,
     /// The new numbers that it has been given.
     pub numbers: Vec<Range<u64>>,
+    pub has_resolved_rows: bool,
 }
 
 impl Seen {

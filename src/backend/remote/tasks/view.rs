@@ -9,7 +9,7 @@ use super::seen::{Reliance, Seen, split_stamp};
 use crate::backend::ordered::ranges::Range;
 use crate::backend::ordered::{Map, Mode, Overlapping, Walk, layout};
 use crate::backend::remote::trouble::Trouble;
-use crate::store::{Counters, Family, FeedPage, Key, Loaded, Situation, Value, address};
+use crate::store::{Counters, Family, FeedPage, Incoming, Key, Loaded, Situation, Value, address};
 use crate::task::Name;
 use crate::time::Time;
 use crate::{Error, Result, TaskId};
@@ -31,7 +31,7 @@ pub(super) struct View<'a> {
     /// The unit's time, if it is an estimate that no answer has borne out yet, and when that was made.
     unchecked_time: Option<(Time, Instant)>,
     /// Numbers that the server has given, and the unit has not asked for yet.
-    spare: std::ops::Range<u64>,
+    pub spare: std::ops::Range<u64>,
     /// By the end of each index that it has taken from: its start, and how many tasks.
     taken: FxHashMap<Key, (Key, usize)>,
     pub has_acquired: bool,
@@ -106,7 +106,7 @@ impl<'a> View<'a> {
     }
 
     /// Sends the next query, with what `add` adds to it. Records, cells and numbers are kept, and the rest returned.
-    fn fetch(&mut self, add: impl FnOnce(&mut Query)) -> Result<Answer> {
+    pub fn fetch(&mut self, add: impl FnOnce(&mut Query)) -> Result<Answer> {
         let empty = Query { hold: self.next.hold, ..Query::default() };
         let mut query = std::mem::replace(&mut self.next, empty);
         add(&mut query);
@@ -290,6 +290,10 @@ impl Map for View<'_> {
             query.counters = kinds.unwrap_or_default().to_vec();
         };
         Ok(self.fetch(ask)?.counters)
+    }
+
+    fn incoming(&mut self) -> Option<&mut dyn Incoming> {
+        self.connection.has_incoming_table().then_some(self)
     }
 
     fn overlapping(&mut self) -> Option<&mut dyn Overlapping> {
