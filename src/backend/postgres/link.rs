@@ -88,6 +88,7 @@ impl Link {
     /// Runs any number of statements that take no parameters, such as those of a file.
     pub fn run_script(&mut self, sql: &str) -> Tried<()> {
         let mut request = BytesMut::new();
+        let sql = sql.replace("'{schema}", &literal_beginning_with(&self.quoted_schema));
         let sql = sql.replace("{schema}", &self.quoted_schema);
         frontend::query(&sql, &mut request).map_err(|error| self.unsendable(&error))?;
         self.exchange(&request).map(drop)
@@ -178,6 +179,15 @@ impl Link {
 
     fn unsendable(&self, error: &io::Error) -> Trouble {
         self.peer.error(StoreFault::Unusable, format_args!("a statement cannot be sent: {error}")).into()
+    }
+}
+
+/// The start of a string that names a table or a sequence. Such a name cannot have Unicode escapes, but the string can.
+fn literal_beginning_with(quoted_schema: &str) -> String {
+    const QUOTE: &str = "\\+000022";
+    match quoted_schema.strip_prefix("U&") {
+        Some(escaped) => format!("U&'{}", escaped.replace(QUOTE, &QUOTE.repeat(2))),
+        None => format!("'{quoted_schema}"),
     }
 }
 
