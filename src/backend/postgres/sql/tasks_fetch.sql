@@ -84,6 +84,10 @@ BEGIN
   IF NOT EXISTS (SELECT FROM {schema}.task_uptime) THEN
     INSERT INTO {schema}.task_uptime DEFAULT VALUES;
     leap := 2000000000;
+    -- If another crash undid the leap, the next one would land on the same numbers.
+    IF current_setting('synchronous_commit') = 'off' THEN
+      PERFORM set_config('synchronous_commit', 'local', true);
+    END IF;
   END IF;
   -- Leaving the block by an error frees the lock, which would otherwise last until the commit. It undoes no sequence.
   BEGIN
