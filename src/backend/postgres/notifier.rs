@@ -76,7 +76,9 @@ impl Shared {
         while let Some(topics) = self.next() {
             let notify = Statement::new(self.sql).bind(&channel).bind(self.news.sender().to_string());
             let notify = notify.bind(i64::from(topics.tasks.0)).bind(i64::from(topics.timers.0));
-            _ = self.server.read_once(|link| link.query(&notify));
+            let send = || self.server.read_once(|link| link.query(&notify));
+            // The connection may have been killed while it was idle.
+            _ = send().or_else(|_| send());
             std::thread::sleep(GAP);
         }
     }
