@@ -138,3 +138,19 @@ fn a_damaged_record_is_a_server_error_that_names_it_and_the_list_goes_on() {
     assert!(reply.text().contains(&format!("task {id} is damaged")));
     assert_eq!(board.json("GET /api/tasks?limit=10")["tasks"].as_array().unwrap().len(), 9);
 }
+
+#[cfg(feature = "postgres")]
+#[test]
+fn a_board_on_postgres_follows_and_steers_another_nodes_tasks() {
+    let backend = Backend::postgres();
+    let (watched, other) = (backend.queue(1), backend.queue(1));
+    let board = Client::serve(Board::new(&watched));
+    let mut stream = board.events("", None);
+    let ids = [1, 2].map(|n| other.submit(JOB.task(n)).unwrap().id());
+    assert_eq!(inputs(&board.json("GET /api/tasks?oldest_first=true")), [1, 2]);
+    assert_eq!(board.json(&format!("POST /api/tasks/{}/cancel", ids[0]))["changed"], 1);
+    other.register(JOB, |_, _| Ok(()));
+    assert_eq!(idle(&other).cancelled, 1);
+    eventually(|| stream.event().data.contains(r#""completed":1"#));
+    assert_eq!(inputs(&board.json("GET /api/tasks?status=completed")), [2]);
+}

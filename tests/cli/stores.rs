@@ -93,6 +93,22 @@ fn a_redis_store_is_made_only_by_submit_and_then_steered_as_it_is() {
 }
 
 #[test]
+fn a_postgres_store_is_made_only_by_submit_and_then_steered() {
+    let url = crate::support::postgres::empty_store();
+    let on_postgres = |args: &str| run(taskloom().env("TASKLOOM_STORE", &url).args(args.split(' ')));
+    for args in ALL_BUT_SUBMIT {
+        on_postgres(args).fails(3, "no taskloom tables");
+    }
+    let id = on_postgres("submit kind 7").succeeds().text().trim().to_owned();
+    on_postgres(&format!("cancel {id}")).succeeds();
+    assert!(on_postgres("list").succeeds().text().contains("cancelled"));
+    on_postgres(&format!("requeue {id}")).succeeds();
+    assert!(on_postgres(&format!("show {id}")).succeeds().text().contains("queued"));
+    on_postgres(&format!("cancel {id}")).succeeds();
+    assert_eq!(on_postgres("purge --yes").succeeds().text(), "purged 1 task\n");
+}
+
+#[test]
 fn a_password_is_never_printed() {
     // A server of our own, which hangs up on everyone.
     let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();

@@ -35,3 +35,9 @@ fn redis() {
     let server = crate::redis::Server::start("");
     gives_the_right_sum_though_a_worker_is_killed(&server.url());
 }
+
+#[cfg(feature = "postgres")]
+#[test]
+fn postgres() {
+    gives_the_right_sum_though_a_worker_is_killed(&crate::postgres::empty_store());
+}

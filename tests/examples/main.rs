@@ -10,6 +10,9 @@ mod csv_batch;
 #[path = "../support/example.rs"]
 mod example;
 mod live_view;
+#[cfg(feature = "postgres")]
+#[path = "../support/postgres.rs"]
+mod postgres;
 #[path = "../support/process.rs"]
 mod process;
 #[cfg(feature = "redis")]

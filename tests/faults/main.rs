@@ -6,7 +6,7 @@
 
 mod disk;
 mod files;
-#[cfg(feature = "redis")]
+#[cfg(any(feature = "postgres", feature = "redis"))]
 mod fleet;
 mod flips;
 mod format;
@@ -21,6 +21,8 @@ mod probe;
 #[path = "../support/proxy.rs"]
 mod proxy;
 mod soak;
+#[cfg(feature = "postgres")]
+mod soak_postgres;
 mod specimen;
 #[allow(dead_code, unused_imports, unused_macros, reason = "this suite uses a part")]
 #[path = "../conformance/support/mod.rs"]

@@ -6,17 +6,20 @@ mod fitness;
 mod leaps;
 mod logins;
 mod pooler;
-#[path = "../support/postgres.rs"]
-mod postgres;
+
 #[path = "../support/process.rs"]
 mod process;
 #[path = "../support/proxy.rs"]
 mod proxy;
 mod publishing;
 mod schemas;
+#[allow(dead_code, unused_imports, unused_macros, reason = "the conformance suite uses the rest")]
+#[path = "../conformance/support/mod.rs"]
+mod support;
+mod tasks;
 
-use postgres::{Server, empty_store, shared_server};
 use process::{PATIENCE, eventually};
+use support::postgres::{self, Server, empty_store, shared_server};
 use taskloom::channel::{Events, PersistentChannel, PersistentChannels};
 use taskloom::{Durability, Error, StoreFault};
 
@@ -62,6 +65,14 @@ fn assert_fault<T>(outcome: taskloom::Result<T>, fault: StoreFault, complaint: &
     assert!(matches!(&error, Error::Store(error) if error.fault() == fault), "{error:?}");
     assert!(error.to_string().contains(complaint), "{error}");
     shown(&error)
+}
+
+/// Makes a role, with those of the manual's grants that are for it. Returns its connection.
+fn role_from_manual(role: &str, schema: &str) -> postgres::Client {
+    shared_server().run(&format!("CREATE ROLE {role} LOGIN"));
+    let grants = include_str!("../../docs/postgres.md").lines().filter(|line| line.ends_with(&format!(" TO {role};")));
+    shared_server().connect().run(&grants.collect::<String>().replace(" taskloom", &format!(" {schema}")));
+    postgres::Client::connect(&shared_server().url().replace("app@", &format!("{role}@")))
 }
 
 fn encoded(text: &str) -> String {

@@ -68,10 +68,7 @@ fn a_bad_event_fails_in_the_users_own_transaction() {
 
 #[test]
 fn another_role_needs_only_the_grants_in_the_manual() {
-    let (news, mut owner) = store_and_user("lent");
-    shared_server().run("CREATE ROLE shop LOGIN");
-    let grants = include_str!("../../docs/postgres.md").lines().filter(|line| line.ends_with(" TO shop;"));
-    owner.run(&grants.collect::<String>().replace("taskloom", "lent"));
-    Client::connect(&shared_server().url().replace("app@", "shop@")).run(r#"SELECT lent.publish('news', '"hello"')"#);
+    let (news, _) = store_and_user("lent");
+    role_from_manual("publisher", "lent").run(r#"SELECT lent.publish('news', '"hello"')"#);
     assert_reads(&mut news.events(0).unwrap(), &["hello"]);
 }

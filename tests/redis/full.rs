@@ -1,6 +1,6 @@
 //! A server that has reached its `maxmemory`.
 
-use crate::contention::under_load;
+use crate::racing::under_load;
 use crate::support::redis::Server;
 use crate::*;
 use taskloom::Filter;

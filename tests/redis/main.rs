@@ -2,20 +2,22 @@
 
 mod acl;
 mod addresses;
-mod contention;
-#[path = "../support/example.rs"]
-mod example;
+
 mod failover;
 mod faults;
 mod fitness;
 mod full;
 mod leaps;
+#[path = "../support/nodes.rs"]
+mod nodes;
 mod numbers;
 #[path = "../support/process.rs"]
 mod process;
 mod processes;
 #[path = "../support/proxy.rs"]
 mod proxy;
+#[path = "../support/racing.rs"]
+mod racing;
 mod refusals;
 mod replicas;
 mod round_trips;
@@ -23,27 +25,13 @@ mod round_trips;
 #[path = "../conformance/support/mod.rs"]
 mod support;
 
+use nodes::*;
+use support::redis::Server;
 use support::*;
 use taskloom::channel::{PersistentChannel, PersistentChannels};
 use taskloom::{Durability, StoreFault};
 
 const MANUAL: &str = include_str!("../../docs/redis.md");
-
-const DOUBLE: Kind<u64, u64> = Kind::new("double");
-const NOTE: Kind<String> = Kind::new("note");
-
-#[track_caller]
-fn client(url: &str) -> Queue {
-    builder(2).open(url).unwrap()
-}
-
-/// A node that runs [`DOUBLE`].
-#[track_caller]
-fn worker(url: &str) -> Queue {
-    let queue = client(url);
-    queue.register(DOUBLE, |_, n| Ok(n * 2));
-    queue
-}
 
 /// Makes the queue run [`DOUBLE`], each task once the gate is open.
 fn double_behind_gate(queue: &Queue) -> Gate {
@@ -58,16 +46,6 @@ fn double_behind_gate(queue: &Queue) -> Gate {
 #[track_caller]
 fn channel(url: &str) -> PersistentChannel<String> {
     PersistentChannels::open_with(url, Durability::ProcessCrash).unwrap().channel("news")
-}
-
-#[track_caller]
-fn assert_runs_tasks(queue: &Queue) {
-    assert_eq!(output(&queue.submit(DOUBLE.task(21)).unwrap()), 42);
-}
-
-/// The inputs of the stored [`NOTE`]s.
-fn notes(queue: &Queue) -> Vec<String> {
-    queue.records(NOTE).map(|record| record.unwrap().input(NOTE).unwrap()).collect()
 }
 
 /// Checks that the store failed in this way, and returns all that the error shows.

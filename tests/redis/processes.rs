@@ -1,7 +1,5 @@
 //! Worker processes that are killed and frozen.
 
-use crate::example::example;
-use crate::process::Running;
 use crate::*;
 
 const LEASE: Duration = Duration::from_secs(2);
@@ -40,8 +38,22 @@ fn of_three_workers_one_is_killed_and_one_frozen_and_every_task_ends_once() {
     assert_eq!(committed, Vec::from_iter(0..TASKS));
 }
 
+/// Freezes the process at a moment when it has an entry in the hash `held`. Before each try it calls `provoke`.
+fn freeze_holding(process: &Process, backend: &Backend, held: &str, provoke: impl Fn()) {
+    let mut connection = ::redis::Client::open(backend.location()).unwrap().get_connection().unwrap();
+    let key = format!("{{taskloom}}:tasks:{held}");
+    eventually(|| {
+        process.thaw();
+        provoke();
+        process.freeze();
+        // What it had sent by then is still to be run.
+        std::thread::sleep(Duration::from_millis(20));
+        ::redis::cmd("EXISTS").arg(&key).query(&mut connection).unwrap()
+    });
+}
+
 #[test]
-fn a_node_frozen_with_the_lock_holds_nobody_up_for_its_lease() {
+fn a_node_frozen_with_locks_holds_nobody_up_for_its_lease() {
     let backend = Backend::redis();
     let start = backend.child(|| {
         let nodes = [(); 2].map(|()| backend.open(builder(1).lease(PATIENCE * 10)));
@@ -51,32 +63,55 @@ fn a_node_frozen_with_the_lock_holds_nobody_up_for_its_lease() {
             }
         });
     });
-    let (rivals, queue) = (start(), worker(backend.location()));
-    let mut connection = ::redis::Client::open(backend.location()).unwrap().get_connection().unwrap();
-    let mut holder = || -> Option<u64> {
-        ::redis::cmd("HGET").arg("{taskloom}:tasks:meta").arg("holder").query(&mut connection).unwrap()
-    };
-    eventually(|| {
-        rivals.thaw();
-        rivals.freeze();
-        let held = holder();
-        std::thread::sleep(Duration::from_millis(20));
-        held.is_some() && held == holder()
-    });
-    // A wait of five seconds for the lock would be an error.
-    assert_runs_tasks(&queue);
+    let (rivals, queue) = (start(), client(backend.location()));
+    freeze_holding(&rivals, &backend, "locks", || {});
+    // A wait of five seconds for a lock would be an error.
+    queue.pause(NOTE).unwrap();
+    queue.resume(NOTE).unwrap();
+    queue.submit(NOTE.task("through".into())).unwrap();
+    assert_eq!(queue.take(NOTE).unwrap().as_deref(), Some("through"));
 }
 
 #[test]
-fn the_cluster_example_gives_the_right_sum_though_a_worker_is_killed() {
+fn the_tasks_that_a_frozen_node_has_reserved_go_to_others_before_its_lease_ends() {
     let backend = Backend::redis();
-    let start = |role: &[&str]| Running::start(example("cluster").arg(backend.location()).args(role));
-    let (mut doomed, mut producer) = (start(&["work"]), start(&["produce", "--blocks", "100"]));
-    let mut blocks = doomed.lines();
-    assert!(blocks.nth(3).unwrap().unwrap().starts_with("block"));
-    doomed.stop("KILL");
-    let _heir = start(&["work"]);
-    let mut said = producer.lines();
-    assert!(producer.wait().success());
-    assert_eq!(said.next().unwrap().unwrap(), "78498 primes below 1000000");
+    let start = backend.child(|| {
+        let queue = backend.open(builder(1).lease(PATIENCE * 10));
+        queue.register(DOUBLE, |_, n| Ok(n * 2));
+        stay()
+    });
+    let (frozen, queue) = (start(), client(backend.location()));
+    freeze_holding(&frozen, &backend, "reservations", || {
+        queue.submit_all((0..200).map(|n| DOUBLE.task(n))).unwrap();
+    });
+    assert!(queue.counts(DOUBLE).unwrap().queued > 0);
+    let _heir = worker(backend.location());
+    eventually(|| queue.counts(DOUBLE).unwrap().queued == 0);
+}
+
+/// Closes the gate of [`DOUBLE`] as another node would, which is to lapse after `hold`.
+fn close_gate(server: &Server, hold: Duration) {
+    const SCRIPT: &str = "local time = redis.call('TIME') \
+        local now = time[1] * 1e6 + time[2] \
+        local entry = {closes = tonumber(ARGV[1]), hold = tonumber(ARGV[2]), at = now, since = now, is_held = true, items = {}} \
+        redis.call('HSET', KEYS[1], 'another', cmsgpack.pack(entry))";
+    let gate = 1_u32 << (crc32fast::hash(DOUBLE.name().as_bytes()) % u32::BITS);
+    let mut connection = ::redis::Client::open(server.url()).unwrap().get_connection().unwrap();
+    let mut eval = ::redis::cmd("EVAL");
+    eval.arg(SCRIPT).arg(1).arg("{taskloom}:tasks:locks").arg(gate).arg(hold.as_micros() as u64);
+    eval.exec(&mut connection).unwrap();
+}
+
+#[test]
+fn a_closed_gate_stops_only_changes_to_its_kind_and_only_until_it_lapses() {
+    let server = Server::start("");
+    let queue = client(&server.url());
+    let id = queue.submit(DOUBLE.task(1)).unwrap().id();
+    close_gate(&server, DAY);
+    assert!(queue.submit(NOTE.task("keyed".into()).key("k")).unwrap().is_new());
+    assert_eq!(queue.cancel_all(&taskloom::Filter::new().kind(NOTE)).unwrap(), 1);
+    assert_fault(queue.cancel(id), StoreFault::Busy, "");
+    assert_eq!(record(&queue, id).status(), Status::Queued);
+    close_gate(&server, MOMENT);
+    assert!(queue.cancel(id).unwrap());
 }

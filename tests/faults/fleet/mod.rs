@@ -19,6 +19,14 @@ const CLIENTS: usize = 6;
 /// Longer than usual, since so many processes share the machine. The test holds if a starved node loses it anyway.
 const LEASE: Duration = Duration::from_secs(5);
 
+#[cfg(feature = "postgres")]
+#[test]
+#[ignore = "slow in a debug build"]
+fn postgres() {
+    kills_and_freezes_lose_nothing_and_break_no_limit_or_order(&Backend::postgres());
+}
+
+#[cfg(feature = "redis")]
 #[test]
 #[ignore = "slow in a debug build"]
 fn redis() {

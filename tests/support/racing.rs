@@ -1,7 +1,6 @@
-//! Nodes that race, and the lock that lets the losers through.
+//! Nodes that race on a server. The suites of Redis and of PostgreSQL both run these, each with its own `Server`.
 
-use crate::support::redis::Server;
-use crate::*;
+use super::*;
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread;
@@ -38,29 +37,8 @@ pub fn under_load(load: &[&(dyn Fn() + Sync)], during: impl FnOnce() + Send) {
     });
 }
 
-/// Makes the lock look taken by a node that is alive.
-fn hold_lock(server: &Server) {
-    let (seconds, micros): (u64, u64) = server.run("TIME");
-    server.run::<()>(&format!("HSET {{taskloom}}:tasks:meta holder 7 bars edits renewed {seconds}{micros:06}"));
-}
-
 #[test]
-fn submits_and_lookups_pass_a_held_lock_and_edits_wait_only_until_it_lapses() {
-    let server = Server::start("");
-    let queue = client(&server.url());
-    hold_lock(&server);
-    under_load(&[&|| hold_lock(&server)], || {
-        let id = queue.submit(NOTE.task("plain".into())).unwrap().id();
-        assert!(queue.submit(NOTE.task("keyed".into()).key("k")).unwrap().is_new());
-        assert!(!queue.submit(NOTE.task("again".into()).key("k")).unwrap().is_new());
-        assert_eq!((record(&queue, id).status(), notes(&queue).len()), (Status::Queued, 2));
-    });
-    assert!(!server.run::<bool>("EXISTS {taskloom}:tasks:waiters"));
-    assert_eq!(queue.cancel_all(&Filter::new()).unwrap(), 2);
-}
-
-#[test]
-fn single_submits_and_claims_that_share_bundles_overwrite_nothing() {
+fn single_submits_and_claims_of_neighbouring_ids_overwrite_nothing() {
     let server = Server::start("");
     let workers = [(); 2].map(|()| worker(&server.url()));
     let submit = |node, queue: Queue| {
@@ -77,7 +55,8 @@ fn single_submits_and_claims_that_share_bundles_overwrite_nothing() {
 fn a_distant_node_gets_its_turn_beside_near_ones_that_never_rest() {
     let server = Server::start("");
     let proxy = crate::proxy::Proxy::start(format!("127.0.0.1:{}", server.port), Duration::from_millis(80));
-    let (far, near) = (client(&proxy.url()), [(); 2].map(|()| client(&server.url())));
+    let far_url = server.url().replace(&format!(":{}", server.port), &format!(":{}", proxy.port));
+    let (far, near) = (client(&far_url), [(); 2].map(|()| client(&server.url())));
     let edit = |queue: &Queue| _ = queue.pause(NOTE).and_then(|()| queue.resume(NOTE));
     under_load(&[&|| edit(&near[0]), &|| edit(&near[1])], || {
         for n in 0..3 {
@@ -154,7 +133,7 @@ fn listings_are_whole_while_tasks_pass_and_are_purged() {
 }
 
 #[test]
-fn a_unit_that_computes_for_longer_than_the_lock_lasts_gets_through_a_busy_store() {
+fn a_unit_that_computes_for_longer_than_its_locks_last_gets_through_a_busy_store() {
     const WIDE: Kind<u64> = Kind::new("wide");
     const CHILDREN: u64 = if cfg!(debug_assertions) { 200_000 } else { 1_000_000 };
     let server = Server::start("");
