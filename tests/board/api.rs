@@ -151,6 +151,6 @@ fn a_board_on_postgres_follows_and_steers_another_nodes_tasks() {
     assert_eq!(board.json(&format!("POST /api/tasks/{}/cancel", ids[0]))["changed"], 1);
     other.register(JOB, |_, _| Ok(()));
     assert_eq!(idle(&other).cancelled, 1);
-    eventually(|| stream.event().data.contains(r#""completed":1"#));
+    eventually(|| stream.event().data.contains(r#""finished":{"job":1}"#));
     assert_eq!(inputs(&board.json("GET /api/tasks?status=completed")), [2]);
 }

@@ -19,7 +19,7 @@ const PACE: Duration = Duration::from_millis(200);
 const SLACK: u64 = 384;
 
 /// However short the run, the long transaction sees this many tasks go by.
-const FEWEST_DEAD: u64 = 20_000;
+const FEWEST_DEAD: u64 = 50_000;
 const CLAIMS: usize = 300;
 
 /// A node looks from the very start of the ready tasks so seldom that it reads no more dead pages a second than this.
@@ -117,15 +117,16 @@ fn tables_level_off_and_claims_read_little_beside_a_long_transaction() {
     let server = Server::start(&format!("autovacuum_naptime = {}", (seconds / 10).clamp(1, 60)));
     let mut user = Client::in_store(&server.url());
     assert_levels_off(&work(&server, &mut user, seconds));
+    // The pages that a vacuum reads would count as the nodes'. Beside a long transaction it removes nothing anyway.
+    server.run("ALTER SYSTEM SET autovacuum = off; SELECT pg_reload_conf()");
     let before = measure_claims(&server, &mut user, "before a long transaction");
 
     let mut long = server.connect();
     long.run("BEGIN; SELECT pg_current_xact_id()");
     work(&server, &mut user, seconds / 2);
-    let node = worker(&server);
-    node.submit_all((0..FEWEST_DEAD).map(|_| WORK.task(String::new()))).unwrap();
-    idle(&node);
-    drop(node);
+    let backlog = (0..FEWEST_DEAD).map(|_| WORK.task(String::new()));
+    builder(1).open(server.url()).unwrap().submit_all(backlog).unwrap();
+    idle(&worker(&server));
     let dead_pages = kib_of_each_table_and_index(&mut user)["task_places"] / 8;
     let began = Instant::now();
     let beside = measure_claims(&server, &mut user, &format!("beside it, with {dead_pages} pages of places"));
