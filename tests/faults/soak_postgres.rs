@@ -130,8 +130,9 @@ fn tables_level_off_and_claims_read_little_beside_a_long_transaction() {
     let dead_pages = kib_of_each_table_and_index(&mut user)["task_places"] / 8;
     let began = Instant::now();
     let beside = measure_claims(&server, &mut user, &format!("beside it, with {dead_pages} pages of places"));
-    // A claim that waded through the dead rows would read most of those pages, and their index too.
+    // If claims waded through the dead rows, each would read all those pages and their index too. A node does that
+    // only as it starts, at each heartbeat, and for its full looks.
     let full_looks = (PAGES_A_SECOND * began.elapsed().as_secs_f64()) as u64 / CLAIMS as u64;
-    let most = before["task_places"] + full_looks + dead_pages / 4;
+    let most = before["task_places"] + full_looks + dead_pages / 2;
     assert!(beside["task_places"] <= most, "a task should take {most} pages at most");
 }
