@@ -3,6 +3,7 @@
 -- A reservation is a lock on a ready task's place, and an item's lock is one on its row. `space` is the first half of
 -- the keys of this schema's advisory locks. Their second halves are:
 --
+--   -34 to -3    hashes of kinds whose incoming rows are being resolved
 --   -2, -1       the feed, and the sequence of numbers
 --   0 to 31      the gates
 --   32 to 1023   guards: see `check_commit`
@@ -84,6 +85,10 @@ BEGIN
   IF NOT EXISTS (SELECT FROM {schema}.task_uptime) THEN
     INSERT INTO {schema}.task_uptime DEFAULT VALUES;
     leap := 2000000000;
+    -- If another crash undid the leap, the next one would land on the same numbers.
+    IF current_setting('synchronous_commit') = 'off' THEN
+      PERFORM set_config('synchronous_commit', 'local', true);
+    END IF;
   END IF;
   -- Leaving the block by an error frees the lock, which would otherwise last until the commit. It undoes no sequence.
   BEGIN

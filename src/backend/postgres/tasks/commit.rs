@@ -25,12 +25,14 @@ enum RowLock {
 /// `ticket` has the commit's ticket as its one parameter. The reply is for how many more microseconds the last message
 /// covers the commit's news.
 pub(super) fn statement(ticket: Statement, commit: &Commit, space: i32, heads: &mut Heads) -> Result<Statement> {
-    let mut statement = check(ticket.then("SELECT CASE WHEN NOT "), commit, space).then(" THEN '{}' WHEN true");
+    // The transaction commits whatever this returns, unless it raises an error.
+    let refusal = if commit.has_resolved_rows { " THEN {schema}.turn_down()" } else { " THEN '{}'" };
+    let mut statement = check(ticket.then("SELECT CASE WHEN NOT "), commit, space).then(refusal).then(" WHEN true");
     statement = write_records(statement, &commit.records);
     statement = write_places(statement, commit, heads)?;
     statement = write_cells(statement, commit);
     statement = add_up(statement, commit, space);
-    let Topics { tasks, timers } = commit.news.unwrap_or_default();
+    let Topics { tasks, timers, .. } = commit.news.unwrap_or_default();
     let topics = u64::from(timers.0) << 32 | u64::from(tasks.0);
     let statement = statement.then(" THEN {schema}.committed($1, ARRAY[");
     Ok(statement.call("{schema}.quiet_left", |call| call.bind(topics)).then("]) END").frequent())
@@ -114,7 +116,7 @@ fn write_records(statement: Statement, edits: &[RecordEdit]) -> Statement {
 }
 
 /// A column of text cannot hold a NUL. The record keeps it.
-fn shown(name: &str) -> Cow<'_, str> {
+pub(super) fn shown(name: &str) -> Cow<'_, str> {
     if name.contains('\0') { name.replace('\0', "\u{FFFD}").into() } else { name.into() }
 }
 

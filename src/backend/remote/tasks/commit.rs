@@ -40,6 +40,8 @@ pub(crate) struct Commit {
     pub news: Option<Topics>,
     /// Whether it adds tasks from outside a round. Those of a round have ids that an earlier unit got.
     pub submits: bool,
+    /// Whether its transaction has deleted or rejected incoming rows, which must be undone if it is turned down.
+    pub has_resolved_rows: bool,
 }
 
 pub(crate) struct RecordEdit {
@@ -81,6 +83,7 @@ impl Commit {
         }
         commit.add_checks(seen)?;
         commit.items.truncate(MOST_ITEMS);
+        commit.has_resolved_rows = seen.has_resolved_rows;
         commit.news = commit.find_news(cache);
         let moved = commit.cuts.iter().filter_map(|cut| layout::state_of(&cut.stem));
         moved.for_each(|(kind, _)| commit.kinds.add(KindSet::of(kind)));
@@ -212,7 +215,7 @@ impl Commit {
         let writes_records = self.records.iter().any(|edit| !matches!(edit.write, Write::Keep));
         let writes_cells = self.values.iter().any(|(key, _)| !Family::Lease.has(key));
         let adds_to_feed = !matches!(self.feed, FeedChange::None);
-        (writes_records || writes_cells || adds_to_feed).then_some(topics)
+        (writes_records || writes_cells || adds_to_feed || self.has_resolved_rows).then_some(topics)
     }
 
     /// Keeps what later units can assume, now that this is stored.
