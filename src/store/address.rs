@@ -29,6 +29,7 @@ pub(crate) enum Family {
     SharedMap = 70,
 }
 
+#[cfg(any(test, feature = "postgres", feature = "redis"))]
 impl Family {
     pub fn has(self, key: &Key) -> bool {
         key.first() == Some(&(self as u8))

@@ -98,7 +98,9 @@ fn processes_that_are_killed_one_after_another_finish_it_and_shut_format_1_out()
     run_on::<()>(&mut connection, &format!("SET proxy {}", proxy.url()));
 
     let (mut kills, mut scripts) = (0, 0);
-    let mut last_commit: String = run_on(&mut connection, &format!("HGET {META} version"));
+    // Each step writes the cell that says how far the migration has come.
+    let read_progress = "HGET {taskloom}:tasks:values \x01\x0c";
+    let mut last_commit: Option<Vec<u8>> = run_on(&mut connection, read_progress);
     while format(&mut connection) != "2" {
         // The script that was held reaches the server after its process has died.
         let (child, _held) = hold_after(&proxy, scripts, &start);
@@ -109,7 +111,7 @@ fn processes_that_are_killed_one_after_another_finish_it_and_shut_format_1_out()
             assert!(refusal.to_string().contains("REOPEN"), "{refusal}");
         }
         // Each gets a script further than the last, until one has made a step.
-        let commit = run_on(&mut connection, &format!("HGET {META} version"));
+        let commit = run_on(&mut connection, read_progress);
         scripts = if commit == last_commit { scripts + 1 } else { 0 };
         last_commit = commit;
     }

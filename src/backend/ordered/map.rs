@@ -1,6 +1,6 @@
 //! What a key-value store provides.
 
-use super::ranges::Range;
+use super::range::Range;
 use crate::store::{Counters, FeedChange, FeedPage, Incoming, Key, Loaded, Situation, Value};
 use crate::task::record::Record;
 use crate::task::{Direction, Name};
@@ -110,7 +110,6 @@ pub(crate) struct Changes {
     pub counters: Vec<(Name, Counters)>,
     pub staging: Staging,
     /// Only for a map that is [`Overlapping`]. Any other has the feed among its values.
-    #[cfg_attr(not(any(feature = "redis", feature = "postgres")), expect(dead_code))]
     pub feed: FeedChange,
 }
 

@@ -10,7 +10,8 @@ pub(super) mod layout;
 mod map;
 mod overlay;
 mod pending;
-pub(super) mod ranges;
+pub(super) mod range;
+mod ranges;
 mod ready;
 mod scan;
 mod stream;
@@ -18,7 +19,7 @@ mod texts;
 mod transaction;
 
 pub(crate) use layout::is_bulky;
+pub(crate) use map::{Changes, Map, Staging, Walk};
 #[cfg(any(feature = "redis", feature = "postgres"))]
-pub(crate) use map::Overlapping;
-pub(crate) use map::{Changes, Map, Mode, Staging, Walk};
+pub(crate) use map::{Mode, Overlapping};
 pub(crate) use transaction::run;

@@ -2,7 +2,8 @@
 
 use super::layout;
 use super::overlay::Overlay;
-use super::ranges::{self, Members, Range};
+use super::range::{Members, Range};
+use super::ranges;
 use crate::store::{Counters, Move, Place, Position, State};
 use crate::task::Name;
 use crate::task::record::Record;

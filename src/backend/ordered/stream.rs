@@ -3,7 +3,7 @@
 use super::layout;
 use super::map::{Mode, Walk};
 use super::overlay::Overlay;
-use super::ranges::Members;
+use super::range::Members;
 use crate::store::{self, Entry, Key, Position, Scan, State, Value};
 use crate::task::record::Seq;
 use crate::task::{Direction, Name};

@@ -30,15 +30,16 @@ CREATE TABLE {schema}.task_cells (
   value bytea NOT NULL
 ) WITH (fillfactor = 70, autovacuum_vacuum_scale_factor = 0.02, vacuum_truncate = false);
 
+-- A lane is the sum of its rows. Each commit merges those that no other has locked, so none waits for another.
 CREATE TABLE {schema}.task_lanes (
   group_key bytea NOT NULL,
   priority int4 NOT NULL,
   depth int8 NOT NULL,
   is_woken bool NOT NULL,
   tasks int8 NOT NULL,
-  last_turn int8 NOT NULL,
-  PRIMARY KEY (group_key, priority, depth, is_woken)
-) WITH (fillfactor = 50, vacuum_truncate = false);
+  last_turn int8 NOT NULL
+) WITH (vacuum_truncate = false);
+CREATE INDEX ON {schema}.task_lanes (group_key);
 
 -- A counter is the sum of its rows. Commits only insert, so none waits for another, and now and then one adds them up.
 CREATE TABLE {schema}.task_counters (

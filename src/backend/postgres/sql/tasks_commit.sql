@@ -189,23 +189,23 @@ BEGIN
   RETURN true;
 END $$;
 
--- They come in order, and after all else that a commit may wait for, so no two commits wait for each other here.
+
 CREATE FUNCTION {schema}.add_to_lanes(
   keys bytea[], priorities int4[], depths int8[], are_woken bool[], all_tasks int8[], turns int8[]
-) RETURNS bool LANGUAGE plpgsql SET enable_seqscan = off SET plan_cache_mode = force_generic_plan SET jit = off AS $$
-DECLARE
-  emptied tid[];
+) RETURNS bool LANGUAGE plpgsql
+SET enable_seqscan = off SET enable_bitmapscan = off SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 BEGIN
-  WITH added AS (
-    INSERT INTO {schema}.task_lanes AS lane SELECT * FROM unnest(keys, priorities, depths, are_woken, all_tasks, turns)
-    ON CONFLICT (group_key, priority, depth, is_woken) DO UPDATE
-    SET tasks = lane.tasks + excluded.tasks, last_turn = greatest(lane.last_turn, excluded.last_turn)
-    RETURNING ctid, tasks
+  WITH merged AS (
+    DELETE FROM {schema}.task_lanes
+    WHERE ctid = ANY (ARRAY(SELECT ctid FROM {schema}.task_lanes WHERE group_key = ANY (keys) FOR UPDATE SKIP LOCKED))
+    RETURNING *
   )
-  SELECT array_agg(added.ctid) INTO emptied FROM added WHERE tasks <= 0;
-  IF emptied IS NOT NULL THEN
-    DELETE FROM {schema}.task_lanes WHERE ctid = ANY (emptied);
-  END IF;
+  INSERT INTO {schema}.task_lanes
+  SELECT group_key, priority, depth, is_woken, sum(tasks), max(last_turn) FROM (
+    SELECT * FROM merged
+    UNION ALL SELECT unnest(keys), unnest(priorities), unnest(depths), unnest(are_woken), unnest(all_tasks), unnest(turns)
+  ) AS parts
+  GROUP BY group_key, priority, depth, is_woken HAVING sum(tasks) <> 0;
   RETURN true;
 END $$;
 

@@ -2,7 +2,7 @@
 
 use super::heads::Heads;
 use super::keys;
-use crate::backend::ordered::ranges::Range;
+use crate::backend::ordered::range::Range;
 use crate::backend::postgres::statement::Statement;
 use crate::backend::remote::tasks::{Commit, Expected, RecordEdit, Write};
 use crate::store::{Family, FeedChange, Key, Topics};
@@ -199,9 +199,9 @@ fn add_up(mut statement: Statement, commit: &Commit, space: i32) -> Statement {
         }
         FeedChange::Clear => statement.then(" AND ").call("{schema}.clear_feed", |call| call.bind(space)),
     };
-    let mut lanes: Vec<_> =
+    let lanes: Vec<_> =
         commit.lanes.iter().flat_map(|(key, added)| added.0.iter().map(move |lane| (key, lane))).collect();
-    lanes.sort_by_key(|&(key, lane)| (key, lane.id));
+
     if lanes.is_empty() {
         return statement;
     }

@@ -1,7 +1,7 @@
 //! The keys of advisory locks, and ranges as rows. `sql/tasks_fetch.sql` lists the locks.
 
 use crate::backend::ordered::layout;
-use crate::backend::ordered::ranges::Members;
+use crate::backend::ordered::range::Members;
 use crate::store::{self, Family, Key, KindSet, State, Value};
 use crate::{Result, TaskId};
 

@@ -238,7 +238,7 @@ fn lanes(rows: &Rows, groups: &[Key]) -> Result<Vec<Lanes>> {
     let mut by_group = FxHashMap::<&[u8], Lanes>::default();
     for (group, priority, depth, is_woken, tasks, last_turn) in rows.all::<(_, _, i64, _, _, _)>()? {
         let id = LaneId { priority, depth: depth as u32, is_woken };
-        by_group.entry(group).or_default().0.push(Lane { id, tasks, last_turn });
+        by_group.entry(group).or_default().add(Lane { id, tasks, last_turn });
     }
     Ok(groups.iter().map(|group| by_group.get(&group[..]).cloned().unwrap_or_default()).collect())
 }

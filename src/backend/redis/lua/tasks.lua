@@ -30,7 +30,7 @@ local function stands_in_the_way(entry, gates, first_item, last_item)
 end
 
 -- A range of the index: its key ends with its last seq, and its value begins with its first id and its length, as
--- varints. See `backend/ordered/ranges.rs`. A damaged value must not stop a script half way.
+-- varints. See `backend/ordered/range.rs`. A damaged value must not stop a script half way.
 local function read_varint(bytes, at)
   local number, scale = 0, 1
   for i = at, at + 7 do

@@ -1,7 +1,7 @@
 //! A unit's queries, as calls of the fetch script.
 
 use super::{frames, numbers};
-use crate::backend::ordered::{Walk, bundle, feed, ranges::Range};
+use crate::backend::ordered::{Walk, bundle, feed, range::Range};
 use crate::backend::redis::link::{Link, Tried};
 use crate::backend::redis::script::{Call, Script, script};
 use crate::backend::redis::server::{PATIENCE, Server};

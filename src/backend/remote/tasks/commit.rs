@@ -5,7 +5,7 @@ use super::cuts::Cuts;
 use super::groups;
 use super::protocol::{Found, Item, Values};
 use super::seen::{Reliance, STAMP, Seen, split_stamp};
-use crate::backend::ordered::ranges::Range;
+use crate::backend::ordered::range::Range;
 use crate::backend::ordered::{Changes, bundle, layout};
 use crate::store::{Counters, Family, FeedChange, Key, KindSet, Lanes, Loaded, State, Topics, Value};
 use crate::task::Name;
@@ -50,6 +50,7 @@ pub(crate) struct RecordEdit {
     pub expected: Option<Vec<u8>>,
     pub write: Write,
     /// It is a task that the unit is adding or claiming, or whose claim it is ending. Others seldom write those.
+    #[cfg_attr(not(feature = "postgres"), expect(dead_code))]
     pub is_own: bool,
 }
 

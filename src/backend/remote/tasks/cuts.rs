@@ -3,7 +3,7 @@
 use super::protocol::Values;
 use crate::Result;
 use crate::backend::ordered::Walk;
-use crate::backend::ordered::ranges::Range;
+use crate::backend::ordered::range::Range;
 use crate::store::{self, Key};
 use std::collections::BTreeMap;
 

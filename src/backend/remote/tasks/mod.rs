@@ -15,6 +15,7 @@
 mod cache;
 mod clock;
 mod commit;
+mod connection;
 mod contention;
 mod cuts;
 mod groups;
@@ -26,9 +27,12 @@ mod view;
 
 pub(crate) use clock::Clock;
 pub(crate) use commit::{Commit, Expected, RecordEdit, Write};
+pub(crate) use connection::{Connection, WriteConnection};
 #[cfg(feature = "postgres")]
 pub(crate) use incoming::{IncomingAnswer, IncomingQuery};
 #[cfg(feature = "postgres")]
 pub(crate) use protocol::Take;
-pub(crate) use protocol::{Answer, Connection, Found, Item, Query, Values, WriteConnection};
+#[cfg(feature = "redis")]
+pub(crate) use protocol::Values;
+pub(crate) use protocol::{Answer, Found, Item, Query};
 pub(crate) use runs::{Writer, read};

@@ -1,30 +1,12 @@
-//! What a server does for a unit of work.
+//! What a unit of work asks of a server, and what comes back.
 
-use super::commit::Commit;
 use super::incoming::{IncomingAnswer, IncomingQuery};
 use crate::TaskId;
 use crate::backend::ordered::Walk;
-use crate::backend::remote::{news::News, trouble::Tried};
 use crate::store::{Counters, FeedPage, Key, KindSet, Lanes, Loaded, Value};
 use crate::task::Name;
 use crate::time::Time;
 use std::time::Duration;
-
-pub(crate) trait Connection {
-    /// One round trip, unless locks are to be waited for.
-    fn fetch(&mut self, query: &Query) -> Tried<Answer>;
-
-    fn has_incoming_table(&self) -> bool {
-        false
-    }
-}
-
-pub(crate) trait WriteConnection: Connection {
-    /// Says whether it stood. Either way, all that the unit held is released.
-    fn commit(&mut self, commit: &Commit) -> Tried<bool>;
-
-    fn news(&self) -> &News;
-}
 
 /// Something that can be locked.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -3,8 +3,9 @@
 use super::cache::Cache;
 use super::clock::Clock;
 use super::commit::{Commit, MOST_ITEMS};
+use super::connection::{Connection, WriteConnection};
 use super::contention::Contention;
-use super::protocol::{Connection, Query, WriteConnection};
+use super::protocol::Query;
 use super::seen::{Reliance, Seen};
 use super::view::View;
 use crate::backend::ordered;

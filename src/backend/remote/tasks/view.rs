@@ -2,11 +2,12 @@
 
 use super::cache::{self, Cache};
 use super::clock::Clock;
+use super::connection::Connection;
 use super::cuts::Cuts;
 use super::groups;
-use super::protocol::{Answer, Connection, Query, Take, Values};
+use super::protocol::{Answer, Query, Take, Values};
 use super::seen::{Reliance, Seen, split_stamp};
-use crate::backend::ordered::ranges::Range;
+use crate::backend::ordered::range::Range;
 use crate::backend::ordered::{Map, Mode, Overlapping, Walk, layout};
 use crate::backend::remote::trouble::Trouble;
 use crate::store::{Counters, Family, FeedPage, Incoming, Key, Loaded, Situation, Value, address};
