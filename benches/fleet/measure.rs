@@ -12,7 +12,10 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use std::time::Duration;
 use std::{env, process, thread};
 
-const WARM_UP: Duration = Duration::from_secs(4);
+const WARM_UP: Duration = Duration::from_secs(3);
+
+/// PostgreSQL takes seconds to start 200 clients' processes, and then to catch up with what they offered meanwhile.
+const WARM_UP_WITH_CLIENTS: Duration = Duration::from_secs(15);
 /// The window, unless `BENCH_SECONDS` gives another.
 const WINDOW: Duration = Duration::from_secs(3);
 /// The least window for an idle fleet, whose requests are seconds apart.
@@ -82,8 +85,9 @@ fn run_bulk(name: &str, store: Store, side: &Side, bulk: Bulk) -> Result<()> {
 
 fn run_fleet(name: &str, cost_name: Option<&str>, store: Store, side: &Side, fleet: Fleet) -> Result<()> {
     let length = window_length(fleet.load)?;
+    let warm_up = if matches!(fleet.load, Load::Clients { .. }) { WARM_UP_WITH_CLIENTS } else { WARM_UP };
     let backlog = match fleet.load {
-        Load::Backlog => most_tasks_in(WARM_UP + length + SPARE_WORK, &fleet),
+        Load::Backlog => most_tasks_in(warm_up + length + SPARE_WORK, &fleet),
         Load::Idle | Load::Clients { .. } => 0,
     };
     let server = Server::start(store)?;
@@ -92,7 +96,7 @@ fn run_fleet(name: &str, cost_name: Option<&str>, store: Store, side: &Side, fle
         via: store.url(proxy.port),
         fleet,
         backlog,
-        warm_up_seconds: WARM_UP.as_secs_f64(),
+        warm_up_seconds: warm_up.as_secs_f64(),
         window_seconds: length.as_secs_f64(),
     };
     let mut running = side.start(&Plan { url: server.url(), work })?;
@@ -101,7 +105,7 @@ fn run_fleet(name: &str, cost_name: Option<&str>, store: Store, side: &Side, fle
         server.analyze()?;
     }
     running.ask::<()>("start")?;
-    thread::sleep(WARM_UP);
+    thread::sleep(warm_up);
     let first = Sample::take(&mut running, &server, &proxy)?;
     thread::sleep(length);
     let last = Sample::take(&mut running, &server, &proxy)?;
