@@ -1,7 +1,7 @@
 //! A task queue and event channels for blocking programs, with no async runtime.
 //!
-//! A [`Kind`] names a queue of tasks and fixes their types. A [`Queue`] stores them in memory, in SQLite or in
-//! Redis, and runs them on a fixed pool of threads.
+//! A [`Kind`] names a queue of tasks and fixes their types. A [`Queue`] stores them in memory, SQLite, Redis or
+//! PostgreSQL, and runs them on a fixed pool of threads.
 //!
 //! ```
 //! use taskloom::{Kind, Queue};

@@ -108,15 +108,15 @@ impl News {
         self.raise_after(Duration::ZERO, topics);
     }
 
-    pub fn raise_after(&self, delay: Duration, mut topics: Topics) {
+    pub fn raise_after(&self, delay: Duration, topics: Topics) {
         let items = &mut self.state.lock().items;
-        let mut due = Instant::now() + delay;
-        if items.len() == MOST_ITEMS {
-            let (other_due, other) = items.swap_remove(MOST_ITEMS - 1);
-            due = due.max(other_due);
-            topics.add(other);
+        items.push((Instant::now() + delay, topics));
+        if items.len() > MOST_ITEMS {
+            // The last two become one, so that nothing near is put off.
+            items.sort_by_key(|&(due, _)| due);
+            let (_, earlier) = items.swap_remove(MOST_ITEMS - 1);
+            items[MOST_ITEMS - 1].1.add(earlier);
         }
-        items.push((due, topics));
         self.raised.notify_all();
     }
 
@@ -160,5 +160,18 @@ impl News {
 
     pub fn close(&self) {
         self.state.lock().wanted_until = Instant::now();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn much_news_for_later_puts_off_none_for_now() {
+        let news = News::default();
+        (0..3 * MOST_ITEMS).for_each(|_| news.raise_after(Duration::from_secs(3600), Topics::ALL));
+        news.raise(Topics::default());
+        assert_eq!(news.wait(Duration::ZERO, || Ok(())).unwrap(), Some(Topics::default()));
     }
 }

@@ -38,6 +38,8 @@ impl Budget {
         }
         if let Some(rate) = limits.rate {
             let window: Window = unit.cells.get(address::rate_window(&wanted.kind))?.unwrap_or_default();
+            // Another node's later claim must not look as if the clock had been set back.
+            unit.now = unit.latest_time()?;
             budget.room.tasks = budget.room.tasks.min(window.clone().room(rate, unit.now) as usize);
             budget.window = Some(window);
         }

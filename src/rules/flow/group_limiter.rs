@@ -23,6 +23,8 @@ impl GroupLimiter {
     pub fn open(unit: &mut Unit, tasks: &[Task]) -> Result<Self> {
         let groups = tasks.iter().filter_map(|&task| unit.group_of(task)).collect();
         unit.groups.read(&mut unit.cells, groups)?;
+        // Another node's later claim must not look to a rate as if the clock had been set back.
+        unit.now = unit.latest_time()?;
         Ok(Self::default())
     }
 

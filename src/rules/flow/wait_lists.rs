@@ -67,10 +67,9 @@ fn close(unit: &mut Unit, id: GroupId, leaving: usize) -> Result<()> {
         unit.groups.usage_mut(id).wait_list = WaitList::Empty;
         return Ok(());
     }
-    let usage = unit.groups.usage_mut(id);
-    usage.wait_list = WaitList::Closing;
-    // The list is looked at again when any of the group's tasks moves.
-    if leaving > 0 || usage.running + usage.ready + usage.deferred > 0 {
+    unit.groups.usage_mut(id).wait_list = WaitList::Closing;
+    // A task that joins at this moment has to wait for a slot anyway, and freeing one has the list looked at again.
+    if room(unit, id) <= leaving + unit.groups[id].usage.ready as usize {
         return Ok(());
     }
     unit.defers_jobs = true;

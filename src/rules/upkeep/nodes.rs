@@ -73,7 +73,8 @@ pub(crate) fn neighbours(unit: &mut Unit, node: NodeId) -> Result<Vec<NodeInfo>>
     nodes.sort_by_key(|node| node.id);
     nodes.dedup_by_key(|node| node.id);
     let is_late = |peer: &NodeInfo| unit.now.since(peer.seen_at).max(peer.seen_at.since(unit.now)) > peer.lease / 3;
-    if nodes.iter().any(is_late) { leases(unit) } else { Ok(nodes) }
+    // One that is shutting down declares nobody dead, so those behind it would go unwatched.
+    if nodes.iter().any(|peer| is_late(peer) || peer.is_shutting_down) { leases(unit) } else { Ok(nodes) }
 }
 
 pub(crate) fn all(unit: &mut Unit) -> Result<Vec<NodeInfo>> {
