@@ -70,6 +70,6 @@ pub use queue::{
 pub use rusqlite;
 pub use task::{
     Change, Counts, Cursor, FailedAttempt, Failure, Filter, Health, IntoTask, Kind, KindInfo, Limits, Listener, Missed,
-    NewTask, NodeInfo, Outcome, Page, Schedule, ScheduleInfo, Shutdown, Status, StopReason, Submission, Submitted,
-    TaskRecord, Transition, TrySubmitError, Until, Wake, listener_fn,
+    NewTask, NodeInfo, Outcome, Page, Schedule, ScheduleInfo, ScheduleSet, Shutdown, Status, StopReason, Submission,
+    Submitted, TaskRecord, Transition, TrySubmitError, Until, Wake, listener_fn,
 };

@@ -22,6 +22,7 @@ type Setter = fn(&mut Config, &Value) -> Reading<()>;
 const KEYS: &[(&str, Setter)] = &[
     ("store", |config, value| location(value).map(|value| config.store = Some(value))),
     ("workers", |config, value| number(value).map(|value| config.workers = value)),
+    ("pools", |config, value| pools(value).map(|value| config.pools = value)),
     ("durability", |config, value| durability(value).map(|value| config.durability = value)),
     ("lease", |config, value| duration(value).map(|value| config.lease = value)),
     ("max_queued", |config, value| optional(value, number).map(|value| config.max_queued = value)),
@@ -75,6 +76,12 @@ fn location(value: &Value) -> Reading<Hidden> {
 fn number<T: TryFrom<u64>>(value: &Value) -> Reading<T> {
     let number = value.as_u64().or_else(|| value.as_str()?.parse().ok()).ok_or("expected a whole number, 0 or more")?;
     T::try_from(number).map_err(|_| "the number is too large".into())
+}
+
+/// JSON in a string counts too, since a variable can hold nothing else.
+fn pools(value: &Value) -> Reading<super::pools::ReservedPools> {
+    let pools = value.as_str().map_or_else(|| Deserialize::deserialize(value), serde_json::from_str);
+    pools.map_err(|_| r#"expected a table of pools by name, like {"mail": {"workers": 2, "kinds": ["email"]}}"#.into())
 }
 
 fn durability(value: &Value) -> Reading<Durability> {

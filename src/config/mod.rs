@@ -1,6 +1,7 @@
 //! A queue's settings that are data, with their defaults and their checks.
 
 mod load;
+pub(crate) mod pools;
 mod service_links;
 
 use crate::Durability;
@@ -23,6 +24,7 @@ const SHORTEST_LEASE: Duration = Duration::from_millis(100);
 /// |---|---|---|
 /// | `store` | a path, a URL or `:memory:` | what [`open_configured`](crate::Builder::open_configured) opens |
 /// | `workers` | a number | [`workers`](crate::Builder::workers) |
+/// | `pools` | a table by name, each with `workers` and `kinds` | [`pool`](crate::Builder::pool) |
 /// | `durability` | a [`Durability`] in snake case | [`durability`](crate::Builder::durability) |
 /// | `lease` | a duration, like `30s` | [`lease`](crate::Builder::lease) |
 /// | `max_queued` | a number or `none` | [`max_queued`](crate::Builder::max_queued) |
@@ -40,6 +42,7 @@ const SHORTEST_LEASE: Duration = Duration::from_millis(100);
 pub struct Config {
     store: Option<Hidden>,
     pub(crate) workers: usize,
+    pub(crate) pools: pools::ReservedPools,
     pub(crate) durability: Durability,
     pub(crate) lease: Duration,
     pub(crate) max_queued: Option<u64>,
@@ -64,6 +67,7 @@ impl Default for Config {
         Self {
             store: None,
             workers: std::thread::available_parallelism().map_or(1, usize::from).min(MOST_WORKERS),
+            pools: Default::default(),
             durability: Durability::default(),
             lease: Duration::from_secs(30),
             max_queued: None,
@@ -102,7 +106,7 @@ impl Config {
         } else if self.rest_after == 0 {
             Err("rest_after must be at least 1 failure")
         } else {
-            Ok(())
+            self.pools.check()
         }
     }
 }

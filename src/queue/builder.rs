@@ -2,6 +2,7 @@
 
 use super::advisor::{self, Advisor, Advisors};
 use super::owner::{Owner, Queue};
+use crate::config::pools::ReservedPool;
 use crate::guard::Shielded;
 use crate::runtime::{Backoff, Policy, Runtime, default_backoff};
 use crate::store::Store;
@@ -51,9 +52,24 @@ impl Config {
 }
 
 impl Builder {
-    /// The size of the pool: 1 to 4,096. The default is the number of CPUs.
+    /// The number of workers for the kinds that have no [`pool`](Self::pool) of their own: 1 to 4,096.
+    /// The default is the number of CPUs.
     pub fn workers(mut self, workers: usize) -> Self {
         self.settings.workers = workers;
+        self
+    }
+
+    /// Reserves 1 to 4,096 more workers for the kinds with these names. On this node those kinds run nowhere else,
+    /// and nothing else runs there. It replaces an earlier pool with this name.
+    ///
+    /// ```
+    /// // However many videos wait, an email finds a worker.
+    /// let queue = taskloom::Queue::builder().workers(8).pool("mail", 2, ["email", "sms"]).in_memory()?;
+    /// # Ok::<(), taskloom::Error>(())
+    /// ```
+    pub fn pool(mut self, name: &str, workers: usize, kinds: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        let kinds = kinds.into_iter().map(|kind| kind.as_ref().to_owned()).collect();
+        self.settings.pools.0.insert(name.into(), ReservedPool { workers, kinds });
         self
     }
 

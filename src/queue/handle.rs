@@ -94,7 +94,7 @@ impl Queue {
         // The ticket comes first, so that an end between the two is not missed.
         let ticket = node.waiters.ticket(id);
         let record = node.read(|unit| query::get(unit, id))?.ok_or(Error::NotFound(id))?;
-        record.expect_kind(kind.name())?;
+        record.expect_kind(kind.names)?;
         match record.ending() {
             Some(ending) => ticket.resolve(ending.into_output(id)),
             None => node.watch_store()?,

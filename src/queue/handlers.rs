@@ -74,7 +74,7 @@ impl Queue {
             let result = Chain { advisors: &advisors, handler: &**handler }.proceed(&mut ctx);
             ctx.into_round(result)
         });
-        if let Err(error) = self.0.runtime.register(kind.name(), Handler { policy: kind.policy, run }) {
+        if let Err(error) = self.0.runtime.register(kind.names, Handler { policy: kind.policy, run }) {
             guard::warn(format_args!("the handler of kind {:?} may not run: {error}", kind.name()));
         }
     }

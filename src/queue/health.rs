@@ -3,7 +3,6 @@
 use super::Queue;
 
 use crate::Health;
-use std::sync::atomic::Ordering::SeqCst;
 
 impl Queue {
     /// How this node is doing. It never waits for the store.
@@ -25,7 +24,7 @@ impl Queue {
             node: node.life.lease(),
             closed: !node.life.is_open(),
             error: node.committer.trouble.lock().clone(),
-            workers: node.pool.workers.load(SeqCst),
+            workers: node.pool.workers(),
             running: node.pool.rounds(|_| true),
             overdue: node.pool.overdue(),
             alone,

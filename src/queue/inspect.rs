@@ -104,7 +104,7 @@ fn page(node: &Node, list: impl FnMut(&mut Unit) -> Result<Page>) -> Result<Page
 
 fn show_live_state(node: &Node, record: &mut TaskRecord) {
     let Some(claim) = record.0.claim().filter(|claim| Some(claim.node) == node.life.lease()) else { return };
-    if let Some(state) = node.pool.slots().iter().find_map(|slot| slot.live_state(claim)) {
+    if let Some(state) = node.pool.slots().find_map(|slot| slot.live_state(claim)) {
         record.0.set_text(Field::Progress, Text::Here(state));
     }
 }

@@ -4,6 +4,7 @@ mod advisor;
 mod builder;
 mod bulk;
 mod feed;
+mod groups;
 mod handle;
 mod handlers;
 mod health;

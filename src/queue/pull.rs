@@ -50,9 +50,15 @@ impl Queue {
     /// Claims up to `most` tasks in one commit, and no more than 16,384 tasks or 64 MiB; see [`pop`](Self::pop).
     pub fn pop_many<I: DeserializeOwned, O>(&self, kind: Kind<I, O>, most: usize) -> Result<Vec<Leased<I, O>>> {
         let node = self.node();
-        check_name("kind", kind.name())?;
-        self.0.runtime.expect_pulls(kind.name())?;
-        let lender = Arc::new(Lender { node: node.clone(), kind: kind.name().into(), policy: kind.policy });
+        for name in kind.names.all() {
+            check_name("kind", name)?;
+            self.0.runtime.expect_pulls(name)?;
+        }
+        let lender = Arc::new(Lender {
+            node: node.clone(),
+            kinds: kind.names.all().map(Into::into).collect(),
+            policy: kind.policy,
+        });
         loop {
             // All are on loan before any user code runs, so that a panic in it puts them back.
             let (loans, may_have_more) = lender.lend(most)?;

@@ -3,10 +3,9 @@
 use super::Queue;
 use crate::paged::paged;
 use crate::rules::STEP;
-use crate::rules::schedules::state as schedules;
-use crate::task::{Name, Start, check_name};
-use crate::time::Time;
-use crate::{Error, NewTask, Result, Schedule, ScheduleInfo};
+use crate::rules::schedules::{firings, sets, state as schedules};
+use crate::task::{Definition, Name};
+use crate::{NewTask, Result, Schedule, ScheduleInfo, ScheduleSet, TaskId};
 use serde::Serialize;
 
 impl Queue {
@@ -27,20 +26,54 @@ impl Queue {
     /// ```
     ///
     /// # Errors
-    /// [`Error::Invalid`] for a bad pattern or zone, one that never fires, or a task with a key or a fixed time.
+    /// [`Error::Invalid`](crate::Error::Invalid) for a bad pattern or zone, one that never fires, or a task with a key or a fixed time.
     pub fn schedule<I: Serialize, O>(&self, name: &str, schedule: Schedule, task: NewTask<I, O>) -> Result<()> {
-        check_name("schedule", name)?;
-        schedule.check()?;
-        let calendar = schedule.timing.calendar()?;
-        if calendar.after(self.node().driver.now()) == Time::NEVER {
-            return Err(Error::invalid(format!("the schedule {:?} would never fire", schedule.to_string())));
-        }
-        let (name, task) = (Name::new(name), task.encode()?);
-        task.check()?;
-        if task.key().is_some() || matches!(task.options.start, Start::At(_)) {
-            return Err(Error::invalid("a scheduled task cannot have a key or a time, which every firing would share"));
-        }
+        let definition = Definition::new(name, schedule, &task)?;
+        definition.check_fires_after(self.node().driver.now())?;
+        let Definition { name, schedule, calendar, task } = definition;
         self.steer(None, move |unit| schedules::define(unit, &name, &schedule, &calendar, &task))
+    }
+
+    /// Stores a program's whole set of schedules in one commit, and removes those that it has declared before and
+    /// now leaves out. Call it at every start-up.
+    ///
+    /// If a higher version of the program has declared its set, as in a rolling deploy, this changes nothing and
+    /// returns `false`. It never removes a schedule that the program has not declared.
+    ///
+    /// ```
+    /// # use taskloom::{Kind, Queue, Schedule, ScheduleSet};
+    /// const REPORT: Kind<String> = Kind::new("report");
+    /// const SWEEP: Kind<()> = Kind::new("sweep");
+    /// # let queue = Queue::builder().in_memory()?;
+    /// let set = ScheduleSet::new("billing", 12)
+    ///     .schedule("sales", Schedule::cron("0 6 * * *", "UTC"), REPORT.task("sales".into()))
+    ///     .schedule("sweep", Schedule::cron("@hourly", "UTC"), SWEEP.task(()));
+    /// assert!(queue.declare_schedules(set)?);
+    /// # Ok::<(), taskloom::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// Those of [`schedule`](Self::schedule), and [`Error::Invalid`](crate::Error::Invalid) for a name that is in the
+    /// set twice or in another program's set, or for more than 1,000 schedules. Nothing is then changed.
+    pub fn declare_schedules(&self, set: ScheduleSet) -> Result<bool> {
+        let (program, version) = (set.program.clone(), set.version);
+        let definitions = set.into_definitions(self.node().driver.now())?;
+        self.steer(None, move |unit| sets::declare(unit, &program, version, &definitions))
+    }
+
+    /// Submits a schedule's task now, through this node's advisors, even if the schedule is paused. Its next time stays.
+    ///
+    /// Returns the task's id, or `None` if there is no schedule with this name. If the schedule
+    /// [forbids overlap](Schedule::forbid_overlap) and its last task has not ended, it returns that one and makes none.
+    pub fn fire_schedule(&self, name: &str) -> Result<Option<TaskId>> {
+        let node = self.node();
+        while let Some((revision, task)) = node.read(|unit| firings::plan_by_hand(unit, name))? {
+            let (name, task) = (Name::new(name), node.policy.advise(task)?);
+            if let Some(id) = self.steer(None, move |unit| firings::fire_by_hand(unit, &name, revision, &task))? {
+                return Ok(Some(id));
+            }
+        }
+        Ok(None)
     }
 
     /// Every schedule in the store, by name.

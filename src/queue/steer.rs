@@ -105,6 +105,6 @@ impl Queue {
     }
 }
 
-fn kind_name(kind: impl AsRef<str>) -> Result<Name> {
+pub(super) fn kind_name(kind: impl AsRef<str>) -> Result<Name> {
     check_name("kind", kind.as_ref()).map(|()| kind.as_ref().into())
 }

@@ -36,6 +36,29 @@ pub(crate) enum Job {
     Purge(TaskId, Removal, Option<Address>),
     /// Find this damaged task in the index, and set it aside.
     SetAside(TaskId, Option<Position>),
+    /// Put one group's tasks under its own new limits.
+    RegroupOne(RegroupOne),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct RegroupOne {
+    pub kind: Name,
+    pub group: Name,
+    pub stage: GroupStage,
+    pub after: Option<Position>,
+}
+
+/// Which tasks that job has come to. Running ones are first, since one with no slot backs off without reading its group.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum GroupStage {
+    Running,
+    Deferred,
+    Held,
+    Ready,
+}
+
+impl GroupStage {
+    pub const ALL: [Self; 4] = [Self::Running, Self::Deferred, Self::Held, Self::Ready];
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -94,6 +117,7 @@ impl Job {
             Self::CloseSubtree(id) => of(Sort::Trees, 3).number(id.0),
             Self::Recover(node, _) => of(Sort::Recover, node.0),
             Self::Regroup(kind, _) | Self::ReopenGroups(kind, _) => of(Sort::Regroup, 0).item(kind),
+            Self::RegroupOne(job) => of(Sort::Regroup, 1).name(&job.kind).item(&job.group),
             Self::RewindTimers(_) => of(Sort::Rewind, 0),
             Self::RewindSchedules(_) => of(Sort::Rewind, 1),
             Self::Purge(id, ..) => of(Sort::Purge, id.0),

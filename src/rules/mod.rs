@@ -30,6 +30,7 @@ pub(crate) mod flow {
     pub(crate) mod claim;
     pub(crate) mod control;
     pub(crate) mod demand;
+    pub(crate) mod group_control;
     mod group_limiter;
     mod isolation;
     pub(crate) mod wait_lists;
@@ -47,6 +48,7 @@ pub(crate) mod workflow {
 
 pub(crate) mod schedules {
     pub(crate) mod firings;
+    pub(crate) mod sets;
     pub(crate) mod state;
 }
 

@@ -45,8 +45,8 @@ pub(crate) struct Handlers {
 
 impl Handlers {
     /// Returns the one that it replaces, whose `Drop` is user code.
-    pub fn set(&self, kind: usize, handler: Handler) -> Option<Arc<Handler>> {
-        let replaced = self.all.write().insert(kind, Arc::new(handler));
+    pub fn set(&self, kind: usize, handler: Arc<Handler>) -> Option<Arc<Handler>> {
+        let replaced = self.all.write().insert(kind, handler);
         replaced.inspect(|_| _ = self.version.fetch_add(1, SeqCst))
     }
 

@@ -19,6 +19,8 @@ pub(crate) struct KnownKind {
     pub name: Name,
     pub is_handled: bool,
     pub is_pulled: bool,
+    /// The index of the section of the pool that runs it, if it is handled.
+    pub section: usize,
 }
 
 impl Kinds {
@@ -28,7 +30,7 @@ impl Kinds {
         let index = *indexes.entry(name.into()).or_insert(all.len());
         let is_new = index == all.len();
         if is_new {
-            all.push(KnownKind { name: name.into(), is_handled: false, is_pulled: false });
+            all.push(KnownKind { name: name.into(), is_handled: false, is_pulled: false, section: 0 });
             topics.add(KindSet::of(name));
         }
         mark(index, &mut all[index]);
@@ -37,6 +39,10 @@ impl Kinds {
 
     pub fn name(&self, index: usize) -> Name {
         self.0.read().all[index].name.clone()
+    }
+
+    pub fn section(&self, index: usize) -> usize {
+        self.0.read().all[index].section
     }
 
     /// The names of all from this index on.

@@ -22,7 +22,8 @@ const MOST_BYTES: usize = 64 << 20;
 
 pub(crate) struct Lender {
     pub node: Arc<Node>,
-    pub kind: Name,
+    /// The names of one kind.
+    pub kinds: Vec<Name>,
     pub policy: RunPolicy,
 }
 
@@ -32,7 +33,7 @@ impl Lender {
     pub fn lend(self: &Arc<Self>, most: usize) -> Result<(Vec<Loan>, bool)> {
         let node = &self.node;
         let is_held_back = (node.observers.is_behind() || node.pool.is_draining()) && !node.threads.include_current();
-        if most == 0 || is_held_back || node.rests.holds(&self.kind, &None, node.driver.instant()) {
+        if most == 0 || is_held_back || self.awake_kinds().next().is_none() {
             return Ok((Vec::new(), false));
         }
         if !node.pool.loans.lock().back.is_empty() {
@@ -52,7 +53,7 @@ impl Lender {
         };
         match node.write_then(claim, hand_out)? {
             Some((lent, false)) => Ok(lent),
-            Some((_, true)) => node.accept_some(std::slice::from_ref(&self.kind)).map(|_| (Vec::new(), true)),
+            Some((_, true)) => node.accept_some(&self.kinds).map(|_| (Vec::new(), true)),
             None => {
                 // The next commit takes a new lease, unless the store keeps it from that.
                 node.requests.add(Request::Look);
@@ -62,13 +63,18 @@ impl Lender {
         }
     }
 
+    fn awake_kinds(&self) -> impl Iterator<Item = &Name> {
+        self.kinds.iter().filter(|kind| !self.node.rests.holds(kind, &None, self.node.driver.instant()))
+    }
+
     /// `None` if the node has no lease.
     fn claim(&self, unit: &mut Unit, demand: Demand) -> Result<Option<Claimed>> {
         let node = &self.node;
         match node.life.lease() {
             _ if !node.life.is_open() => Err(Error::Closed),
             Some(id) if nodes::is_alive(unit, id)? => {
-                claim::claim(unit, id, demand, &[node.wanted(self.kind.clone())]).map(Some)
+                let wanted: Vec<_> = self.awake_kinds().map(|kind| node.wanted(kind.clone())).collect();
+                claim::claim(unit, id, demand, &wanted).map(Some)
             }
             _ => Ok(None),
         }
@@ -76,8 +82,8 @@ impl Lender {
 
     /// A caller must not be told that there is no task while a row would give one.
     fn has_only_incoming_rows(&self, unit: &mut Unit) -> Result<bool> {
-        let kinds = std::slice::from_ref(&self.kind);
-        Ok(incoming::has_waiting(unit, kinds)? && query::first_ready(unit, kinds)? == [None])
+        let kinds = &self.kinds;
+        Ok(incoming::has_waiting(unit, kinds)? && query::first_ready(unit, kinds)?.iter().all(Option::is_none))
     }
 
     fn hand_out(self: Arc<Self>, claimed: Claimed) -> (Vec<Loan>, bool) {

@@ -33,7 +33,8 @@ mod commit {
     pub(crate) mod operation;
     pub(crate) mod outcomes;
     pub(crate) mod pacing;
-    pub(crate) mod prefetcher;
+    mod prefetcher;
+    pub(crate) mod prefetchers;
     pub(crate) mod state;
     pub(crate) mod unconfirmed;
     pub(crate) mod view;
@@ -43,6 +44,7 @@ mod commit {
 mod pool {
     pub(crate) mod batch;
     pub(crate) mod holdings;
+    pub(crate) mod section;
     pub(crate) mod slot;
 }
 

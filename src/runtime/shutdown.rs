@@ -40,7 +40,7 @@ impl Runtime {
         let node = &self.node;
         node.life.stop_rounds_by(stop_rounds_at);
         let is_first = node.life.reach(Stage::Stopping);
-        node.pool.slots().iter().for_each(|slot| node.raise_due_stops(slot, node.driver.instant()));
+        node.pool.slots().for_each(|slot| node.raise_due_stops(slot, node.driver.instant()));
         if !is_first {
             return;
         }

@@ -16,6 +16,7 @@ use super::services::worker;
 use crate::guard::Shielded;
 use crate::rules::feed;
 use crate::store::Store;
+use crate::task::KindNames;
 use crate::threads::ticker::Ticker;
 use crate::threads::{Driver, Retries, Role, Threads};
 use crate::{Config, Error, Listener, Result};
@@ -42,7 +43,7 @@ impl Runtime {
         let node = Arc::new_cyclic(|node| Node {
             roles: roles(node, &threads, handlers.clone()),
             observers: Observers::new(listeners, Role::new("observer", node, &threads, Observer)),
-            pool: Pool::new(settings.workers),
+            pool: Pool::new(&settings),
             store,
             settings,
             policy,
@@ -67,16 +68,21 @@ impl Runtime {
     }
 
     /// Has the pool run this handler for the kind.
-    pub fn register(&self, kind: &str, handler: Handler) -> Result<()> {
+    pub fn register(&self, kind: KindNames, handler: Handler) -> Result<()> {
         let node = &self.node;
         self.check_open()?;
-        let mut replaced = None;
-        node.kinds.add(kind, |index, known| {
-            replaced = self.handlers.set(index, handler);
-            known.is_handled = true;
-        });
-        drop(replaced);
-        self.start_pool().and(self.enlist()).inspect_err(|error| node.note_trouble(error))
+        let section = node.pool.section_of(kind);
+        let handler = Arc::new(handler);
+        for name in kind.all() {
+            let mut replaced = None;
+            node.kinds.add(name, |index, known| {
+                replaced = self.handlers.set(index, handler.clone());
+                known.is_handled = true;
+                known.section = section;
+            });
+            drop(replaced);
+        }
+        self.start_workers(section).and(self.enlist()).inspect_err(|error| node.note_trouble(error))
     }
 
     /// Gets ready for callers to pull the kind by hand.
@@ -102,13 +108,14 @@ impl Runtime {
         if self.node.life.is_open() { Ok(()) } else { Err(Error::Closed) }
     }
 
-    fn start_pool(&self) -> Result<()> {
+    fn start_workers(&self, index: usize) -> Result<()> {
         let node = &self.node;
-        let missing = || node.settings.workers.saturating_sub(node.pool.workers.load(SeqCst));
+        let section = &node.pool.sections[index];
+        let missing = || section.size.saturating_sub(section.workers.load(SeqCst));
         if missing() > 0 {
             node.roles.watchdog.start()?;
             let _one_at_a_time = node.pool.resizing.lock();
-            (0..missing()).try_for_each(|_| worker::start(node, &self.handlers))?;
+            (0..missing()).try_for_each(|_| worker::start(node, index, &self.handlers))?;
         }
         Ok(())
     }

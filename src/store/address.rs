@@ -27,6 +27,8 @@ pub(crate) enum Family {
     Schedule = 68,
     ScheduledTask = 69,
     SharedMap = 70,
+    /// One cell, with the schedules that each program has declared.
+    ScheduleSets = 76,
 }
 
 impl Family {
@@ -66,7 +68,8 @@ impl Address {
         Self(self.0.byte(tag))
     }
 
-    fn name(self, name: &str) -> Self {
+    /// Adds text that other parts follow.
+    pub fn name(self, name: &str) -> Self {
         Self(self.0.name(name))
     }
 }

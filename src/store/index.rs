@@ -64,7 +64,7 @@ pub(crate) struct Move<'a> {
     pub new: Option<Place>,
 }
 
-/// How far apart the turns of one group are.
+/// How far apart the turns of one group are, if its weight is 1.
 pub(crate) const TURN_LENGTH: u64 = 1024;
 
 /// One kind in a request for ready tasks.
@@ -106,9 +106,19 @@ impl Rotation {
         self.0.get(&priority).map_or(0, |progress| progress.present)
     }
 
-    /// The turn of a group that has no task ready: after the present turn, and before the next of any busy group.
-    pub fn next_for_newcomer(&self, priority: i32) -> u64 {
-        self.present(priority).saturating_add(TURN_LENGTH / 2)
+    /// The turn of a group that has no task ready, and whose turns are this long: after the present turn, and before
+    /// the next of any busy group of its weight.
+    pub fn next_for_newcomer(&self, priority: i32, turn_length: u64) -> u64 {
+        self.present(priority).saturating_add(turn_length / 2)
+    }
+
+    /// Undoes the claim of a task that had this turn.
+    pub fn undo_claim(&mut self, record: &Record, turn: u64) {
+        let Some(progress) = self.0.get_mut(&record.priority) else { return };
+        progress.present = progress.present.min(turn);
+        if record.extra().group.is_none() {
+            progress.next_without_group = progress.next_without_group.saturating_sub(TURN_LENGTH);
+        }
     }
 
     pub fn next_without_group(&self, priority: i32) -> u64 {

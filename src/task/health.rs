@@ -12,7 +12,7 @@ pub struct Health {
     pub closed: bool,
     /// Why its last commit failed, or its threads could not be started. It keeps trying the store.
     pub error: Option<Error>,
-    /// How many threads its pool has, with the spares that stand in for overdue handlers.
+    /// How many threads its pools have, with the spares that stand in for overdue handlers.
     pub workers: usize,
     /// The tasks whose handlers are running.
     pub running: Vec<TaskId>,

@@ -19,7 +19,7 @@ use std::time::Duration;
 /// let task = FETCH.task("https://example.com".into()).priority(10);
 /// ```
 pub struct Kind<I, O = ()> {
-    name: &'static str,
+    pub(crate) names: KindNames,
     pub(crate) policy: RunPolicy,
     types: PhantomData<fn(I) -> O>,
 }
@@ -27,7 +27,11 @@ pub struct Kind<I, O = ()> {
 impl<I, O> Kind<I, O> {
     /// A kind with this name, which is stored with each task: 1 to 1,024 bytes.
     pub const fn new(name: &'static str) -> Self {
-        Self { name, policy: RunPolicy { max_attempts: None, timeout: None }, types: PhantomData }
+        Self {
+            names: KindNames { current: name, former: &[] },
+            policy: RunPolicy { max_attempts: None, timeout: None },
+            types: PhantomData,
+        }
     }
 
     /// A kind whose name is made at run time.
@@ -58,14 +62,48 @@ impl<I, O> Kind<I, O> {
         self
     }
 
+    /// The names that the kind had in earlier releases of the program.
+    ///
+    /// Tasks and schedules that are stored under them are handled, pulled and read as this kind's. They keep the
+    /// name that they have, and whatever goes by a name stays apart for each: keys, limits, pauses, counts and listings.
+    ///
+    /// ```
+    /// const EMAIL: taskloom::Kind<String> = taskloom::Kind::new("email").formerly(&["send_mail"]);
+    /// ```
+    #[must_use]
+    pub const fn formerly(mut self, names: &'static [&'static str]) -> Self {
+        self.names.former = names;
+        self
+    }
+
     /// The name.
     pub const fn name(&self) -> &'static str {
-        self.name
+        self.names.current
     }
 
     /// A task of this kind, ready to submit or spawn.
     pub fn task(self, input: I) -> NewTask<I, O> {
-        NewTask::with(Name::new_static(self.name), input, self.policy)
+        NewTask::with(Name::new_static(self.name()), input, self.policy)
+    }
+}
+
+/// Every name that a kind's tasks may be stored under.
+#[derive(Clone, Copy)]
+pub(crate) struct KindNames {
+    pub current: &'static str,
+    former: &'static [&'static str],
+}
+
+impl KindNames {
+    /// Each once, with the current one first.
+    pub fn all(self) -> impl Iterator<Item = &'static str> {
+        let is_new = move |index: usize, name| name != self.current && !self.former[..index].contains(&name);
+        let former = self.former.iter().enumerate().filter(move |&(index, &name)| is_new(index, name));
+        std::iter::once(self.current).chain(former.map(|(_, &name)| name))
+    }
+
+    pub fn include(self, name: &str) -> bool {
+        name == self.current || self.former.contains(&name)
     }
 }
 
@@ -91,12 +129,12 @@ impl<I, O> Copy for Kind<I, O> {}
 
 impl<I, O> AsRef<str> for Kind<I, O> {
     fn as_ref(&self) -> &str {
-        self.name
+        self.names.current
     }
 }
 
 impl<I, O> fmt::Debug for Kind<I, O> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Kind").field(&self.name).finish()
+        f.debug_tuple("Kind").field(&self.name()).finish()
     }
 }

@@ -4,8 +4,10 @@ use crate::{Error, Result};
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
-/// The limits of one kind. They are stored, and hold for every node; see
-/// [`Queue::set_limits`](crate::Queue::set_limits).
+const MOST_WEIGHT: u32 = 100;
+
+/// The limits of one kind, or of one group. They are stored, and hold for every node; see
+/// [`Queue::set_limits`](crate::Queue::set_limits) and [`Queue::set_group_limits`](crate::Queue::set_group_limits).
 ///
 /// A task that a limit holds occupies no worker, and a suspended task holds no slot. The per-group
 /// limits apply to tasks that have a [`group`](crate::NewTask::group).
@@ -22,6 +24,8 @@ pub struct Limits {
     pub(crate) concurrency_per_group: Option<u32>,
     pub(crate) rate: Option<Rate>,
     pub(crate) rate_per_group: Option<Rate>,
+    #[serde(default)]
+    pub(crate) weight: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -64,6 +68,26 @@ impl Limits {
         Self { rate_per_group: Some(Rate { count, period }), ..self }
     }
 
+    /// For one group: it gets this many turns for each turn of an ordinary group. From 1, the default, to 100.
+    pub fn weight(self, weight: u32) -> Self {
+        Self { weight: Some(weight), ..self }
+    }
+
+    /// What [`weight`](Self::weight) set, if anything.
+    pub fn get_weight(&self) -> Option<u32> {
+        self.weight
+    }
+
+    /// What holds for a group that has these limits of its own, in a kind that has `self`.
+    pub(crate) fn overridden_by(self, own: &Self) -> Self {
+        Self {
+            concurrency_per_group: own.concurrency.or(own.concurrency_per_group).or(self.concurrency_per_group),
+            rate_per_group: own.rate.or(own.rate_per_group).or(self.rate_per_group),
+            weight: own.weight,
+            ..self
+        }
+    }
+
     pub(crate) fn are_per_group(&self) -> bool {
         self.concurrency_per_group.is_some() || self.rate_per_group.is_some()
     }
@@ -103,7 +127,29 @@ impl Limits {
         self.rate.iter().chain(&self.rate_per_group).any(is_slow)
     }
 
+    /// Refuses what a kind cannot have.
     pub(crate) fn check(&self) -> Result<()> {
+        if self.weight.is_some() {
+            return Err(Error::invalid("a weight is for one group; give it to set_group_limits"));
+        }
+        self.check_above_zero()
+    }
+
+    /// Refuses what one group cannot have.
+    pub(crate) fn check_for_group(&self) -> Result<()> {
+        if self.concurrency_per_node.is_some() {
+            return Err(Error::invalid("a group cannot have a limit for each node; give that to set_limits"));
+        }
+        if self.concurrency.and(self.concurrency_per_group).is_some() || self.rate.and(self.rate_per_group).is_some() {
+            return Err(Error::invalid("for one group, a limit and its per_group form mean the same; give only one"));
+        }
+        if self.weight.is_some_and(|weight| !(1..=MOST_WEIGHT).contains(&weight)) {
+            return Err(Error::invalid("a weight must be from 1 to 100"));
+        }
+        self.check_above_zero()
+    }
+
+    fn check_above_zero(&self) -> Result<()> {
         let no_slots = [self.concurrency, self.concurrency_per_node, self.concurrency_per_group].contains(&Some(0));
         let mut rates = self.rate.iter().chain(&self.rate_per_group);
         if no_slots || rates.any(|rate| rate.count == 0 || rate.period.is_zero()) {

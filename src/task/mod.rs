@@ -16,6 +16,7 @@ mod outcome;
 pub(crate) mod record;
 mod run_policy;
 mod schedule;
+mod schedule_set;
 mod stop;
 mod task_record;
 mod timing;
@@ -36,6 +37,7 @@ pub use new_task::{IntoTask, NewTask, Submission};
 pub use node_info::NodeInfo;
 pub use outcome::{Outcome, Until, Wake};
 pub use schedule::{Missed, Schedule, ScheduleInfo};
+pub use schedule_set::ScheduleSet;
 pub use stop::StopReason;
 pub use task_record::{Status, TaskRecord};
 pub use transition::Transition;
@@ -43,10 +45,12 @@ pub use try_submit::TrySubmitError;
 
 pub(crate) use failure::Retry;
 pub(crate) use filter::Direction;
+pub(crate) use kind::KindNames;
 pub(crate) use limits::Rate;
 pub(crate) use new_task::{Options, Start};
 pub(crate) use outcome::{Awaited, Ending};
 pub(crate) use run_policy::RunPolicy;
+pub(crate) use schedule_set::Definition;
 pub(crate) use timing::Calendar;
 
 use crate::{Error, Limit, Result};

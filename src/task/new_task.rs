@@ -97,8 +97,8 @@ impl<I, O> NewTask<I, O> {
         self
     }
 
-    /// Puts the task in a group, such as a customer or a host, for the per-group [`Limits`](crate::Limits)
-    /// of its kind.
+    /// Puts the task in a group, such as a customer or a host. Groups take turns, and can have
+    /// [`Limits`](crate::Limits). The default is none, or the parent's for a child.
     pub fn group(mut self, group: impl AsRef<str>) -> Self {
         self.options.group = Some(group.as_ref().into());
         self

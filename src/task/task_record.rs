@@ -101,13 +101,13 @@ impl TaskRecord {
 
     /// The input. It fails if the task is of another kind or its JSON does not fit.
     pub fn input<I: DeserializeOwned, O>(&self, kind: Kind<I, O>) -> Result<I> {
-        self.expect_kind(kind.name())?;
+        self.expect_kind(kind.names)?;
         self.input_json().decode()
     }
 
     /// The output, or an error that tells a failed, a cancelled and an unfinished task apart.
     pub fn output<I, O: DeserializeOwned>(&self, kind: Kind<I, O>) -> Result<O> {
-        self.expect_kind(kind.name())?;
+        self.expect_kind(kind.names)?;
         self.ending().ok_or(Error::Unfinished(self.id()))?.into_output(self.id())?.decode()
     }
 
@@ -239,11 +239,11 @@ impl TaskRecord {
         })
     }
 
-    pub(crate) fn expect_kind(&self, kind: &str) -> Result<()> {
-        if self.kind() == kind {
+    pub(crate) fn expect_kind(&self, kind: super::KindNames) -> Result<()> {
+        if kind.include(self.kind()) {
             return Ok(());
         }
-        Err(Error::invalid(format!("task {} is of kind {:?}, not {kind:?}", self.id(), self.kind())))
+        Err(Error::invalid(format!("task {} is of kind {:?}, not {:?}", self.id(), self.kind(), kind.current)))
     }
 }
 

@@ -37,7 +37,8 @@ use std::time::{Duration, SystemTime};
 pub struct TestQueue(Queue, Arc<TestDriver>);
 
 impl TestQueue {
-    pub(crate) fn over(builder: Builder, store: Box<dyn Store>) -> Result<Self> {
+    pub(crate) fn over(mut builder: Builder, store: Box<dyn Store>) -> Result<Self> {
+        builder.settings.pools.0.values_mut().for_each(|pool| pool.workers = 1);
         let driver = Arc::new(TestDriver::new());
         let queue = builder.workers(1).build_with(|_| Ok(store), driver.clone())?;
         driver.node.get_or_init(|| Arc::downgrade(queue.node()));

@@ -51,6 +51,7 @@ pub(super) fn copy_controls(unit: &mut Unit, old: &dyn Source, after: &[u8], lis
             concurrency_per_group: control.concurrency_per_group,
             rate: control.rate.map(rate),
             rate_per_group: control.rate_per_group.map(rate),
+            weight: None,
         };
         let control = Control { paused: control.paused, limits, is_regrouping: lists == WaitLists::Shut };
         unit.cells.put_unless_default(address::control(&kind), &control)?;

@@ -5,6 +5,7 @@ use crate::paged::{Listing, paged};
 use crate::rules::life::submit;
 use crate::rules::upkeep::nodes;
 use crate::rules::{STEP, query};
+use crate::task::KindNames;
 use crate::task::record::{Field, WaitOn};
 use crate::{Error, Kind, NewTask, Result, TaskId, TaskRecord};
 use serde::Serialize;
@@ -14,12 +15,15 @@ use std::fmt;
 impl Context {
     /// Adds a child, which is stored when the round commits.
     ///
-    /// A child has its parent's priority unless it sets its own, and goes before shallower tasks of
+    /// A child has its parent's priority and group unless it sets its own, and goes before shallower tasks of
     /// that priority. Cancelling the parent cancels it. It cannot have a key.
     pub fn spawn<I: Serialize, O>(&mut self, task: NewTask<I, O>) -> Result<TaskId> {
         let mut submission = task.encode()?;
         submission.parent = Some(self.id());
         submission.options.priority.get_or_insert(self.record.priority());
+        if submission.options.group.is_none() {
+            submission.options.group = self.record.0.extra().group.clone();
+        }
         self.add(submission)
     }
 
@@ -35,7 +39,7 @@ impl Context {
     ///
     /// It skips none: a child that failed, was cancelled or has not finished yields an error.
     pub fn child_outputs<I, O: DeserializeOwned>(&self, kind: Kind<I, O>) -> ChildOutputs<I, O> {
-        ChildOutputs { kind, children: self.children(Some(kind.name())) }
+        ChildOutputs { kind, children: self.children(Some(kind.names)) }
     }
 
     /// The output of any task, such as one that this task has waited for.
@@ -83,8 +87,8 @@ impl Context {
     }
 
     /// The children of this kind or of all. Those that are not committed come last, each as [`Error::Unfinished`].
-    fn children(&self, kind: Option<&'static str>) -> Listing<TaskRecord> {
-        let is_wanted = move |name: &str| kind.is_none_or(|kind| name == kind);
+    fn children(&self, kind: Option<KindNames>) -> Listing<TaskRecord> {
+        let is_wanted = move |name: &str| kind.is_none_or(|kind| kind.include(name));
         let (access, parent) = (self.access(), self.id());
         let stored = paged(move |after| {
             let mut page = access.read(|unit| query::list_children(unit, parent, after.as_ref(), STEP))?;

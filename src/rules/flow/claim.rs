@@ -2,12 +2,13 @@
 
 use super::budget::Budget;
 use super::demand::{Claimant, Demand, Fit, Room, Wanted};
-use super::group_limiter::GroupLimiter;
+use super::group_limiter::{self, GroupLimiter};
 use super::isolation::{self, Admission, must_run_alone};
 use super::wait_lists;
 use crate::rules::upkeep::damage;
 use crate::rules::{STEP, Task, Unit};
-use crate::store::{ReadyTask, Rotation};
+use crate::store::{Index, ReadyTask, Rotation, Scan, State};
+use crate::task::Name;
 use crate::task::record::Phase;
 use crate::{NodeId, Result, TaskId, TaskRecord, Transition};
 use rustc_hash::FxHashSet;
@@ -46,6 +47,15 @@ pub(crate) fn claim(unit: &mut Unit, node: NodeId, demand: Demand, kinds: &[Want
         }
     }
     claim.close(unit)
+}
+
+/// Does so unless a task is claimed, which may yet come back with its turn.
+fn start_turns_again(unit: &mut Unit, kind: &Name) -> Result<()> {
+    let claimed = Scan::new(Index::States(Some(std::slice::from_ref(kind)), &[State::Running]), 1);
+    if *unit.groups.rotation(kind) != Rotation::default() && unit.scan(claimed)?.is_empty() {
+        *unit.groups.rotation_mut(kind) = Rotation::default();
+    }
+    Ok(())
 }
 
 /// A claim in the making.
@@ -133,9 +143,8 @@ impl Claim<'_> {
         }
         for kind in self.kinds.iter_mut().filter(|kind| kind.seen < kind.asked && !kind.has_passed_by) {
             // With nothing ready, the turns can start again, unless another unit may be giving out a late one.
-            let may_start_again = !kind.is_exhausted && !unit.overlaps();
-            if may_start_again && *unit.groups.rotation(&kind.wanted.kind) != Rotation::default() {
-                *unit.groups.rotation_mut(&kind.wanted.kind) = Rotation::default();
+            if !kind.is_exhausted && !unit.overlaps() && kind.taken == 0 {
+                start_turns_again(unit, &kind.wanted.kind)?;
             }
             kind.is_exhausted = true;
         }
@@ -222,7 +231,7 @@ impl Claim<'_> {
         let weight = unit[task].weight();
         let is_bounded = fit == Fit::Ahead || (self.demand.claimant == Claimant::Caller && !self.taken.is_empty());
         let is_too_large = is_bounded && weight > self.demand.bytes;
-        let must_start_at_once = unit[task].extra().crashes > 0;
+        let must_start_at_once = unit[task].extra().crashes > 0 || group_limiter::has_own_slow_rate(unit, task);
         if is_too_large || (must_start_at_once && fit == Fit::Ahead) {
             // With workers free, it is its kind that has no slot, and another claim passes that kind by.
             self.result.again = fit == Fit::Ahead && self.demand.free > 0;
@@ -235,6 +244,10 @@ impl Claim<'_> {
         limiter.count(unit, task, &kind.budget.limits);
         if let Some(turn) = ready.turn {
             unit.groups.rotation_mut(&kind.wanted.kind).note_claim(&ready.entry, turn);
+        }
+        if unit[task].extra().turn != ready.turn {
+            // It has no group, and must know what to give back if it never starts.
+            unit[task].extra_mut().turn = ready.turn;
         }
         self.take(unit, ready.kind, task);
         if !is_isolated {

@@ -1,10 +1,10 @@
 //! Setting a kind's limits, and pausing it.
 
 use crate::Result;
-use crate::rules::Unit;
 use crate::rules::jobs::{self, Job};
 use crate::rules::unit::groups::Control;
 use crate::rules::upkeep::damage;
+use crate::rules::{Task, Unit};
 use crate::store::{Index, Position, Scan, State, address};
 use crate::task::record::Phase;
 use crate::task::{Limits, Name};
@@ -39,13 +39,8 @@ pub(crate) fn regroup(unit: &mut Unit, kind: &Name, after: Option<Position>, lim
     let states = if control.limits.keeps_groups_in_order() { &states[..] } else { &states[..3] };
     let entries = unit.scan(Scan::new(Index::States(Some(std::slice::from_ref(kind)), states), limit).after(after))?;
     for task in damage::load(unit, &entries)?.into_iter().flatten() {
-        if unit[task].extra().group.is_none() {
-            continue;
-        }
-        // The group gives it its standing again when the unit settles.
-        unit[task].extra_mut().has_slot = false;
-        if let Phase::Throttled(_) = unit[task].phase {
-            unit[task].phase = Phase::Ready;
+        if unit[task].extra().group.is_some() {
+            withdraw_slot(unit, task);
         }
     }
     match entries.get(limit - 1) {
@@ -56,6 +51,14 @@ pub(crate) fn regroup(unit: &mut Unit, kind: &Name, after: Option<Position>, lim
         }
     }
     Ok(entries.len())
+}
+
+/// The group gives the task its standing again when the unit settles.
+pub(super) fn withdraw_slot(unit: &mut Unit, task: Task) {
+    unit[task].extra_mut().has_slot = false;
+    if let Phase::Throttled(_) = unit[task].phase {
+        unit[task].phase = Phase::Ready;
+    }
 }
 
 pub(crate) fn get(unit: &mut Unit, kind: &Name) -> Result<Control> {

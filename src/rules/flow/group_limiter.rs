@@ -2,7 +2,7 @@
 
 use super::demand::Wanted;
 use crate::Result;
-use crate::rules::unit::groups::GroupId;
+use crate::rules::unit::groups::{GroupId, Regrouping};
 use crate::rules::{Task, Unit};
 use crate::task::Limits;
 use crate::task::record::{Phase, Timer, WaitOrder};
@@ -30,6 +30,14 @@ impl GroupLimiter {
     #[inline]
     pub fn sets_aside(&mut self, unit: &mut Unit, task: Task, wanted: &Wanted, limits: &Limits) -> bool {
         let Some(id) = unit.group_of(task) else { return false };
+        if let Some(regrouping) = unit.groups[id].regrouping() {
+            unit[task].phase = Phase::Held(WaitOrder::ByPriority);
+            if regrouping == Regrouping::Order {
+                unit[task].extra_mut().turn = None;
+            }
+            return true;
+        }
+        let limits = unit.groups[id].limits_under(*limits);
         if !limits.are_per_group() && wanted.resting.is_empty() {
             return false;
         }
@@ -60,11 +68,22 @@ impl GroupLimiter {
     /// Counts a task that was let through as claimed.
     #[inline]
     pub fn count(&mut self, unit: &mut Unit, task: Task, limits: &Limits) {
-        let Some(id) = unit.group_of(task).filter(|_| limits.are_per_group()) else { return };
+        let Some(id) = unit.group_of(task) else { return };
+        let limits = unit.groups[id].limits_under(*limits);
+        if !limits.are_per_group() {
+            return;
+        }
         self.0.entry(id).or_default().claimed += 1;
         if let Some(rate) = limits.rate_per_group {
             let now = unit.now;
             unit.groups.usage_mut(id).window.add(rate, now, 1);
         }
     }
+}
+
+/// Whether the task's group has a rate of its own that a claim ahead could waste. The group must have been read.
+#[inline]
+pub(super) fn has_own_slow_rate(unit: &Unit, task: Task) -> bool {
+    let own = unit.group_of(task).and_then(|id| unit.groups[id].usage.own.as_ref());
+    own.is_some_and(|own| own.limits.has_slow_rate())
 }

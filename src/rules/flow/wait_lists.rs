@@ -65,20 +65,21 @@ fn promote_in(unit: &mut Unit, groups: &[GroupId]) -> Result<()> {
 fn room(unit: &Unit, id: GroupId) -> usize {
     let control = unit.groups.control(&unit.groups[id].kind);
     let Usage { running, ready, deferred, .. } = unit.groups[id].usage;
-    if control.is_regrouping || deferred > 0 {
+    let limits = unit.groups[id].limits_under(control.limits);
+    if control.is_regrouping || unit.groups[id].regrouping().is_some() || deferred > 0 {
         return 0;
     }
-    if control.limits.keeps_groups_in_order() {
+    if limits.keeps_groups_in_order() {
         return usize::from(running == 0 && ready == 0);
     }
-    let free = control.limits.concurrency_per_group.map_or(u32::MAX, |slots| slots.saturating_sub(running));
+    let free = limits.concurrency_per_group.map_or(u32::MAX, |slots| slots.saturating_sub(running));
     free.min(most_ready(unit, id)) as usize
 }
 
 /// How many tasks that have left the group's wait list may be ready at once.
 fn most_ready(unit: &Unit, id: GroupId) -> u32 {
     let group = &unit.groups[id];
-    let rate = unit.groups.control(&group.kind).limits.rate_per_group;
+    let rate = unit.groups.limits(id).rate_per_group;
     // One goes ahead even when the rate is spent, to keep the time.
     rate.map_or(u32::MAX, |rate| group.usage.window.clone().room(rate, unit.now).max(1)).min(STEP as u32)
 }

@@ -161,6 +161,7 @@ fn finish_one(unit: &mut Unit, task: Task, round: &Finish) -> Result<()> {
             unit.announce(Transition::Requeued, task)
         }
         RoundEnd::Unstarted => {
+            unit.give_turn_back(task)?;
             unit[task].phase = Phase::Ready;
             unit.add_to_feed(Transition::Requeued, task);
             Ok(())

@@ -13,7 +13,7 @@ use crate::rules::life::submit::{self, Id};
 use crate::store::{self, Address, CellRange, Family, address};
 use crate::task::{Calendar, Name};
 use crate::time::Time;
-use crate::{Error, Missed, Result, Submission};
+use crate::{Error, Missed, Result, Submission, TaskId};
 use rustc_hash::FxHashSet;
 
 use std::time::Duration;
@@ -160,6 +160,21 @@ pub(crate) fn fire(unit: &mut Unit, plans: &[Plan]) -> Result<Vec<bool>> {
         schedules::save(unit, Some(&plan.read), &State { last, ..plan.advanced.clone() })?;
     }
     Ok(holds)
+}
+
+/// The task of a firing that is made by hand now, with the revision of its schedule.
+pub(crate) fn plan_by_hand(unit: &mut Unit, name: &str) -> Result<Option<(u64, Submission)>> {
+    let Some(state) = schedules::get(unit, name)? else { return Ok(None) };
+    let mut task: Submission = unit.cells.get(address::scheduled_task(name))?.ok_or_else(|| lost(unit, "task"))?;
+    task.options.scheduled_for = Some(unit.now);
+    Ok(Some((state.revision, task)))
+}
+
+/// Makes that firing, and returns the schedule's latest task. `None` if the schedule was replaced or removed meanwhile.
+pub(crate) fn fire_by_hand(unit: &mut Unit, name: &str, revision: u64, task: &Submission) -> Result<Option<TaskId>> {
+    let Some(read) = schedules::get(unit, name)?.filter(|state| state.revision == revision) else { return Ok(None) };
+    fire(unit, &[Plan { advanced: read.clone(), read, tasks: vec![task.clone()] }])?;
+    Ok(schedules::get(unit, name)?.and_then(|state| state.last).map(|(_, id)| id))
 }
 
 /// Reads the agenda until it has `wanted` schedules that this node can fire, or all that are due.

@@ -168,7 +168,7 @@ fn unfile(unit: &mut Unit, state: &State) {
     }
 }
 
-fn get(unit: &mut Unit, name: &str) -> Result<Option<State>> {
+pub(super) fn get(unit: &mut Unit, name: &str) -> Result<Option<State>> {
     unit.cells.get(address::schedule(name))
 }
 

@@ -7,12 +7,12 @@
 
 use super::cells::Cells;
 use super::window::Window;
-use crate::Result;
 use crate::store::{Concurrency, Lane, LaneId, Lanes, Place, Rotation, State, TURN_LENGTH, address};
 use crate::task::record::{Phase, Record, WaitOrder};
 use crate::task::{Limits, Name};
 use crate::time::Time;
-use rustc_hash::FxHashMap;
+use crate::{Result, TaskId};
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
 /// What operators have set for a kind.
@@ -39,6 +39,25 @@ pub(crate) struct Usage {
     /// the cell, so that no unit can overlook it.
     pub held: u64,
     pub window: Window,
+    /// Every unit that claims one of its tasks or makes one ready reads this cell, so none can overlook a change.
+    pub own: Option<Box<OwnControl>>,
+}
+
+/// What operators have set for one group.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct OwnControl {
+    pub limits: Limits,
+    /// Its tasks are being put under those, and none is claimed meanwhile.
+    pub regrouping: Option<Regrouping>,
+}
+
+/// What a change of a group's own limits has put out of date. Each includes the one before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum Regrouping {
+    /// Which tasks have a slot.
+    Slots,
+    /// The order and the turns of those that wait.
+    Order,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -69,6 +88,8 @@ pub(crate) struct Groups {
     by_name: FxHashMap<(Name, Name), GroupId>,
     flagged: Vec<GroupId>,
     kinds: FxHashMap<Name, KindState>,
+    /// The tasks that go back unstarted, with the turns that they had.
+    unclaimed: FxHashSet<TaskId>,
 }
 
 /// Whether a task in this place shows in its group's cell.
@@ -120,6 +141,18 @@ impl Groups {
         &mut state.rotation
     }
 
+    /// Has a claimed task that never started keep this turn, and the rotation go back to it.
+    pub(super) fn undo_claim(&mut self, record: &Record, turn: u64) {
+        self.rotation_mut(&record.kind).undo_claim(record, turn);
+        self.unclaimed.insert(record.id);
+    }
+
+    /// The limits that hold for the group. It and its kind must have been read.
+    #[inline]
+    pub fn limits(&self, id: GroupId) -> Limits {
+        self[id].limits_under(self.control(&self[id].kind).limits)
+    }
+
     pub fn id(&mut self, kind: &Name, name: &Name) -> GroupId {
         *self.by_name.entry((kind.clone(), name.clone())).or_insert_with(|| {
             let (kind, name) = (kind.clone(), name.clone());
@@ -158,6 +191,9 @@ impl Groups {
             let group = &mut self.all[id.0 as usize];
             group.lanes = lanes;
             group.usage = usage.unwrap_or_default();
+            if let Some(own) = &group.usage.own {
+                own.limits.check_for_group().map_err(crate::store::damaged)?;
+            }
         }
         Ok(())
     }
@@ -188,10 +224,14 @@ impl Groups {
     }
 
     /// Whether placing this task may need its group's cell.
-    pub(super) fn may_count(&self, id: GroupId, record: &Record) -> bool {
+    ///
+    /// A running task with no slot needs none for its group's own limits: if those are new, their job has yet to come
+    /// to it.
+    pub(super) fn may_count(&self, id: GroupId, record: &Record, old: Option<Place>) -> bool {
+        let was_running = old.is_some_and(|old| old.state == State::Running);
         match record.phase {
             Phase::Ready | Phase::Held(_) | Phase::Throttled(_) => true,
-            Phase::Running(_) | Phase::BackingOff(_) => self.control(&self[id].kind).limits.are_per_group(),
+            Phase::Running(_) | Phase::BackingOff(_) => !was_running || self.limits(id).are_per_group(),
             Phase::Scheduled(_) | Phase::Suspended(_) | Phase::Ended(..) => false,
         }
     }
@@ -214,15 +254,16 @@ impl Groups {
             record.extra_mut().turn = None;
         }
         let Some(id) = new else { return };
-        if old.is_some_and(|old| old.state == State::Running) {
-            // Its turn has come, so it is first if it goes back, even if the turns have started again since.
+        let has_left_its_claim = old.is_some_and(|old| old.state == State::Running) && record.claim().is_none();
+        if has_left_its_claim && !self.unclaimed.remove(&record.id) {
+            // Its turn has come, so it is first if it goes back.
             record.extra_mut().turn = record.extra().turn.map(|_| 0);
         }
         let was_ready = old.is_some_and(|old| old.state == State::ReadyInGroup);
-        let is_blocked = self[id].usage.held > 0 || self[id].usage.deferred > 0;
+        let is_blocked = self[id].usage.held > 0 || self[id].usage.deferred > 0 || self[id].regrouping().is_some();
         let must_wait = is_blocked && !was_ready;
         let KindState { control, rotation, .. } = &self.kinds[&record.kind];
-        set_standing(record, control.limits, must_wait, now);
+        set_standing(record, self[id].limits_under(control.limits), must_wait, now);
 
         let has_kept_its_place = was_ready && old.is_some_and(|old| old.position.priority() == record.priority);
         if record.phase == Phase::Ready && !has_kept_its_place {
@@ -299,12 +340,30 @@ impl Usage {
 }
 
 impl Group {
+    /// The limits that hold for it in a kind that has these.
+    #[inline]
+    pub fn limits_under(&self, of_kind: Limits) -> Limits {
+        self.usage.own.as_ref().map_or(of_kind, |own| of_kind.overridden_by(&own.limits))
+    }
+
+    #[inline]
+    pub fn regrouping(&self) -> Option<Regrouping> {
+        self.usage.own.as_ref()?.regrouping
+    }
+
+    /// How far apart its turns are, to the nearest whole number.
+    fn turn_length(&self) -> u64 {
+        let weight = self.usage.own.as_ref().and_then(|own| own.limits.weight).map_or(1, u64::from);
+        (TURN_LENGTH + weight / 2) / weight
+    }
+
     fn turn_for(&self, record: &Record, rotation: &Rotation) -> u64 {
-        let after_own = self.lanes.last_turn(LaneId::of(record)).map_or(0, |last| last.saturating_add(TURN_LENGTH));
+        let length = self.turn_length();
+        let after_own = self.lanes.last_turn(LaneId::of(record)).map_or(0, |last| last.saturating_add(length));
         let first = match record.extra().has_slot {
             // It comes off the wait list. As a newcomer each time, its group would have two turns for one of the others'.
-            true => rotation.present(record.priority).saturating_add(TURN_LENGTH),
-            false => rotation.next_for_newcomer(record.priority),
+            true => rotation.present(record.priority).saturating_add(length),
+            false => rotation.next_for_newcomer(record.priority, length),
         };
         let last = after_own.max(first);
         record.extra().turn.map_or(last, |earlier| earlier.clamp(rotation.present(record.priority), last))

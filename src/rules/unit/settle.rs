@@ -26,6 +26,16 @@ impl Unit<'_> {
         self.cells.transaction.take_ready(&kinds.iter().map(query).collect::<Vec<_>>(), most)
     }
 
+    /// Gives a claimed task that never started its turn back, so that it runs as if it had not been claimed.
+    pub fn give_turn_back(&mut self, task: Task) -> Result<()> {
+        let record = &self.loaded[task.0 as usize].record;
+        if let Some(turn) = record.extra().turn {
+            self.groups.read_kinds(&mut self.cells, std::iter::once(&record.kind))?;
+            self.groups.undo_claim(record, turn);
+        }
+        Ok(())
+    }
+
     pub fn counters(&mut self, kinds: Option<&[Name]>) -> Result<Vec<(Name, Counters)>> {
         self.settle()?;
         self.cells.transaction.counters(kinds)
@@ -105,7 +115,7 @@ impl Unit<'_> {
         for &(task, group) in &members {
             let held = &self.loaded[task.0 as usize];
             touched.extend(held.group.filter(|_| held.filed.is_some_and(super::groups::is_counted)));
-            touched.extend(group.filter(|&group| self.groups.may_count(group, &held.record)));
+            touched.extend(group.filter(|&group| self.groups.may_count(group, &held.record, held.filed)));
         }
         self.groups.read(&mut self.cells, touched)?;
 

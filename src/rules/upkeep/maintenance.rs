@@ -2,7 +2,7 @@
 
 use super::{clock, damage, purge, recovery};
 use crate::Result;
-use crate::rules::flow::{control, wait_lists};
+use crate::rules::flow::{control, group_control, wait_lists};
 use crate::rules::jobs::{self, Job, Sort};
 use crate::rules::life::{cancel, requeue};
 use crate::rules::schedules::state;
@@ -48,6 +48,7 @@ fn run(unit: &mut Unit, job: Job, limit: usize) -> Result<usize> {
         Job::Recover(node, blame) => recovery::recover(unit, node, blame, limit),
         Job::Regroup(kind, after) => control::regroup(unit, &kind, after, limit),
         Job::ReopenGroups(kind, after) => wait_lists::reopen(unit, &kind, after),
+        Job::RegroupOne(job) => group_control::regroup(unit, job, limit),
         Job::RewindTimers(after) => clock::rewind_timers(unit, after, limit),
         Job::RewindSchedules(after) => state::rewind(unit, &after, limit),
         Job::Purge(id, removal, after) => purge::remove_below(unit, id, removal, after, limit),

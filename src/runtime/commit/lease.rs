@@ -24,7 +24,7 @@ impl Lease {
             id,
             host: gethostname::gethostname().to_string_lossy().into_owned(),
             process: std::process::id(),
-            workers: settings.workers,
+            workers: settings.workers + settings.pools.0.values().map(|pool| pool.workers).sum::<usize>(),
             kinds: Vec::new(),
             lease: settings.lease,
             beats: 0,

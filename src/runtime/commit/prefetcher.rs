@@ -1,4 +1,4 @@
-//! Gathers what the pool has finished, and works out how much to claim for it.
+//! Gathers what one section of the pool has finished, and works out how much to claim for it.
 //!
 //! The pool holds enough work to last through a few commits, by measured time: thousands of tiny tasks, and no more
 //! long ones than there are free workers. That time is the *horizon*.
@@ -6,9 +6,9 @@
 use super::outcomes::Outcomes;
 use crate::rules::flow::claim::Claimed;
 use crate::rules::flow::demand::{Claimant, Demand};
-use crate::rules::life::round::Finish;
+
 use crate::runtime::pool::batch::Assignment;
-use crate::runtime::pool::holdings::{Alone, Pool, Refill};
+use crate::runtime::pool::section::{Refill, Section};
 use crate::runtime::pool::slot::Timing;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
@@ -28,7 +28,7 @@ const LONGEST_HORIZON_ON_SERVER: Duration = Duration::from_millis(75);
 const HORIZON_FOR_EACH_WORKER: Duration = Duration::from_millis(10);
 
 /// A claimed task that has not started by now goes back. The watchdog looks every 10 ms, which makes 50.
-const PATIENCE: Duration = Duration::from_millis(40);
+pub(super) const PATIENCE: Duration = Duration::from_millis(40);
 
 #[derive(Default)]
 pub(crate) struct Prefetcher {
@@ -46,9 +46,7 @@ pub(crate) struct Prefetcher {
 
 impl Prefetcher {
     /// Gathers the ends of rounds, and their live state if asked to.
-    pub fn collect(&mut self, pool: &Pool, outcomes: &mut Outcomes, with_progress: bool, now: Instant) {
-        // Held throughout, so that `Pool::unfinished` finds each task here if not where it was.
-        let mut unstored = pool.unstored.lock();
+    pub fn collect(&mut self, pool: &Section, outcomes: &mut Outcomes, with_progress: bool) {
         let mut timings = Vec::new();
         let before = outcomes.waiting.len();
         for slot in pool.slots() {
@@ -60,26 +58,9 @@ impl Prefetcher {
                 outcomes.progress.extend(live.map(|live| (current.claim, live)));
             }
         }
-        outcomes.waiting.append(&mut pool.returned.lock());
+        outcomes.waiting.append(&mut pool.returned.lock().take());
         self.busy -= outcomes.waiting.len() - before;
-        outcomes.waiting.append(&mut pool.loans.lock().back);
-        unstored.extend(outcomes.waiting[before..].iter().map(|finish| finish.claim.id));
         self.learn(timings);
-        self.tend_alone(pool, &outcomes.waiting[before..], now);
-    }
-
-    /// Starts the task that must run alone once the node has drained, and lets the node go on after it.
-    fn tend_alone(&self, pool: &Pool, ended: &[Finish], now: Instant) {
-        let mut alone = pool.alone.lock();
-        alone.take_if(|alone| ended.iter().any(|end| end.claim.id == alone.id));
-        let Some(waiting) = alone.as_mut().map(|alone| &mut alone.waiting) else { return };
-        // Rounds that are overdue may never end.
-        let has_drained = self.busy <= 1 + pool.overdue().len() && pool.has_nothing_on_loan();
-        let task = waiting.take_if(|task| has_drained || pool.is_cancelled(task.claim));
-        drop(alone);
-        if let Some(task) = task {
-            pool.send(vec![task], 1, now + PATIENCE, Refill::WhenIdle);
-        }
     }
 
     /// An estimate rises at once and falls by halves: claiming too much is the worse mistake.
@@ -107,7 +88,7 @@ impl Prefetcher {
     }
 
     /// What a pool of this usual size can take now, if anything.
-    pub fn demand(&self, pool: &Pool, size: usize, now: Instant) -> Option<Demand> {
+    pub fn demand(&self, pool: &Section, size: usize, now: Instant) -> Option<Demand> {
         let workers = pool.workers.load(SeqCst);
         let batches = pool.batches();
         let queued: usize = batches.iter().map(|batch| batch.queued()).sum();
@@ -122,7 +103,7 @@ impl Prefetcher {
         }
         let time =
             (self.horizon(workers) * flowing.min(workers) as u32).saturating_sub(self.queued_cost * queued as u32);
-        (flowing > 0 && pool.alone.lock().is_none()).then(|| Demand {
+        (flowing > 0).then(|| Demand {
             free,
             ahead: MOST_AHEAD.saturating_sub(queued),
             time,
@@ -131,24 +112,26 @@ impl Prefetcher {
         })
     }
 
-    /// Hands the workers what was claimed in a commit that began at `began`.
-    pub fn dispatch(&mut self, pool: &Pool, mut claimed: Claimed, began: Instant, now: Instant) {
+    /// Hands the workers what was claimed in a commit that began at `began`, but for a task that must run alone.
+    pub fn dispatch(
+        &mut self,
+        pool: &Section,
+        mut claimed: Claimed,
+        began: Instant,
+        now: Instant,
+    ) -> Option<Assignment> {
         self.ran = 0;
         self.commit_time = (self.commit_time * 3 + (now - began).min(LONGEST_HORIZON)) / 4;
         let count = claimed.tasks.len();
         if count == 0 {
-            return;
+            return None;
         }
         self.busy += count;
         let workers = pool.workers.load(SeqCst);
         let longest = if self.is_on_server { self.horizon(workers) * workers as u32 } else { LONGEST_HORIZON };
         let cost = |alike: &[(usize, _)]| self.cost(alike[0].0).unwrap_or_default().min(longest) * alike.len() as u32;
         self.queued_cost = claimed.tasks.chunk_by(|a, b| a.0 == b.0).map(cost).sum::<Duration>() / count as u32;
-        if let Some((kind, record)) = claimed.tasks.pop_if(|_| claimed.alone) {
-            let task = Assignment::new(record, kind);
-            *pool.alone.lock() = Some(Alone { id: task.claim.id, waiting: Some(task) });
-            self.tend_alone(pool, &[], now);
-        }
+        let alone = claimed.tasks.pop_if(|_| claimed.alone).map(|(kind, record)| Assignment::new(record, kind));
         // One batch for each kind that has fewer slots than tasks, and one for all the rest.
         let mut batches = BTreeMap::<_, Vec<_>>::new();
         for (kind, record) in claimed.tasks {
@@ -164,5 +147,6 @@ impl Prefetcher {
             let refill = if slots >= workers && self.busy > workers { Refill::AtHalf } else { Refill::WhenIdle };
             pool.send(tasks, slots, now + patience, refill);
         }
+        alone
     }
 }

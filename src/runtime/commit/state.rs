@@ -3,7 +3,7 @@
 use super::lease::Lease;
 use super::outcomes::Outcomes;
 use super::pacing::Pacing;
-use super::prefetcher::Prefetcher;
+use super::prefetchers::Prefetchers;
 use super::view::View;
 use crate::rules::life::round::Finish;
 use crate::rules::upkeep::retention::Retention;
@@ -14,7 +14,7 @@ use std::time::Instant;
 pub(crate) struct CommitState {
     pub lease: Option<Lease>,
     pub view: View,
-    pub prefetcher: Prefetcher,
+    pub prefetchers: Prefetchers,
     pub outcomes: Outcomes,
     pub pacing: Pacing,
     pub retention: Retention,
@@ -31,7 +31,7 @@ pub(crate) struct CommitState {
 impl CommitState {
     /// Whether every round of the pool has ended and its outcome is stored.
     pub fn is_settled(&self) -> bool {
-        self.prefetcher.busy == 0 && self.outcomes.waiting.is_empty() && self.doubtful.is_empty()
+        self.prefetchers.busy() == 0 && self.outcomes.waiting.is_empty() && self.doubtful.is_empty()
     }
 
     /// When the store's clock will show this time, if it does not jump.

@@ -72,8 +72,17 @@ impl Batch {
         self.tasks.lock().len()
     }
 
-    pub fn take_all(&self) -> impl Iterator<Item = Assignment> + use<> {
-        std::mem::take(&mut *self.tasks.lock())
+    /// The kinds of those tasks, perhaps with repeats.
+    pub fn queued_kinds(&self) -> Vec<usize> {
+        self.tasks.lock().as_slice().chunk_by(|a, b| a.kind == b.kind).map(|tasks| tasks[0].kind).collect()
+    }
+
+    /// Takes out the tasks of these kinds.
+    pub fn take_kinds(&self, kinds: &[usize]) -> Vec<Assignment> {
+        let mut tasks = self.tasks.lock();
+        let (taken, kept): (_, Vec<_>) = tasks.by_ref().partition(|task| kinds.contains(&task.kind));
+        *tasks = kept.into_iter();
+        taken
     }
 }
 

@@ -1,54 +1,34 @@
-//! The pool: the crossbeam queue of claimed tasks, and the slots of the workers that pull from it.
+//! The pool: all the tasks that the node holds, in its sections and on loan.
 
-use super::batch::{Assignment, Batch, Permit};
-use super::slot::{Current, Slot, State, Thread};
-use crate::rules::life::round::{Finish, RoundEnd};
+use super::batch::Assignment;
+use super::section::Section;
+use super::slot::{Current, Slot};
+use crate::rules::life::round::Finish;
+use crate::task::KindNames;
 use crate::task::record::Claim;
-use crate::threads::Signal;
-use crate::{NodeId, StopReason, TaskId};
-
-use crossbeam_channel::{Receiver, Sender};
-use parking_lot::{Mutex, RwLock};
-use rustc_hash::FxHashSet;
+use crate::{Config, NodeId, StopReason, TaskId};
+use parking_lot::Mutex;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::Instant;
 
-/// When the next claim is made.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Refill {
-    /// When a worker finds nothing to do.
-    WhenIdle,
-    /// When half of what is queued has been taken, so that there is still work to go on with.
-    AtHalf,
-}
-
 pub(crate) struct Pool {
-    /// One for each worker, and as many again for spares.
-    all_slots: Box<[Arc<Slot>]>,
-    /// How many of them, from the first, have had a thread.
-    used_slots: AtomicUsize,
-    /// How many threads it has.
-    pub workers: AtomicUsize,
+    /// The first is for the kinds that have no reserved pool.
+    pub sections: Box<[Section]>,
+    /// The index of the section of each kind that has one.
+    reserved: FxHashMap<String, usize>,
     /// Held while workers are started.
     pub resizing: Mutex<()>,
-    /// Notified when permits are sent. A worker with a thread of its own sleeps on the queue instead.
-    pub signal: Arc<Signal>,
+
     /// The task that must have the node to itself, from its claim to its end.
     pub alone: Mutex<Option<Alone>>,
     /// Set when the lease is lost, until every round of that lease has returned.
     has_stale_rounds: AtomicBool,
-    pub permits: Receiver<Permit>,
-    /// Dropping it ends the workers.
-    sender: RwLock<Option<Sender<Permit>>>,
+
     /// How many tasks are queued or running, or have ended since the last commit began.
     pub outstanding: AtomicUsize,
-    /// The batches that may still have permits out.
-    batches: Mutex<Vec<Arc<Batch>>>,
-    /// Until then, outcomes may wait for the next claim's commit, as long as tasks are queued.
-    pub collect_by: Mutex<Option<Instant>>,
-    /// Tasks that were taken back from the queue.
-    pub returned: Mutex<Vec<Finish>>,
+
     pub loans: Mutex<Loans>,
     /// The claims whose outcomes are on their way to the store.
     pub unstored: Mutex<Vec<TaskId>>,
@@ -59,6 +39,8 @@ pub(crate) struct Pool {
 
 pub(crate) struct Alone {
     pub id: TaskId,
+    /// The index of the section that is to run it.
+    pub section: usize,
     /// Until the node's other tasks have ended.
     pub waiting: Option<Assignment>,
 }
@@ -72,22 +54,20 @@ pub(crate) struct Loans {
 }
 
 impl Pool {
-    pub fn new(workers: usize) -> Self {
-        let (sender, permits) = crossbeam_channel::unbounded();
+    pub fn new(settings: &Config) -> Self {
+        let mut sections = vec![Section::new("worker".into(), settings.workers)];
+        let mut reserved = FxHashMap::default();
+        for (name, pool) in &settings.pools.0 {
+            reserved.extend(pool.kinds.iter().map(|kind| (kind.clone(), sections.len())));
+            sections.push(Section::new(format!("worker-{name}"), pool.workers));
+        }
         Self {
-            all_slots: (0..2 * workers).map(|_| Arc::default()).collect(),
-            used_slots: AtomicUsize::new(0),
-            workers: AtomicUsize::new(0),
-            signal: Arc::default(),
+            sections: sections.into(),
+            reserved,
             resizing: Mutex::default(),
             alone: Mutex::default(),
             has_stale_rounds: AtomicBool::new(false),
-            permits,
-            sender: RwLock::new(Some(sender)),
             outstanding: AtomicUsize::new(0),
-            batches: Mutex::default(),
-            collect_by: Mutex::default(),
-            returned: Mutex::default(),
             loans: Mutex::default(),
             unstored: Mutex::default(),
             cancelled: Mutex::default(),
@@ -95,28 +75,23 @@ impl Pool {
         }
     }
 
-    pub fn slots(&self) -> &[Arc<Slot>] {
-        &self.all_slots[..self.used_slots.load(SeqCst)]
+    /// The index of the section that runs a kind. The first of its names that a pool has decides.
+    pub fn section_of(&self, kind: KindNames) -> usize {
+        kind.all().find_map(|name| self.reserved.get(name).copied()).unwrap_or(0)
     }
 
-    /// Gives a new thread the first slot that has none, and returns its index.
-    pub fn occupy_slot(&self) -> Option<usize> {
-        let index = self.all_slots.iter().position(|slot| slot.state.lock().thread == Thread::None)?;
-        self.all_slots[index].state.lock().thread = Thread::Working;
-        self.used_slots.fetch_max(index + 1, SeqCst);
-        Some(index)
+    pub fn slots(&self) -> impl Iterator<Item = &Arc<Slot>> {
+        self.sections.iter().flat_map(Section::slots)
     }
 
-    /// Whether the round in this slot is overdue, and another thread can and should take the place of its own.
-    pub fn needs_spare(&self, slot: &State) -> bool {
-        let is_overdue = slot.current.as_ref().is_some_and(|round| round.is_overdue);
-        is_overdue && slot.thread == Thread::Working && self.workers.load(SeqCst) < self.all_slots.len()
+    /// How many threads it has.
+    pub fn workers(&self) -> usize {
+        self.sections.iter().map(|section| section.workers.load(SeqCst)).sum()
     }
 
     /// The tasks of the current rounds that `wanted` picks.
     pub fn rounds(&self, wanted: impl Fn(&Current) -> bool) -> Vec<TaskId> {
-        let task = |slot: &Arc<Slot>| Some(slot.state.lock().current.as_ref().filter(|round| wanted(round))?.claim.id);
-        self.slots().iter().filter_map(task).collect()
+        self.sections.iter().flat_map(|section| section.rounds(&wanted)).collect()
     }
 
     pub fn overdue(&self) -> Vec<TaskId> {
@@ -126,7 +101,7 @@ impl Pool {
     pub fn lose_lease(&self) {
         self.has_stale_rounds.store(true, SeqCst);
         self.take_back(None);
-        self.slots().iter().for_each(|slot| slot.raise(StopReason::LeaseLost, |_| true));
+        self.slots().for_each(|slot| slot.raise(StopReason::LeaseLost, |_| true));
     }
 
     /// The tasks that are still being run here under an earlier lease than this. Only a commit's leader may ask.
@@ -147,16 +122,15 @@ impl Pool {
 
     /// Takes back the tasks that by this time have waited too long for a worker, or all. Says whether there were any.
     pub fn take_back(&self, by: Option<Instant>) -> bool {
-        let batches = self.batches();
-        let stale = batches.iter().filter(|batch| by.is_none_or(|now| now >= batch.goes_back_at));
-        let stale = stale.flat_map(|batch| batch.take_all());
-        let waiting_alone =
-            self.alone.lock().take_if(|alone| by.is_none() && alone.waiting.is_some()).and_then(|alone| alone.waiting);
-        let stale: Vec<_> =
-            stale.chain(waiting_alone).map(|task| Finish::new(task.claim, RoundEnd::Unstarted)).collect();
-        drop(batches);
-        let any = !stale.is_empty();
-        self.returned.lock().extend(stale);
+        let mut any = false;
+        for section in &self.sections {
+            any |= section.take_back(by);
+        }
+        let alone = self.alone.lock().take_if(|alone| by.is_none() && alone.waiting.is_some());
+        if let Some(alone) = alone {
+            self.sections[alone.section].returned.lock().add(alone.waiting);
+            any = true;
+        }
         any
     }
 
@@ -177,9 +151,7 @@ impl Pool {
             self.any_cancelled.store(true, SeqCst);
         }
 
-        self.slots()
-            .iter()
-            .for_each(|slot| slot.raise(StopReason::Cancelled, |current| claims.contains(&current.claim)));
+        self.slots().for_each(|slot| slot.raise(StopReason::Cancelled, |current| claims.contains(&current.claim)));
     }
 
     #[inline]
@@ -204,8 +176,10 @@ impl Pool {
     /// The tasks that this node holds and has not stored an end for.
     pub fn unfinished(&self) -> Vec<TaskId> {
         // In the order in which a task permits through, so that none slips between two looks.
-        let mut ids: Vec<_> = self.slots().iter().flat_map(|slot| slot.tasks()).collect();
-        ids.extend(self.returned.lock().iter().map(|finish| finish.claim.id));
+        let mut ids: Vec<_> = self.slots().flat_map(|slot| slot.tasks()).collect();
+        for section in &self.sections {
+            ids.extend(section.returned.lock().ends.iter().map(|finish| finish.claim.id));
+        }
         let loans = self.loans.lock();
         ids.extend(loans.out.iter().chain(loans.back.iter().map(|finish| &finish.claim)).map(|claim| claim.id));
         drop(loans);
@@ -216,33 +190,12 @@ impl Pool {
     }
 
     pub fn close(&self) {
-        self.sender.write().take();
-        self.signal.notify();
+        self.sections.iter().for_each(Section::close);
     }
 
     /// How many tasks no worker has taken.
     pub fn queued(&self) -> usize {
-        self.batches().iter().map(|batch| batch.queued()).sum()
-    }
-
-    /// Queues tasks of which no more than `slots` may run at once.
-    pub fn send(&self, tasks: Vec<Assignment>, slots: usize, goes_back_at: Instant, refill: Refill) {
-        let workers = self.slots().len();
-        let ahead = self.queued() + tasks.len();
-        let low_water = if refill == Refill::AtHalf { tasks.len().min(ahead / 2) } else { 0 };
-        let (batch, permits) = Batch::issue(tasks, workers.min(slots), low_water, goes_back_at);
-        self.batches.lock().push(batch);
-        if let Some(sender) = &*self.sender.read() {
-            // The pool keeps a receiver, so this cannot fail.
-            permits.for_each(|permit| _ = sender.send(permit));
-        }
-        self.signal.notify();
-    }
-
-    pub fn batches(&self) -> parking_lot::MutexGuard<'_, Vec<Arc<Batch>>> {
-        let mut batches = self.batches.lock();
-        batches.retain(|batch| batch.permits() > 0);
-        batches
+        self.sections.iter().map(Section::queued).sum()
     }
 
     /// Forgets the cancels of claims that have ended.
@@ -261,7 +214,7 @@ mod tests {
 
     #[test]
     fn a_cancel_of_another_nodes_claim_leaves_nothing_behind() {
-        let pool = Pool::new(1);
+        let pool = Pool::new(&Config::default());
         let claims = [1, 2].map(|node| Claim { id: TaskId(node), node: NodeId(node), number: 1 });
         pool.stop(&claims, Some(NodeId(1)));
         assert_eq!(claims.map(|claim| pool.is_cancelled(claim)), [true, false]);

@@ -68,14 +68,16 @@ impl Dispatcher {
         // Limits count on a pool's size, so no claim may be under way, and what was claimed for a smaller one goes back.
         let _no_commit = node.committer.state.lock();
         let _one_at_a_time = node.pool.resizing.lock();
-        for slot in node.pool.slots() {
-            let mut state = slot.state.lock();
-            if node.pool.needs_spare(&state) {
-                state.thread = Thread::Replaced;
-                drop(state);
-                node.pool.take_back(None);
-                // If no thread can be had, the pool is one short until the next handler is registered.
-                let _ = worker::start(node, &self.handlers);
+        for (index, section) in node.pool.sections.iter().enumerate() {
+            for slot in section.slots() {
+                let mut state = slot.state.lock();
+                if section.needs_spare(&state) {
+                    state.thread = Thread::Replaced;
+                    drop(state);
+                    node.pool.take_back(None);
+                    // If no thread can be had, the section is one short until its next handler is registered.
+                    let _ = worker::start(node, index, &self.handlers);
+                }
             }
         }
     }

@@ -2,6 +2,7 @@
 //! is down.
 
 use crate::runtime::node::Node;
+use crate::runtime::pool::section::Section;
 use crate::runtime::pool::slot::{Current, OVERDUE_AFTER, Slot};
 use crate::runtime::requests::Request;
 use crate::threads::{Service, Step};
@@ -38,13 +39,15 @@ impl Service for Watchdog {
         if node.pool.take_back(Some(now)) {
             node.roles.dispatcher.notify();
         }
-        node.pool.slots().iter().for_each(|slot| self.look_at(slot, now));
+        for section in &node.pool.sections {
+            section.slots().iter().for_each(|slot| self.look_at(section, slot, now));
+        }
         Step::Pause(INTERVAL)
     }
 }
 
 impl Watchdog {
-    fn look_at(&self, slot: &Slot, now: Instant) {
+    fn look_at(&self, section: &Section, slot: &Slot, now: Instant) {
         let node = &self.node;
         node.raise_due_stops(slot, now);
         slot.call_due_hooks();
@@ -54,9 +57,9 @@ impl Watchdog {
             node.observers.warn(line);
             node.ask(Request::Beat);
         }
-        let may_wait = node.pool.collect_by.lock().is_some_and(|by| now < by) && node.pool.queued() > 0;
+        let may_wait = section.collect_by.lock().is_some_and(|by| now < by) && section.queued() > 0;
         let state = slot.state.lock();
-        if node.pool.needs_spare(&state) {
+        if section.needs_spare(&state) {
             node.ask(Request::Spares);
         }
         if self.looks.is_multiple_of(PROGRESS_LOOKS) && matches!(state.current, Some(Current { unsaved: Some(_), .. }))

@@ -15,20 +15,22 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
-/// Starts a worker in the first slot that has none, if there is one.
-pub(crate) fn start(node: &Arc<Node>, handlers: &Arc<Handlers>) -> Result<()> {
-    let Some(index) = node.pool.occupy_slot() else { return Ok(()) };
-    let slot = node.pool.slots()[index].clone();
+/// Starts a worker in the first slot of this section that has none, if there is one.
+pub(crate) fn start(node: &Arc<Node>, section_index: usize, handlers: &Arc<Handlers>) -> Result<()> {
+    let section = &node.pool.sections[section_index];
+    let Some(index) = section.occupy_slot() else { return Ok(()) };
+    let slot = section.slots()[index].clone();
     let worker = Worker {
         node: node.clone(),
+        section: section_index,
         slot: slot.clone(),
         workplace: None,
         handlers: handlers.clone(),
         used: (0, ByKind::default()),
         permit: None,
     };
-    match node.threads.start(&format!("worker-{index}"), node.pool.signal.clone(), Box::new(worker)) {
-        Ok(()) => Ok(_ = node.pool.workers.fetch_add(1, SeqCst)),
+    match node.threads.start(&format!("{}-{index}", section.thread_name), section.signal.clone(), Box::new(worker)) {
+        Ok(()) => Ok(_ = section.workers.fetch_add(1, SeqCst)),
         Err(error) => {
             slot.state.lock().thread = Thread::None;
             Err(error)
@@ -38,6 +40,8 @@ pub(crate) fn start(node: &Arc<Node>, handlers: &Arc<Handlers>) -> Result<()> {
 
 struct Worker {
     node: Arc<Node>,
+    /// The index of its section of the pool.
+    section: usize,
     slot: Arc<Slot>,
     workplace: Option<Workplace>,
     handlers: Arc<Handlers>,
@@ -53,10 +57,11 @@ impl Service for Worker {
         let mut has_run = false;
         let mut thread = Thread::Working;
         let last = loop {
-            let permit = match self.permit.take().map_or_else(|| self.node.pool.permits.try_recv(), Ok) {
-                Ok(permit) => permit,
-                Err(last) => break last,
-            };
+            let permit =
+                match self.permit.take().map_or_else(|| self.node.pool.sections[self.section].permits.try_recv(), Ok) {
+                    Ok(permit) => permit,
+                    Err(last) => break last,
+                };
             while thread == Thread::Working
                 && let Some((task, runs_low)) = permit.next()
             {
@@ -67,7 +72,7 @@ impl Service for Worker {
                 has_run = true;
             }
             if thread == Thread::Replaced {
-                self.node.pool.workers.fetch_sub(1, SeqCst);
+                self.node.pool.sections[self.section].workers.fetch_sub(1, SeqCst);
                 self.slot.state.lock().thread = Thread::None;
                 break TryRecvError::Disconnected;
             }
@@ -85,7 +90,7 @@ impl Service for Worker {
 
     /// The queue wakes one worker for each permit, where the signal would wake them all.
     fn sleep(&mut self, _: &Signal, _: u64, _: Option<Instant>) {
-        self.permit = self.node.pool.permits.recv().ok();
+        self.permit = self.node.pool.sections[self.section].permits.recv().ok();
     }
 }
 

@@ -45,9 +45,10 @@ impl Tick<'_> {
         if parts.contains(&Part::Timers) {
             self.state.last_tick = Some((progress.now, node.driver.instant()));
         }
-        self.state.has_work_left |= progress.claimed.again || progress.has_lost_lease || has_new_tasks;
+        let is_cut_short = progress.claims.iter().any(|(_, claimed)| claimed.again);
+        self.state.has_work_left |= is_cut_short || progress.has_lost_lease || has_new_tasks;
         if parts.contains(&Part::Claim) {
-            self.state.prefetcher.dispatch(&node.pool, progress.claimed, self.began, node.driver.instant());
+            self.state.prefetchers.dispatch(&node.pool, progress.claims, self.began, node.driver.instant());
         }
     }
 
@@ -60,8 +61,8 @@ impl Tick<'_> {
         retention.clone_from(&progress.retention);
         let has_ended_much = retention.count(effects) || (self.parts.is_empty() && !effects.ended.is_empty());
         view.may_have_jobs |= has_ended_much && self.node.peers().is_none();
-        progress.claimed.exhausted.iter().for_each(|&kind| view.mark_exhausted(kind));
-        view.mark(&self.node.kinds.0.read(), &effects.claimable) && self.demand.is_some()
+        progress.claims.iter().flat_map(|(_, claimed)| &claimed.exhausted).for_each(|&kind| view.mark_exhausted(kind));
+        view.mark(&self.node.kinds.0.read(), &effects.claimable) && !self.demands.is_empty()
     }
 
     fn update_lease(&mut self, progress: &Progress) {
@@ -96,7 +97,7 @@ impl Tick<'_> {
         let Self { node, state, .. } = self;
         let now = node.driver.instant();
         state.pacing.last_tick = Some(now);
-        let outstanding = state.prefetcher.busy + state.outcomes.waiting.len();
+        let outstanding = state.prefetchers.busy() + state.outcomes.waiting.len();
         match (node.pool.outstanding.swap(outstanding, SeqCst), outstanding) {
             (0, 1..) => node.roles.watchdog.notify(),
             (1.., 0) => node.changes.notify(),

@@ -1,16 +1,17 @@
 //! What a tick does in its unit of work, which may be run again.
 
-use super::plan::{Part, Tick, is_awake};
-use crate::Result;
+use super::plan::{Part, Tick, is_wanted};
 use crate::rules::Unit;
 use crate::rules::flow::claim::{self, Claimed};
-use crate::rules::flow::demand::Wanted;
+use crate::rules::flow::demand::{Demand, Wanted};
 use crate::rules::flow::wait_lists;
 use crate::rules::life::{cancel, incoming, round, timers};
 use crate::rules::schedules::firings;
 use crate::rules::upkeep::retention::Retention;
 use crate::rules::upkeep::{clock, maintenance, nodes};
+use crate::runtime::commit::prefetchers::BySection;
 use crate::time::Time;
+use crate::{NodeId, Result};
 use std::sync::atomic::Ordering::SeqCst;
 
 /// Nothing is claimed while this many outcomes are left for later commits.
@@ -29,8 +30,8 @@ pub(crate) struct Progress {
     pub retention: Retention,
     /// Whether jobs may be left, if any were looked for.
     pub has_jobs: Option<bool>,
-    /// Its kinds are indexes among the node's.
-    pub claimed: Claimed,
+    /// Their kinds are indexes among the node's.
+    pub claims: BySection<Claimed>,
 }
 
 impl Tick<'_> {
@@ -127,11 +128,31 @@ impl Tick<'_> {
     fn claim(&mut self, unit: &mut Unit, progress: &mut Progress) -> Result<()> {
         let Self { node, state, .. } = self;
         let lease = state.lease.as_ref().filter(|_| !progress.has_lost_lease).map(|lease| lease.info.id);
-        let Some((demand, lease)) = self.demand.zip(lease) else { return Ok(()) };
+        let Some(lease) = lease.filter(|_| !self.demands.is_empty()) else { return Ok(()) };
         wait_lists::promote(unit)?;
         state.view.mark(&node.kinds.0.read(), &std::mem::take(&mut unit.effects.claimable));
+        for (section, demand) in self.demands.clone() {
+            self.claim_for(unit, lease, section, demand, progress)?;
+            if progress.claims.last().is_some_and(|(_, claimed)| claimed.alone) {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Claims for one section of the pool.
+    fn claim_for(
+        &mut self,
+        unit: &mut Unit,
+        lease: NodeId,
+        section: usize,
+        demand: Demand,
+        progress: &mut Progress,
+    ) -> Result<()> {
+        let Self { node, state, .. } = self;
+        let pool = &node.pool.sections[section];
         let (kinds, has_others) =
-            state.view.choose(unit, |kind| node.kinds.name(kind), |&kind| is_awake(node, kind))?;
+            state.view.choose(unit, |kind| node.kinds.name(kind), |&kind| is_wanted(node, section, kind))?;
         if kinds.is_empty() {
             return Ok(());
         }
@@ -140,19 +161,19 @@ impl Tick<'_> {
             return Ok(());
         }
         let wanted = |&kind: &usize| {
-            let batches = node.pool.batches();
+            let batches = pool.batches();
             let permits = batches.iter().filter(|batch| batch.kinds.contains(&kind)).map(|batch| batch.permits()).sum();
             drop(batches);
             let is_pulled = node.kinds.0.read().all[kind].is_pulled;
-            let runners = (!is_pulled).then(|| node.pool.workers.load(SeqCst).min(permits));
-            Wanted { cost: state.prefetcher.cost(kind), runners, ..node.wanted(node.kinds.name(kind)) }
+            let runners = (!is_pulled).then(|| pool.workers.load(SeqCst).min(permits));
+            Wanted { cost: state.prefetchers.cost(section, kind), runners, ..node.wanted(node.kinds.name(kind)) }
         };
         let mut claimed = claim::claim(unit, lease, demand, &kinds.iter().map(wanted).collect::<Vec<_>>())?;
         let indexes =
             claimed.tasks.iter_mut().map(|(kind, _)| kind).chain(claimed.slots.iter_mut().map(|(kind, _)| kind));
         indexes.chain(&mut claimed.exhausted).for_each(|kind| *kind = kinds[*kind]);
         claimed.again |= has_others && !claimed.exhausted.is_empty();
-        progress.claimed = claimed;
+        progress.claims.push((section, claimed));
         Ok(())
     }
 }

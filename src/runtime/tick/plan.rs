@@ -3,6 +3,7 @@
 use crate::Result;
 use crate::rules::flow::demand::Demand;
 use crate::runtime::commit::lease::Lease;
+use crate::runtime::commit::prefetchers::BySection;
 use crate::runtime::commit::state::CommitState;
 use crate::runtime::node::Node;
 use crate::runtime::requests::Request;
@@ -32,7 +33,7 @@ pub(crate) struct Tick<'a> {
     pub must_look: bool,
     is_owed: bool,
     /// What the pool can take.
-    pub demand: Option<Demand>,
+    pub demands: BySection<Demand>,
 }
 
 impl<'a> Tick<'a> {
@@ -41,7 +42,8 @@ impl<'a> Tick<'a> {
         let must_look = node.requests.take(Request::Look);
         let must_beat = node.requests.take(Request::Beat);
         let is_owed = node.requests.take(Request::OwedTick);
-        let mut tick = Self { node, state, parts: &Part::ALL, began, must_beat, must_look, is_owed, demand: None };
+        let mut tick =
+            Self { node, state, parts: &Part::ALL, began, must_beat, must_look, is_owed, demands: BySection::new() };
         if let Some(next) = tick.put_off_until(callers) {
             node.requests.add(Request::OwedTick);
             tick.parts = &[];
@@ -69,13 +71,13 @@ impl<'a> Tick<'a> {
             state.view.forget(&node.kinds.0.read());
         }
         let with_progress = node.requests.take(Request::SaveProgress);
-        state.prefetcher.is_on_server = node.peers().is_some_and(|peers| peers.is_server());
-        state.prefetcher.collect(&node.pool, &mut state.outcomes, with_progress, self.began);
+        state.prefetchers.prepare(&node.pool, node.peers().is_some_and(|peers| peers.is_server()));
+        state.prefetchers.collect(&node.pool, &mut state.outcomes, with_progress, self.began);
         if node.life.is_open() && !node.observers.is_behind() {
-            self.demand = state.prefetcher.demand(&node.pool, node.settings.workers, self.began);
+            self.demands = state.prefetchers.demands(&node.pool, self.began);
         }
-        if let Some(demand) = self.demand.as_mut().filter(|_| !node.driver.is_real_time()) {
-            demand.ahead = 0;
+        if !node.driver.is_real_time() {
+            self.demands.iter_mut().for_each(|(_, demand)| demand.ahead = 0);
         }
         // Peers see at once that a round is overdue no more.
         let shown = state.lease.as_ref().map_or(0, |lease| lease.info.overdue.len());
@@ -87,7 +89,8 @@ impl<'a> Tick<'a> {
         let has_writes =
             !state.outcomes.is_empty() || !state.doubtful.is_empty() || !node.committer.unconfirmed.is_empty();
         let is_due = self.must_look || self.is_owed || state.alarm.is_some_and(|alarm| alarm <= self.began);
-        let may_claim = self.demand.is_some() && state.view.claimable().any(|kind| is_awake(node, kind));
+        let may_claim =
+            self.demands.iter().any(|&(section, _)| state.view.claimable().any(|kind| is_wanted(node, section, kind)));
         !self.parts.is_empty() && (self.must_beat || has_writes || may_claim || (is_due && node.life.is_open()))
     }
 
@@ -116,6 +119,7 @@ impl<'a> Tick<'a> {
     }
 }
 
-pub(super) fn is_awake(node: &Node, kind: usize) -> bool {
-    !node.rests.holds(&node.kinds.name(kind), &None, node.driver.instant())
+/// Whether this section of the pool runs the kind, and the kind is not resting.
+pub(super) fn is_wanted(node: &Node, section: usize, kind: usize) -> bool {
+    node.kinds.section(kind) == section && !node.rests.holds(&node.kinds.name(kind), &None, node.driver.instant())
 }
