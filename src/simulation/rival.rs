@@ -3,6 +3,7 @@
 use super::fixture::Fixture;
 use super::script::{self, KINDS};
 use crate::rules::flow::demand::{Claimant, Demand, Wanted};
+use crate::rules::flow::group_control;
 use crate::rules::flow::{claim, control};
 use crate::rules::life::round::{self, Changes, Finish, RoundEnd};
 use crate::rules::life::submit::{self, Id};
@@ -34,7 +35,11 @@ pub fn rule(fixture: &Fixture, rng: &mut Rng) -> impl Fn(&mut Unit) -> Result<()
 fn apply(unit: &mut Unit, target: TaskId, rng: &mut Rng) -> Result<()> {
     let kinds = KINDS.map(|kind| Name::from(kind.name()));
     let find = |unit: &mut Unit| unit.find(target).map(Vec::<Task>::from_iter);
-    match rng.u8(..18) {
+    match rng.u8(..20) {
+        19 => {
+            let group = rng.choice(script::GROUPS).unwrap().into();
+            group_control::set_limits(unit, &kinds[rng.usize(..2)], &group, script::group_limits(rng))
+        }
         0..=2 => submit_one(unit, script::task(rng, 0, None)),
         3..=5 => submit_one(unit, script::task(rng, 0, None).key(script::key(rng))),
         6..=8 => claim_some(unit, &kinds, rng),

@@ -44,10 +44,12 @@ fn padding(rng: &mut Rng) -> String {
     "x".repeat(if rng.u8(..4) == 0 { rng.usize(300..500) } else { 0 })
 }
 
+pub const GROUPS: [&str; 3] = ["0", "1", "2"];
+
 pub fn task(rng: &mut Rng, levels: u8, token: Option<Token>) -> NewTask<Script> {
     let script = Script { levels, token, padding: if token.is_none() { padding(rng) } else { String::new() } };
     let task = KINDS[rng.usize(..2)].task(script).priority(rng.i32(-1..2)).max_attempts(rng.u32(1..4));
-    let task = if rng.bool() { task.group(rng.u8(..3).to_string()) } else { task };
+    let task = if rng.bool() { task.group(rng.choice(GROUPS).unwrap()) } else { task };
     if rng.u8(..6) == 0 { task.after(span(rng)) } else { task }
 }
 
@@ -110,6 +112,14 @@ pub fn round(ctx: &mut Context, script: Script, rng: &mut Rng, stage: &impl Stag
     (state.suspends, state.padding) = (state.suspends + u8::from(until.is_some()), padding(rng));
     ctx.update_state(&state)?;
     Ok(until.map_or(Outcome::Done(()), Outcome::Suspend))
+}
+
+pub fn group_limits(rng: &mut Rng) -> Limits {
+    (0..rng.u8(..3)).fold(Limits::new(), |limits, _| match (rng.u8(..4), rng.u32(1..4)) {
+        (0 | 1, count) => limits.concurrency(count),
+        (2, count) => limits.rate(count, span(rng)),
+        (_, count) => limits.weight(count),
+    })
 }
 
 pub fn limits(rng: &mut Rng) -> Limits {

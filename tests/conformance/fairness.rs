@@ -28,6 +28,15 @@ fn assert_turns(ran: &[String], groups: &str) {
     }
 }
 
+/// Checks how many tasks each group has had. A count may be out by one, as the last turn may be under way.
+#[track_caller]
+fn assert_shares<const GROUPS: usize>(ran: &[String], shares: [(char, usize); GROUPS]) {
+    for (group, share) in shares {
+        let count = ran.iter().filter(|input| input.starts_with(group)).count();
+        assert!(count.abs_diff(share) <= 1, "{group} had {count} of {ran:?}");
+    }
+}
+
 /// No limit, a limit, and a strict order.
 fn limits_on_groups() -> [Limits; 3] {
     [Limits::new(), Limits::new().concurrency_per_group(2), Limits::new().concurrency_per_group(1)]
@@ -92,6 +101,73 @@ on_every_backend!(
         queue.submit(job('a', 3)).unwrap();
         claimed.into_iter().for_each(|task| task.put_back().unwrap());
         assert_eq!(take(&queue, 4), ["a0", "a1", "a2", "a3"]);
+    }
+
+    fn tasks_that_were_claimed_ahead_and_went_back_keep_their_turns(backend: &Backend) {
+        let queue = backend.queue(1);
+        "-ab".chars().for_each(|group| submit(&queue, group, 100));
+        let (ran, log) = Log::pair();
+        let weak = queue.downgrade();
+        queue.register(JOB, move |_, input| {
+            // It outlasts the patience of whatever has been claimed behind it.
+            if log.push(input) % 41 == 0 {
+                eventually(|| weak.upgrade().is_none_or(|queue| queue.counts(JOB).unwrap().running == 1));
+            }
+            Ok(())
+        });
+        assert_turns(&ran.await_len(300), "-ab");
+    }
+
+    fn a_fourth_tenant_waits_for_two_tasks_of_three_that_flood(backend: &Backend) {
+        let queue = backend.queue(1);
+        "abc".chars().for_each(|group| submit(&queue, group, 20_000));
+        let ((gate, held), (ran, log)) = (Gate::pair(), Log::pair());
+        queue.register(JOB, move |_, input| {
+            log.push(input);
+            held.pass();
+            Ok(())
+        });
+        gate.await_arrivals(1);
+        submit(&queue, 'd', 1);
+        gate.open();
+        // The first was running already.
+        let ran = ran.await_len(4);
+        assert!(ran[1..4].contains(&"d0".into()), "{:?}", &ran[..4]);
+        queue.shutdown(PATIENCE).unwrap();
+    }
+
+    fn a_group_has_as_many_turns_as_its_weight(backend: &Backend) {
+        let queue = backend.queue(1);
+        queue.set_group_limits(JOB, "a", Limits::new().weight(4)).unwrap();
+        for limits in limits_on_groups() {
+            queue.set_limits(JOB, limits).unwrap();
+            "ab-".chars().for_each(|group| submit(&queue, group, 50));
+            assert_shares(&take(&queue, 36), [('a', 24), ('b', 6), ('-', 6)]);
+            queue.cancel_all(&taskloom::Filter::new()).unwrap();
+        }
+    }
+
+    fn a_new_weight_holds_for_the_tasks_that_already_wait(backend: &Backend) {
+        let queue = backend.queue(1);
+        "ab".chars().for_each(|group| submit(&queue, group, 2500));
+        let mut ran = take(&queue, 10);
+        for (weight, shares) in [(3, [('a', 24), ('b', 8)]), (1, [('a', 16), ('b', 16)])] {
+            queue.set_group_limits(JOB, "a", Limits::new().weight(weight)).unwrap();
+            ran.extend(take(&queue, 32));
+            assert_shares(&ran[ran.len() - 32..], shares);
+        }
+        ran.retain(|input| input.starts_with('a'));
+        assert!(ran.iter().enumerate().all(|(n, input)| *input == format!("a{n}")), "{ran:?}");
+    }
+
+    fn a_child_has_the_group_of_its_parent_unless_it_names_one(backend: &Backend) {
+        const PARENT: Kind<(), [TaskId; 3]> = Kind::new("parent");
+        let queue = backend.queue(1);
+        queue.register(PARENT, |ctx, ()| {
+            Ok([ctx.spawn(job('-', 0))?, ctx.spawn(job('b', 0))?, ctx.submit(job('-', 1))?])
+        });
+        let made = output(&queue.submit(PARENT.task(()).group("a")).unwrap()).map(|id| record(&queue, id));
+        assert_eq!(made.each_ref().map(|task| task.group()), [Some("a"), Some("b"), None]);
     }
 
     fn one_group_alone_keeps_every_worker_busy(backend: &Backend) {

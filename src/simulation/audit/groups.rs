@@ -30,6 +30,11 @@ pub fn check(unit: &mut Unit, records: &Records, jobs: &[Job]) -> Result<()> {
         let is_regrouped = |job: &Job| matches!(job, Job::Regroup(of, _) if of == kind);
         let is_reopened = |job: &Job| matches!(job, Job::ReopenGroups(of, _) if of == kind);
         assert_eq!(control.is_regrouping, jobs.iter().any(is_regrouped), "nothing will open {kind:?} again");
+        let own = usage.own.as_deref().copied().unwrap_or_default();
+        let is_own_job = |job: &Job| matches!(job, Job::RegroupOne(job) if job.kind == *kind && job.group == *group);
+        assert_eq!(own.regrouping.is_some(), jobs.iter().any(is_own_job), "nothing will open {group:?} again");
+        let is_regrouping = control.is_regrouping || own.regrouping.is_some();
+        let control = Control { limits: control.limits.overridden_by(&own.limits), is_regrouping, ..control };
         members.iter().for_each(|member| check_standing(member, control));
         check_counts(&lanes, &usage, &members);
 

@@ -3,7 +3,9 @@
 mod order;
 
 use super::script::{Script, Token};
-use crate::rules::unit::groups::Control;
+use crate::Limits;
+use crate::rules::unit::groups::{Control, GroupCell};
+use crate::store::address;
 use crate::store::{self, Address, Family, Value};
 use crate::task::record::{End, Phase, Record};
 use crate::task::{Name, Rate};
@@ -46,6 +48,8 @@ pub struct Model {
     pub expires: bool,
     arrivals: Arrivals,
     controls: BTreeMap<Name, Control>,
+    /// The groups' own limits, by the addresses of their cells.
+    own_limits: BTreeMap<Address, Limits>,
     leases: BTreeSet<NodeId>,
     has_lost_a_lease: bool,
     /// The claims since the kind's limits changed or the clock was set back.
@@ -56,6 +60,15 @@ pub struct Model {
 impl Model {
     pub fn control(&self, kind: &str) -> Control {
         self.controls.get(kind).copied().unwrap_or_default()
+    }
+
+    pub fn own_limits(&self, kind: &str, group: &str) -> Limits {
+        self.own_limits.get(&address::groups(kind).item(group)).copied().unwrap_or_default()
+    }
+
+    fn limits_on(&self, task: &Record) -> Limits {
+        let own = task.extra().group.as_ref().map(|group| self.own_limits(&task.kind, group));
+        self.control(&task.kind).limits.overridden_by(&own.unwrap_or_default())
     }
 
     pub fn require(&mut self, holds: bool, rule: &str, of: impl std::fmt::Debug) {
@@ -113,6 +126,12 @@ impl Model {
             let kind = Name::new(address.item_under(&Address::all(Family::Control)));
             self.claims.retain(|claim| claim.kind != kind);
             self.controls.insert(kind, value.map(|value| store::decode(value).unwrap()).unwrap_or_default());
+        } else if Family::Group.has(address.as_ref()) {
+            let usage = value.and_then(|value| store::decode::<GroupCell>(value).unwrap().1);
+            let own = usage.and_then(|usage| usage.own).unwrap_or_default();
+            let has_changed = self.own_limits.insert(address.clone(), own.limits).unwrap_or_default() != own.limits;
+            let group_of = |task: &Record| Some(address::groups(&task.kind).item(task.extra().group.as_ref()?));
+            self.claims.retain(|claim| !has_changed || group_of(claim).as_ref() != Some(address));
         } else if Family::Owned.has(address.as_ref())
             && let Some(Ok(token)) = value.map(|value| store::decode::<Json>(value)?.decode())
         {
@@ -144,7 +163,7 @@ impl Model {
     }
 
     fn judge_limits(&mut self, new: &Record) {
-        let Control { paused, limits, .. } = self.control(&new.kind);
+        let (paused, limits) = (self.control(&new.kind).paused, self.limits_on(new));
         self.require(!paused, "a paused kind is not claimed", new);
         self.claims.push(new.clone());
         let kin = || self.records.values().filter(|other| other.kind == new.kind);
@@ -179,7 +198,7 @@ impl Model {
         let was_left = |task: &&Record| self.arrivals.has_waited_since(task, began_after) && !may_be_passed_by(task);
         let left: Vec<_> = self.records.values().filter(was_left).cloned().collect();
         for new in claimed {
-            let limits = self.control(&new.kind).limits;
+            let limits = self.limits_on(new);
             let is_first_of_group = !claimed.iter().any(|other| order::is_ahead_in_group(other, new));
             let mut rivals = left.iter().filter(|task| task.kind == new.kind);
             let passed_over =

@@ -61,6 +61,7 @@ impl World {
         faults.repeats.store(self.rng().u8(..3) == 0, SeqCst);
         let builder = Queue::builder().rest_after(u32::MAX, Duration::ZERO).backoff(|_| Duration::from_secs(3));
         let builder = if self.expires { builder.retention(Duration::from_secs(10)).keep_finished(10) } else { builder };
+        let builder = if self.rng().u8(..3) == 0 { builder.pool("reserved", 1, [KINDS[1]]) } else { builder };
         let queue = TestQueue::over(builder, self.fixture.store_with(&faults)).unwrap();
         queue.set_time(self.now());
         for kind in KINDS {
@@ -178,6 +179,7 @@ impl World {
         if self.fixture.is_shared() {
             queue.nodes().unwrap().iter().for_each(|peer| self.reap(peer.id));
         }
+        assert!(queue.declare_schedules(crate::ScheduleSet::new(operations::PROGRAM, 0)).unwrap());
         queue.schedules().unwrap().iter().for_each(|info| assert!(queue.remove_schedule(&info.name).unwrap()));
         queue.shared_map::<u64>(operations::MAP).clear().unwrap();
         KINDS.into_iter().for_each(|kind| queue.resume(kind).unwrap());
@@ -193,6 +195,9 @@ impl World {
             for record in live.iter().filter(|record| record.status() == Status::Suspended).filter(listening) {
                 queue.notify(record.id(), &operations::token(&mut self.rng())).unwrap();
             }
+        }
+        for kind in KINDS {
+            script::GROUPS.iter().for_each(|group| queue.set_group_limits(kind, group, Limits::new()).unwrap());
         }
         let left = self.check().len() as u64;
         let purged = queue.purge(&Filter::new()).unwrap();

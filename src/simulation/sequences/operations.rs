@@ -3,12 +3,13 @@
 use super::{Node, World};
 use crate::simulation::script::{self, KINDS, Token};
 use crate::task::record::Record;
-use crate::{Error, Filter, Missed, Result, Schedule, Status, TaskId};
+use crate::{Error, Filter, Missed, Result, Schedule, ScheduleSet, Status, TaskId};
 use fastrand::Rng;
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::SeqCst;
 
 pub const MAP: &str = "map";
+pub const PROGRAM: &str = "program";
 const STATUSES: [Status; 6] =
     [Status::Queued, Status::Running, Status::Suspended, Status::Completed, Status::Failed, Status::Cancelled];
 
@@ -64,7 +65,21 @@ fn call(world: &World, node: &Node, rng: &mut Rng) -> Result<Answer> {
         filter = filter.status(rng.choice(STATUSES).unwrap());
     }
     let (name, token) = (script::key(rng), token(rng));
-    match rng.u8(..36) {
+    match rng.u8(..41) {
+        36..=38 => {
+            let (group, limits) = (rng.choice(script::GROUPS).unwrap(), script::group_limits(rng));
+            queue.set_group_limits(kind, group, limits)?;
+            let is_set = model().own_limits(kind.name(), group) == limits;
+            return Ok(if is_set { Answer::Right } else { Answer::HalfDone("set_group_limits") });
+        }
+        39 => {
+            let fired = queue.fire_schedule(&name)?;
+            return Ok(answer(fired.is_none_or(|id| model().ever.contains(&id)), "fire_schedule"));
+        }
+        40 => {
+            let set = ScheduleSet::new(PROGRAM, 0).schedule(&name, schedule(rng), script::task(rng, 0, None));
+            return Ok(answer(queue.declare_schedules(set)?, "declare_schedules"));
+        }
         0..=3 => {
             let stored = queue.submit(script::task(rng, 2, Some(token)));
             let is_there = model().tokens.contains(&token);
