@@ -1,4 +1,4 @@
-//! How costs grow with what is stored (G1 to G3), what the queue costs around the work (G5 to G7), and
+//! How costs grow with what is stored (G1 to G3), what the queue costs around the work (G5 to G7), tenants (G8), and
 //! workloads that nothing was tuned for (U).
 
 mod backlog;
@@ -6,6 +6,7 @@ mod footprint;
 #[path = "../harness/mod.rs"]
 mod harness;
 mod processes;
+mod tenants;
 mod trees;
 mod untuned;
 
@@ -33,6 +34,7 @@ fn main() {
     backlog::run();
     trees::run();
     footprint::run();
+    tenants::run();
     untuned::run();
     processes::run();
 }
