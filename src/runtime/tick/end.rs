@@ -42,6 +42,10 @@ impl Tick<'_> {
             node.waiters.doubt();
             node.ask(Request::Look);
         }
+        if progress.has_fired_timers {
+            // The timer may have been for a rate that a caller who pulls is waiting on, and that moves no task.
+            node.changes.notify();
+        }
         if parts.contains(&Part::Timers) {
             self.state.last_tick = Some((progress.now, node.driver.instant()));
         }
