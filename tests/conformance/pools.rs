@@ -127,7 +127,10 @@ fn a_test_queue_runs_every_pool_on_the_callers_thread() {
     let queue = taskloom::testing::TestQueue::with(builder(4).pool("mail", 4, [EMAIL])).unwrap();
     let caller = std::thread::current().id();
     for kind in [VIDEO, EMAIL] {
-        queue.register(kind, move |_, _| Ok(assert_eq!(std::thread::current().id(), caller)));
+        queue.register(kind, move |_, _| {
+            assert_eq!(std::thread::current().id(), caller);
+            Ok(())
+        });
         submit(&queue, kind, 5);
     }
     queue.run();
