@@ -5,13 +5,14 @@ pub(crate) mod pools;
 mod service_links;
 
 use crate::Durability;
+use pools::MOST_WORKERS;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 /// The location of a store in memory.
 pub(crate) const MEMORY: &str = ":memory:";
-const MOST_WORKERS: usize = 4096;
+
 const SHORTEST_LEASE: Duration = Duration::from_millis(100);
 
 /// Every setting of a [`Builder`](crate::Builder) that is data, and where the store is.

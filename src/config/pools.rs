@@ -1,9 +1,11 @@
 //! The pools that a node reserves for some kinds.
 
-use super::MOST_WORKERS;
 use crate::Limit;
 use serde::Deserialize;
 use std::collections::{BTreeMap, BTreeSet};
+
+/// In any one pool.
+pub(super) const MOST_WORKERS: usize = 4096;
 
 /// By name.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
