@@ -1,7 +1,7 @@
 //! Copying the cells that do not follow from the records.
 
 use super::format1::cells::{self, Parts, Space};
-use super::format1::{Cell, Source, records};
+use super::format1::{Cell, Source, Submission, records};
 use crate::rules::Unit;
 use crate::rules::flow::control;
 use crate::rules::jobs::{self, Blame, Job};
@@ -28,7 +28,7 @@ const SPACES: [(Space, Copier); 11] = [
     (Space::Meter, copy_kind_windows),
     (Space::Owned, copy_owned),
     (Space::Schedule, copy_schedules),
-    (Space::ScheduledTask, copy_unchanged),
+    (Space::ScheduledTask, copy_scheduled_tasks),
     (Space::SharedMap, copy_unchanged),
 ];
 
@@ -179,6 +179,15 @@ fn copy_owned(unit: &mut Unit, old: &dyn Source, found: Vec<Cell>) -> Result<()>
         // If the owner is damaged, the cells of its latest era come last, and so are those that stay.
         if owners.get(&id).is_none_or(|owner| owner.era.0 == era) {
             put(unit, address::owned(id, what).item(&parts.last_name()?), value);
+        }
+    }
+    Ok(())
+}
+
+fn copy_scheduled_tasks(unit: &mut Unit, _: &dyn Source, found: Vec<Cell>) -> Result<()> {
+    for (key, value) in found {
+        if let Some(task) = decode_or_warn::<Submission>(&key, &value) {
+            unit.cells.put(key.into(), &crate::Submission::from(task))?;
         }
     }
     Ok(())

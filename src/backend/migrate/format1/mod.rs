@@ -7,5 +7,7 @@ pub(super) mod cells;
 pub(super) mod index;
 pub(super) mod records;
 mod source;
+mod submission;
 
 pub(crate) use source::{Bundle, Cell, MOST_BYTES, MOST_ITEMS, Source};
+pub(super) use submission::Submission;
