@@ -31,6 +31,9 @@ mod batch_jobs {}
 #[doc = include_str!("../docs/flow-control.md")]
 mod flow_control {}
 
+#[doc = include_str!("../docs/keys.md")]
+mod keys {}
+
 #[doc = include_str!("../docs/workflows.md")]
 mod workflows {}
 

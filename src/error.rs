@@ -26,6 +26,9 @@ pub enum Error {
     /// The task was cancelled.
     #[error("task {0} was cancelled")]
     Cancelled(TaskId),
+    /// The task had not started when it [expired](crate::NewTask::expires_after), and never ran.
+    #[error("task {0} expired before it started")]
+    Expired(TaskId),
     /// The task has not ended, so it has no output yet.
     #[error("task {0} has not finished")]
     Unfinished(TaskId),

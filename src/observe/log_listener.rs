@@ -56,6 +56,7 @@ impl Listener for LogListener {
             (Transition::Woken, _) => (Level::Info, "task woken", None),
             (Transition::Requeued, _) => (Level::Info, "task requeued", Some("last_error")),
             (Transition::Terminal, Status::Failed) => (Level::Error, "task failed", Some("error")),
+            (Transition::Terminal, _) if task.is_expired() => (Level::Info, "task expired", None),
             (Transition::Terminal, Status::Cancelled) => (Level::Info, "task cancelled", None),
             (Transition::Terminal, _) => (Level::Info, "task completed", None),
         };

@@ -124,6 +124,7 @@ impl Advisor for Meter {
         let outcome = match &result {
             Ok(Outcome::Done(_)) => "done",
             Ok(Outcome::Suspend(_)) => "suspend",
+            Err(failure) if failure.is_snooze() => "snooze",
             Err(_) => "error",
         };
         histogram!(RUN, "kind" => ctx.record().kind().to_owned(), "outcome" => outcome).record(started.elapsed());

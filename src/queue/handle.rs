@@ -1,6 +1,6 @@
 //! Waiting: for one task, or until there is nothing to do.
 
-use super::Queue;
+use super::{Queue, steer};
 use crate::rules::query;
 use crate::runtime::{Node, Ticket};
 use crate::{Counts, Error, Kind, Result, TaskId};
@@ -49,13 +49,19 @@ impl<O> TaskHandle<O> {
     pub fn is_new(&self) -> bool {
         self.is_new
     }
+
+    /// Cancels the task; see [`Queue::cancel`]. It fails with [`Error::Closed`] after a shutdown.
+    pub fn cancel(&self) -> Result<bool> {
+        let node = self.node.upgrade().ok_or(Error::Closed)?;
+        steer::cancel_on(&node, self.id())
+    }
 }
 
 impl<O: DeserializeOwned> TaskHandle<O> {
     /// Blocks until the task has ended, on any node, and gives its output.
     ///
-    /// The error is [`Error::Failed`], [`Error::Cancelled`], or [`Error::Closed`] after a shutdown. On
-    /// one of the queue's own threads it is [`Error::WouldDeadlock`], at once.
+    /// The error is [`Error::Failed`], [`Error::Cancelled`], [`Error::Expired`], or [`Error::Closed`] after a
+    /// shutdown. On one of the queue's own threads it is [`Error::WouldDeadlock`], at once.
     pub fn wait(&self) -> Result<O> {
         self.wait_for(None)
     }
@@ -63,6 +69,27 @@ impl<O: DeserializeOwned> TaskHandle<O> {
     /// Like [`wait`](Self::wait), but gives up with [`Error::TimedOut`]. The task goes on.
     pub fn wait_timeout(&self, timeout: Duration) -> Result<O> {
         self.wait_for(Some(timeout))
+    }
+
+    /// Like [`wait`](Self::wait), but gives `None` while the task is live. It works on the queue's own threads too.
+    ///
+    /// Until the handle has its result, each call reads the store once.
+    pub fn try_wait(&self) -> Result<Option<O>> {
+        if self.ticket.result().is_none() {
+            self.look_up()?;
+        }
+        self.ticket.result().map(|result| result?.decode()).transpose()
+    }
+
+    fn look_up(&self) -> Result<()> {
+        let node = self.node.upgrade().ok_or(Error::Closed)?;
+        let Some(result) = node.read(|unit| query::results(unit, &[self.id()]))?.pop().flatten() else { return Ok(()) };
+        if let Err(Error::NotFound(_) | Error::Forgotten) = result {
+            // This node may have ended and purged it in one commit, and be about to say how it ended.
+            node.await_publication();
+        }
+        self.ticket.resolve(result);
+        Ok(())
     }
 
     fn wait_for(&self, timeout: Option<Duration>) -> Result<O> {

@@ -69,8 +69,9 @@ impl Queue {
         };
         let handler: Shielded<advisor::Handler> = Shielded::new(Box::new(untyped));
         let advisors = self.0.advisors.clone();
+        let policy = kind.policy;
         let run = Box::new(move |workplace, record, claim| {
-            let mut ctx = Context::new(workplace, record, claim);
+            let mut ctx = Context::new(workplace, record, claim, policy);
             let result = Chain { advisors: &advisors, handler: &**handler }.proceed(&mut ctx);
             ctx.into_round(result)
         });

@@ -23,6 +23,20 @@ impl Queue {
         Ok(record)
     }
 
+    /// The record of the task that holds this key, if one does. It writes nothing.
+    ///
+    /// A task holds a [`key`](crate::NewTask::key) for as long as it is kept, and one from
+    /// [`unique`](crate::NewTask::unique) or [`replace`](crate::NewTask::replace) until it ends. If a task waits behind
+    /// one that has started, this gives the one that waits.
+    pub fn find(&self, kind: impl AsRef<str>, key: impl AsRef<str>) -> Result<Option<TaskRecord>> {
+        let (node, kind, key) = (self.node(), kind.as_ref(), key.as_ref());
+        crate::task::check_name("kind", kind)?;
+        crate::Limit::Key.check(key.len())?;
+        let mut record = node.read(|unit| query::find(unit, kind, key))?;
+        record.iter_mut().for_each(|record| show_live_state(node, record));
+        Ok(record)
+    }
+
     /// How many tasks of this kind there are of each status. It costs the same at any size.
     pub fn counts(&self, kind: impl AsRef<str>) -> Result<Counts> {
         self.node().read(|unit| query::counts(unit, &[kind.as_ref().into()]))

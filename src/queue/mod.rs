@@ -3,6 +3,7 @@
 mod advisor;
 mod builder;
 mod bulk;
+mod edit;
 mod feed;
 mod handle;
 mod handlers;

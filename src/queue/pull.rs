@@ -95,12 +95,25 @@ impl Queue {
     ///
     /// This is **at most once**: if the caller crashes, the task is not run again.
     pub fn take<I: DeserializeOwned>(&self, kind: Kind<I>) -> Result<Option<I>> {
-        while let Some(Leased { input, loan, .. }) = self.pop(kind)? {
-            if loan.complete_or_put_back()? {
-                return Ok(Some(input));
+        Ok(self.take_many(kind, 1)?.pop())
+    }
+
+    /// Like [`take`](Self::take), for as many tasks as [`pop_many`](Self::pop_many) would claim. They are completed
+    /// in one commit.
+    pub fn take_many<I: DeserializeOwned>(&self, kind: Kind<I>, most: usize) -> Result<Vec<I>> {
+        loop {
+            let tasks = self.pop_many(kind, most)?;
+            if tasks.is_empty() {
+                return Ok(Vec::new());
+            }
+            let (inputs, loans): (Vec<_>, Vec<_>) = tasks.into_iter().map(|task| (task.input, task.loan)).unzip();
+            let completed = Loan::complete_or_put_back(self.node(), loans)?;
+            let taken: Vec<_> =
+                inputs.into_iter().zip(completed).filter_map(|(input, is)| is.then_some(input)).collect();
+            if !taken.is_empty() {
+                return Ok(taken);
             }
         }
-        Ok(None)
     }
 
     /// Completes many pulled tasks in one commit; see [`Leased::finish`]. All are dealt with, and the
@@ -148,6 +161,11 @@ impl<I, O> Leased<I, O> {
     /// The record as it was claimed.
     pub fn record(&self) -> &TaskRecord {
         &self.loan.record
+    }
+
+    /// Whether [`fail`](Self::fail) would fail the task for good.
+    pub fn is_last_attempt(&self) -> bool {
+        self.loan.lender.policy.is_last_attempt(self.record().attempt(), self.record().0.max_attempts)
     }
 
     /// Whether the task was cancelled, the node lost its lease, or a shutdown is asking its rounds to stop.

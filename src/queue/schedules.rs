@@ -4,7 +4,7 @@ use super::Queue;
 use crate::paged::paged;
 use crate::rules::STEP;
 use crate::rules::schedules::state as schedules;
-use crate::task::{Name, Start, check_name};
+use crate::task::{KeyMode, Name, Start, check_name};
 use crate::time::Time;
 use crate::{Error, NewTask, Result, Schedule, ScheduleInfo};
 use serde::Serialize;
@@ -27,7 +27,8 @@ impl Queue {
     /// ```
     ///
     /// # Errors
-    /// [`Error::Invalid`] for a bad pattern or zone, one that never fires, or a task with a key or a fixed time.
+    /// [`Error::Invalid`] for a bad pattern or zone, one that never fires, or a task with a fixed time or a
+    /// [`key`](NewTask::key). [`unique`](NewTask::unique) and [`replace`](NewTask::replace) apply to each firing.
     pub fn schedule<I: Serialize, O>(&self, name: &str, schedule: Schedule, task: NewTask<I, O>) -> Result<()> {
         check_name("schedule", name)?;
         schedule.check()?;
@@ -37,7 +38,8 @@ impl Queue {
         }
         let (name, task) = (Name::new(name), task.encode()?);
         task.check()?;
-        if task.key().is_some() || matches!(task.options.start, Start::At(_)) {
+        let has_lasting_key = task.key().is_some() && task.options.key_mode == KeyMode::Idempotent;
+        if has_lasting_key || matches!(task.options.start, Start::At(_)) {
             return Err(Error::invalid("a scheduled task cannot have a key or a time, which every firing would share"));
         }
         self.steer(None, move |unit| schedules::define(unit, &name, &schedule, &calendar, &task))

@@ -8,6 +8,7 @@ use crate::rules::jobs::Sort;
 use crate::rules::life::{cancel, edit, requeue};
 use crate::rules::upkeep::maintenance;
 use crate::rules::workflow::mail;
+use crate::runtime::Node;
 use crate::task::record::Cancellation;
 use crate::task::{Name, check_name};
 use crate::{Json, Limit, Limits, Result, Status, TaskId};
@@ -19,19 +20,16 @@ impl Queue {
     /// A waiting task ends at once. A claimed one has [`should_stop`](crate::Context::should_stop)
     /// raised, and ends as cancelled whatever its handler returns.
     pub fn cancel(&self, id: TaskId) -> Result<bool> {
-        let cancellation = Cancellation(call_number());
-        let live = self.steer(Some(Sort::Trees), move |unit| {
-            let task = unit.named(id)?;
-            cancel::cancel(unit, &[task], Some(cancellation))
-        })?;
-        Ok(live > 0)
+        cancel_on(self.node(), id)
     }
 
     /// Queues a failed or cancelled task again, with all its attempts, to go on from its last commit.
     /// Says whether it was one.
     ///
     /// It undoes a cancel: the task goes back to its wait, or to the time of its first run if that is still
-    /// ahead, and the descendants that were cancelled with it come back too.
+    /// ahead, and the descendants that were cancelled with it come back too. A task that has expired no longer
+    /// expires. One with a [`unique`](crate::NewTask::unique) or [`replace`](crate::NewTask::replace) key stays as it
+    /// is while another task has that key.
     pub fn requeue(&self, id: TaskId) -> Result<bool> {
         let requeued = self.steer(Some(Sort::Trees), move |unit| {
             let task = unit.named(id)?;
@@ -90,19 +88,35 @@ impl Queue {
         jobs: Option<Sort>,
         rule: impl Fn(&mut Unit) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let node = self.node();
-        node.admit()?;
-        let (value, mut has_jobs) = node.write(move |unit| {
-            let value = rule(unit)?;
-            let has_jobs = if jobs.is_some() && unit.effects.jobs { maintenance::step(unit, jobs)? } else { false };
-            Ok((value, has_jobs))
-        })?;
-        while has_jobs && node.life.is_open() {
-            // What led to them is stored, so a failure here is not the caller's: any node with handlers resumes them.
-            has_jobs = node.write(move |unit| maintenance::step(unit, jobs)).unwrap_or(false);
-        }
-        Ok(value)
+        steer_on(self.node(), jobs, rule)
     }
+}
+
+pub(super) fn cancel_on(node: &Node, id: TaskId) -> Result<bool> {
+    let cancellation = Cancellation(call_number());
+    let live = steer_on(node, Some(Sort::Trees), move |unit| {
+        let task = unit.named(id)?;
+        cancel::cancel(unit, &[task], Some(cancellation))
+    })?;
+    Ok(live > 0)
+}
+
+fn steer_on<T: Send + 'static>(
+    node: &Node,
+    jobs: Option<Sort>,
+    rule: impl Fn(&mut Unit) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    node.admit()?;
+    let (value, mut has_jobs) = node.write(move |unit| {
+        let value = rule(unit)?;
+        let has_jobs = if jobs.is_some() && unit.effects.jobs { maintenance::step(unit, jobs)? } else { false };
+        Ok((value, has_jobs))
+    })?;
+    while has_jobs && node.life.is_open() {
+        // What led to them is stored, so a failure here is not the caller's: any node with handlers resumes them.
+        has_jobs = node.write(move |unit| maintenance::step(unit, jobs)).unwrap_or(false);
+    }
+    Ok(value)
 }
 
 fn kind_name(kind: impl AsRef<str>) -> Result<Name> {

@@ -31,6 +31,8 @@ pub(crate) struct Effects {
     pub timer: Option<Time>,
     /// Work was left for later units.
     pub jobs: bool,
+    /// Some task is to expire.
+    pub expiries: bool,
     /// A schedule is due to fire.
     pub firings: bool,
     /// Incoming rows are waiting to be accepted.
@@ -42,6 +44,11 @@ impl Effects {
         if !self.claimable.contains(kind) {
             self.claimable.insert(kind.clone());
         }
+    }
+
+    pub fn expect_expiry(&mut self, time: Time) {
+        self.expiries = true;
+        self.wake_by(time);
     }
 
     pub fn wake_by(&mut self, due: Time) {

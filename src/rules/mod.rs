@@ -17,7 +17,9 @@ pub(crate) mod life {
     pub(crate) mod cancel;
     pub(crate) mod edit;
     pub(crate) mod end;
+    pub(crate) mod expiry;
     pub(crate) mod incoming;
+    pub(crate) mod keys;
     pub(crate) mod requeue;
     pub(crate) mod round;
     pub(crate) mod submit;

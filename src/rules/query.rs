@@ -23,6 +23,16 @@ pub(crate) fn get(unit: &mut Unit, id: TaskId) -> Result<Option<TaskRecord>> {
     record.map(Some).ok_or(Error::Damaged(id))
 }
 
+/// The task that holds this key.
+pub(crate) fn find(unit: &mut Unit, kind: &str, key: &str) -> Result<Option<TaskRecord>> {
+    let Some(id) = unit.cells.get(address::task_key(kind, key))? else { return Ok(None) };
+    match get(unit, id) {
+        // A round has reserved the key, and the task is still to come.
+        Err(Error::Forgotten) => Ok(None),
+        found => found,
+    }
+}
+
 /// The counts of these kinds together.
 pub(crate) fn counts(unit: &mut Unit, kinds: &[Name]) -> Result<Counts> {
     Ok(sum(unit, Some(kinds))?.counts(forgotten(unit, Some(kinds))?))

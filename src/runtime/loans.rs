@@ -139,14 +139,16 @@ impl Loan {
         stored?.map_or(Ok(()), Err)
     }
 
-    /// Completes the task, and says whether that counted. After an error it goes back, rather than being completed unseen.
-    pub fn complete_or_put_back(mut self) -> Result<bool> {
+    /// Completes the tasks, and says for each whether that counted. After an error they go back, rather than being
+    /// completed unseen.
+    pub fn complete_or_put_back(node: &Node, mut loans: Vec<Self>) -> Result<Vec<bool>> {
         let done = RoundEnd::Done(Json::new(&())?);
-        let ends = [Finish::new(self.claim, done.clone())];
-        let refusal = self.lender.node.write(move |unit| round::finish_pulled(unit, &ends))?;
-        self.close(Ok(done));
-        release(&self.lender.node, &[self.claim], Vec::new());
-        Ok(refusal.is_none())
+        let claims: Vec<_> = loans.iter().map(|loan| loan.claim).collect();
+        let ends: Vec<_> = claims.iter().map(|&claim| Finish::new(claim, done.clone())).collect();
+        let completed = node.write(move |unit| round::finish_taken(unit, &ends))?;
+        loans.iter_mut().for_each(|loan| _ = loan.close(Ok(done.clone())));
+        release(node, &claims, Vec::new());
+        Ok(claims.iter().map(|claim| completed.contains(&claim.id)).collect())
     }
 }
 

@@ -25,9 +25,11 @@ impl Policy {
 
     pub fn judge_failure(&self, failure: Failure, record: &TaskRecord, policy: RunPolicy) -> RoundEnd {
         let attempt = record.attempt();
-        let has_attempts_left = attempt < record.0.max_attempts.or(policy.max_attempts).unwrap_or(1);
-        let backoff = || guard::shield("the back-off", || (self.backoff)(attempt));
+        let has_attempts_left = !policy.is_last_attempt(attempt, record.0.max_attempts);
+        let users_backoff = || policy.backoff.map_or_else(|| (self.backoff)(attempt), |of_kind| of_kind(attempt));
+        let backoff = || guard::shield("the back-off", users_backoff);
         let delay = match failure.retry {
+            Retry::Snooze(delay) => return RoundEnd::Snoozed(delay),
             Retry::After(delay) if has_attempts_left => Some(delay),
             Retry::WithBackoff if has_attempts_left => Some(backoff().unwrap_or_else(|| default_backoff(attempt))),
             _ => None,

@@ -48,7 +48,17 @@ pub fn task(rng: &mut Rng, levels: u8, token: Option<Token>) -> NewTask<Script> 
     let script = Script { levels, token, padding: if token.is_none() { padding(rng) } else { String::new() } };
     let task = KINDS[rng.usize(..2)].task(script).priority(rng.i32(-1..2)).max_attempts(rng.u32(1..4));
     let task = if rng.bool() { task.group(rng.u8(..3).to_string()) } else { task };
+    let task = if rng.u8(..8) == 0 { task.expires_after(span(rng)) } else { task };
     if rng.u8(..6) == 0 { task.after(span(rng)) } else { task }
+}
+
+/// The three sorts of key share their names.
+pub fn with_key(task: NewTask<Script>, rng: &mut Rng) -> NewTask<Script> {
+    match rng.u8(..4) {
+        0 => task.unique(key(rng)),
+        1 => task.replace(key(rng)),
+        _ => task.key(key(rng)),
+    }
 }
 
 pub fn key(rng: &mut Rng) -> String {
@@ -81,7 +91,7 @@ pub fn round(ctx: &mut Context, script: Script, rng: &mut Rng, stage: &impl Stag
                 awaited.extend(kin.last());
             }
             (3, Some(levels)) => awaited.push(ctx.submit(task(rng, levels, Some(token())))?),
-            (4, Some(_)) => awaited.push(ctx.submit(task(rng, 0, None).key(key(rng)))?),
+            (4, Some(_)) => awaited.push(ctx.submit(with_key(task(rng, 0, None), rng))?),
             (5, _) => ctx.notify(kin[rng.usize(..kin.len())], &token())?,
             (6, _) => _ = ctx.messages::<Token>()?,
             (7, _) => {
@@ -97,6 +107,7 @@ pub fn round(ctx: &mut Context, script: Script, rng: &mut Rng, stage: &impl Stag
         stage.interleave();
     }
     let until = match rng.u8(..10) {
+        0 if rng.u8(..3) == 0 => return Err(Failure::snooze(span(rng))),
         0 => return Err("bad luck".into()),
         _ if state.suspends >= 2 => None,
         1 | 2 => Some(Until::children()),

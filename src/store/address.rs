@@ -20,6 +20,7 @@ pub(crate) enum Family {
     Lock = 12,
     Forgotten = 13,
     NodeKind = 14,
+    Expiry = 20,
     // From here on, values may be large: up to 16 MiB, rather than a few hundred bytes.
     Lease = 64,
     Budget = 65,
@@ -202,6 +203,11 @@ pub(crate) fn task_key(kind: &str, key: &str) -> Address {
 
 pub(crate) fn firing(time: Time, schedule: &str) -> Address {
     Address::all(Family::Firing).number(time.0).item(schedule)
+}
+
+/// Its value is the time again.
+pub(crate) fn expiry(time: Time, id: TaskId) -> Address {
+    Address::all(Family::Expiry).number(time.0).number(id.0)
 }
 
 pub(crate) fn schedule(name: &str) -> Address {

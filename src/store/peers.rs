@@ -60,6 +60,11 @@ pub(crate) struct KindSet(pub u32);
 impl KindSet {
     pub const ALL: Self = Self(u32::MAX);
 
+    /// Stands among the timers for the expiries of all kinds. No kind has this name.
+    pub fn expiries() -> Self {
+        Self::of("")
+    }
+
     pub fn of(kind: &str) -> Self {
         Self(1 << (crc32fast::hash(kind.as_bytes()) % u32::BITS))
     }

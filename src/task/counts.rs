@@ -16,7 +16,7 @@ pub struct Counts {
     pub completed: u64,
     /// Failed for good.
     pub failed: u64,
-    /// Cancelled.
+    /// Cancelled or expired.
     pub cancelled: u64,
 }
 
@@ -38,7 +38,7 @@ impl Counts {
 pub struct Submitted {
     /// Tasks that were added, or queued again over a failed or cancelled one with their key.
     pub new: u64,
-    /// Tasks whose key already had a live or completed task.
+    /// Tasks whose key already had a live or completed task, whether or not they replaced its input.
     pub existing: u64,
 }
 

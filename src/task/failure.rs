@@ -32,6 +32,8 @@ pub(crate) enum Retry {
     WithBackoff,
     After(Duration),
     Never,
+    /// The round does not count as an attempt.
+    Snooze(Duration),
 }
 
 impl Failure {
@@ -40,16 +42,33 @@ impl Failure {
         Self { retry: Retry::Never, ..error.into() }
     }
 
-    /// Waits this long before the next attempt, if one is left, in place of the back-off.
-    #[must_use]
-    pub fn retry_after(self, delay: Duration) -> Self {
-        if self.is_permanent() { self } else { Self { retry: Retry::After(delay), ..self } }
+    /// Runs the task again after this long, and spends no attempt.
+    ///
+    /// As after any failure, the round commits nothing more, and the task keeps its place in a strict group. But
+    /// nothing is added to the record's failures, and it does not count towards a [rest](crate::Builder::rest_after).
+    pub fn snooze(delay: Duration) -> Self {
+        Self { error: format!("snoozed for {delay:?}").into(), retry: Retry::Snooze(delay) }
     }
 
-    /// The delay that [`retry_after`](Self::retry_after) set, if any.
+    /// Whether it is a [`snooze`](Self::snooze).
+    pub fn is_snooze(&self) -> bool {
+        matches!(self.retry, Retry::Snooze(_))
+    }
+
+    /// Waits this long before the next attempt, if one is left, in place of the back-off. A snooze stays one.
+    #[must_use]
+    pub fn retry_after(self, delay: Duration) -> Self {
+        match self.retry {
+            Retry::Never => self,
+            Retry::Snooze(_) => Self::snooze(delay),
+            Retry::WithBackoff | Retry::After(_) => Self { retry: Retry::After(delay), ..self },
+        }
+    }
+
+    /// The delay that [`retry_after`](Self::retry_after) or [`snooze`](Self::snooze) set, if any.
     pub fn get_retry_after(&self) -> Option<Duration> {
         match self.retry {
-            Retry::After(delay) => Some(delay),
+            Retry::After(delay) | Retry::Snooze(delay) => Some(delay),
             Retry::WithBackoff | Retry::Never => None,
         }
     }

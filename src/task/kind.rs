@@ -27,7 +27,8 @@ pub struct Kind<I, O = ()> {
 impl<I, O> Kind<I, O> {
     /// A kind with this name, which is stored with each task: 1 to 1,024 bytes.
     pub const fn new(name: &'static str) -> Self {
-        Self { name, policy: RunPolicy { max_attempts: None, timeout: None }, types: PhantomData }
+        let policy = RunPolicy { max_attempts: None, timeout: None, priority: None, backoff: None };
+        Self { name, policy, types: PhantomData }
     }
 
     /// A kind whose name is made at run time.
@@ -55,6 +56,27 @@ impl<I, O> Kind<I, O> {
     #[must_use]
     pub const fn timeout(mut self, timeout: Duration) -> Self {
         self.policy.timeout = Some(timeout);
+        self
+    }
+
+    /// The priority of the tasks that [`task`](Self::task) makes, children too, unless they set their own.
+    #[must_use]
+    pub const fn priority(mut self, priority: i32) -> Self {
+        self.policy.priority = Some(priority);
+        self
+    }
+
+    /// How long to wait after the attempt with this number, from 1, has failed. It takes the place of the queue's
+    /// [`backoff`](crate::Builder::backoff) on a node that registers or pulls this kind.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use taskloom::Kind;
+    /// const CHARGE: Kind<u64> = Kind::new("charge").max_attempts(4).backoff(|n| Duration::from_secs(3600) * n);
+    /// ```
+    #[must_use]
+    pub const fn backoff(mut self, delay: fn(u32) -> Duration) -> Self {
+        self.policy.backoff = Some(delay);
         self
     }
 

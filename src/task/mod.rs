@@ -44,7 +44,7 @@ pub use try_submit::TrySubmitError;
 pub(crate) use failure::Retry;
 pub(crate) use filter::Direction;
 pub(crate) use limits::Rate;
-pub(crate) use new_task::{Options, Start};
+pub(crate) use new_task::{KeyMode, Options, Start};
 pub(crate) use outcome::{Awaited, Ending};
 pub(crate) use run_policy::RunPolicy;
 pub(crate) use timing::Calendar;

@@ -34,6 +34,18 @@ pub(crate) struct Options {
     pub key: Option<Name>,
     pub group: Option<Name>,
     pub scheduled_for: Option<Time>,
+    pub key_mode: KeyMode,
+    pub longest_wait: Option<Duration>,
+    pub expires_after: Option<Duration>,
+}
+
+/// What a submit does about its key. The order is part of the storage format.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum KeyMode {
+    #[default]
+    Idempotent,
+    Unique,
+    Replace,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -53,11 +65,12 @@ impl NewTask<Json, Json> {
 
 impl<I, O> NewTask<I, O> {
     pub(super) fn with(kind: Name, input: I, policy: RunPolicy) -> Self {
-        let options = Options { max_attempts: policy.max_attempts, timeout: policy.timeout, ..Options::default() };
+        let RunPolicy { priority, max_attempts, timeout, .. } = policy;
+        let options = Options { priority, max_attempts, timeout, ..Options::default() };
         Self { kind, input, options, output: PhantomData }
     }
 
-    /// Higher priority is claimed first. The default is 0, or the parent's for a child.
+    /// Higher priority is claimed first. The default is the kind's, or else the parent's for a child, or else 0.
     pub fn priority(mut self, priority: i32) -> Self {
         self.options.priority = Some(priority);
         self
@@ -92,8 +105,56 @@ impl<I, O> NewTask<I, O> {
     /// Every submit with this key gets the one task, unless that has failed or was cancelled. Then a submit with
     /// the same input has it go on from its last commit, with its steps, under the new options. One with another
     /// input makes a new task, which takes the key from the old one.
-    pub fn key(mut self, key: impl AsRef<str>) -> Self {
-        self.options.key = Some(key.as_ref().into());
+    pub fn key(self, key: impl AsRef<str>) -> Self {
+        self.with_key(key.as_ref(), KeyMode::Idempotent)
+    }
+
+    /// Like [`key`](Self::key), but the task holds the key only until it ends. A submit gets the live task with
+    /// this key, unchanged, or else makes a new one.
+    pub fn unique(self, key: impl AsRef<str>) -> Self {
+        self.with_key(key.as_ref(), KeyMode::Unique)
+    }
+
+    /// Like [`unique`](Self::unique), but the last input is never lost.
+    ///
+    /// If the task with this key has not started, it gets this input, time and options, and keeps its id. If it has
+    /// started, a new task takes the key, and waits until that one has ended in any way.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use taskloom::Kind;
+    /// const INDEX: Kind<String> = Kind::new("index");
+    /// # let queue = taskloom::testing::TestQueue::new();
+    /// // A debounce: the task runs 10 s after the last edit, with that edit's text.
+    /// let edit = |text: &str| queue.submit(INDEX.task(text.into()).replace("doc-7").after(Duration::from_secs(10)));
+    /// assert_eq!(edit("Hel")?.id(), edit("Hello")?.id());
+    /// assert_eq!(queue.find(INDEX, "doc-7")?.unwrap().input(INDEX)?, "Hello");
+    /// # Ok::<(), taskloom::Error>(())
+    /// ```
+    pub fn replace(self, key: impl AsRef<str>) -> Self {
+        self.with_key(key.as_ref(), KeyMode::Replace)
+    }
+
+    /// Bounds a debounce: the task is due no later than this long after it was first stored, however often a
+    /// [`replace`](Self::replace) with this setting puts it off.
+    pub fn longest_wait(mut self, wait: Duration) -> Self {
+        self.options.longest_wait = Some(wait);
+        self
+    }
+
+    /// Ends the task without running it, unless it has started this long after it is stored. Any delay counts
+    /// towards that time.
+    ///
+    /// Its status is then [`Cancelled`](crate::Status::Cancelled), its record
+    /// [`is_expired`](crate::TaskRecord::is_expired), and a wait for it gives [`Error::Expired`].
+    pub fn expires_after(mut self, span: Duration) -> Self {
+        self.options.expires_after = Some(span);
+        self
+    }
+
+    fn with_key(mut self, key: &str, mode: KeyMode) -> Self {
+        self.options.key = Some(key.into());
+        self.options.key_mode = mode;
         self
     }
 
@@ -213,7 +274,12 @@ impl Submission {
         self.options.timeout = Some(timeout);
     }
 
-    /// See [`NewTask::key`].
+    /// See [`NewTask::expires_after`].
+    pub fn set_expires_after(&mut self, span: Duration) {
+        self.options.expires_after = Some(span);
+    }
+
+    /// See [`NewTask::key`]. A task that was made with `unique` or `replace` keeps that meaning under the new key.
     pub fn set_key(&mut self, key: impl AsRef<str>) {
         self.options.key = Some(key.as_ref().into());
     }

@@ -111,6 +111,8 @@ pub(crate) enum Ending {
     Completed(Json),
     Failed(Arc<Report>),
     Cancelled,
+    /// It counts as cancelled.
+    Expired,
 }
 
 impl Ending {
@@ -119,6 +121,7 @@ impl Ending {
             Self::Completed(output) => Ok(output),
             Self::Failed(failure) => Err(Error::Failed { id, failure }),
             Self::Cancelled => Err(Error::Cancelled(id)),
+            Self::Expired => Err(Error::Expired(id)),
         }
     }
 }

@@ -165,6 +165,15 @@ impl Start {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Extra {
     pub key: Option<Name>,
+    pub key_hold: KeyHold,
+    /// The task from which it took its key, and whose end it waits for. Meanwhile it is scheduled for never.
+    pub follows: Option<TaskId>,
+    /// The id that a round has been promised for the task that will follow this one.
+    pub promised_follower: Option<TaskId>,
+    /// How many of its claims went back before their rounds began.
+    pub unused_claims: u32,
+    pub expires_at: Option<Time>,
+    pub has_expired: bool,
     pub group: Option<Name>,
     /// When its group's turn comes for it, among the ready tasks of its kind and priority.
     pub turn: Option<u64>,
@@ -206,6 +215,16 @@ pub(crate) struct Extra {
     pub awaited: Option<Text>,
     /// The stored form of the fields that a later release has added.
     pub unknown: Vec<u8>,
+}
+
+/// For how long the cell of a task's key names that task.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum KeyHold {
+    #[default]
+    UntilPurged,
+    WhileLive,
+    /// It has ended, or passed the key to a task that follows it.
+    Released,
 }
 
 /// Tells one call of `cancel` or `cancel_all` from every other, so that a requeue can undo just that one.
@@ -338,6 +357,17 @@ impl Record {
     /// Whether it has failed or was cancelled, and so can be queued again.
     pub fn can_requeue(&self) -> bool {
         matches!(self.end(), Some(End::Failed | End::Cancelled))
+    }
+
+    /// Whether a round of it may have begun. This is exact only for a task with a key or an expiry.
+    pub fn has_started(&self) -> bool {
+        self.claims > self.extra().unused_claims
+    }
+
+    /// When it is to end without running, if it still may.
+    #[inline]
+    pub fn pending_expiry(&self) -> Option<Time> {
+        self.extra.as_ref()?.expires_at.filter(|_| self.end().is_none() && !self.has_started())
     }
 
     /// How many tasks are in its subtree, if all of them have ended.

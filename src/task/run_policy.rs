@@ -7,4 +7,15 @@ use std::time::Duration;
 pub(crate) struct RunPolicy {
     pub max_attempts: Option<u32>,
     pub timeout: Option<Duration>,
+    /// Only a submit reads it.
+    pub priority: Option<i32>,
+    /// A task cannot set its own.
+    pub backoff: Option<fn(u32) -> Duration>,
+}
+
+impl RunPolicy {
+    /// Whether no attempt follows this one, for a task with this `max_attempts` of its own.
+    pub fn is_last_attempt(self, attempt: u32, max_attempts: Option<u32>) -> bool {
+        attempt >= max_attempts.or(self.max_attempts).unwrap_or(1)
+    }
 }

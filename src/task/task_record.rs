@@ -26,7 +26,7 @@ pub enum Status {
     Completed,
     /// Failed for good.
     Failed,
-    /// Cancelled.
+    /// Cancelled, or [expired](TaskRecord::is_expired).
     Cancelled,
 }
 
@@ -210,6 +210,16 @@ impl TaskRecord {
         }
     }
 
+    /// When it expires, or did, unless it has started by then; see [`expires_after`](crate::NewTask::expires_after).
+    pub fn expires_at(&self) -> Option<SystemTime> {
+        self.0.extra().expires_at.map(Into::into)
+    }
+
+    /// Whether it ended without running because it expired. Its status is then [`Status::Cancelled`].
+    pub fn is_expired(&self) -> bool {
+        self.0.extra().has_expired
+    }
+
     /// When it ended.
     pub fn finished_at(&self) -> Option<SystemTime> {
         match self.0.phase {
@@ -235,6 +245,7 @@ impl TaskRecord {
                 let last = self.failures().pop().map(|failure| failure.report);
                 Ending::Failed(Arc::new(last.unwrap_or_else(|| Report::new("the reason is not on record"))))
             }
+            End::Cancelled if self.is_expired() => Ending::Expired,
             End::Cancelled => Ending::Cancelled,
         })
     }

@@ -37,6 +37,10 @@ struct Wire {
     #[serde(skip_serializing_if = "Option::is_none")]
     finished_at: Option<Utc>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    expires_at: Option<Utc>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    expired: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
     node: Option<NodeId>,
     input: Json,
     #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
@@ -111,6 +115,8 @@ impl From<&TaskRecord> for Wire {
             started_at: task.started_at().map(Utc::from),
             due_at: task.due_at().map(Utc::from),
             finished_at: task.finished_at().map(Utc::from),
+            expires_at: task.expires_at().map(Utc::from),
+            expired: task.is_expired(),
             node: task.node(),
             input: task.input_json().clone(),
             output: task.output_json().cloned(),
@@ -149,6 +155,8 @@ impl Wire {
             group: self.group,
             lineage: self.parent.map(lineage),
             scheduled_for: self.scheduled_for.map(|Utc(time)| time),
+            expires_at: self.expires_at.map(|Utc(time)| time),
+            has_expired: self.expired,
             attempts: self.attempt.saturating_sub(u32::from(self.status != Status::Failed)),
             children: self.has_children.then(Children::default),
             mail: Mail { sent: self.unread_messages, ..Mail::default() },
@@ -187,7 +195,8 @@ impl Wire {
 /// | `failures` | an array of `{attempt, message, causes, at, node}`, oldest first |
 /// | `key`, `group` | text; left out if there is none |
 /// | `parent`, `node` | a number; left out if there is none |
-/// | `scheduled_for`, `started_at`, `due_at`, `finished_at` | a time; left out if there is none |
+/// | `scheduled_for`, `started_at`, `due_at`, `finished_at`, `expires_at` | a time; left out if there is none |
+/// | `expired` | `true`; left out unless the task has expired |
 /// | `output`, `state` | the stored JSON, which may be `null`; left out if there is none |
 ///
 /// ```

@@ -66,6 +66,12 @@ extra_fields! {
     25 progress,
     26 failures,
     27 awaited,
+    28 key_hold,
+    29 follows,
+    30 promised_follower,
+    31 unused_claims,
+    32 expires_at,
+    33 has_expired,
 }
 
 /// Appends the record, with this in the place of its input.

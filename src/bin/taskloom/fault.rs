@@ -51,7 +51,7 @@ impl From<Error> for Fault {
     fn from(error: Error) -> Self {
         let code = match &error {
             _ if error.is_in_doubt() => Code::InDoubt,
-            Error::Failed { .. } | Error::Cancelled(_) => Code::Refused,
+            Error::Failed { .. } | Error::Cancelled(_) | Error::Expired(_) => Code::Refused,
             Error::Invalid(_) | Error::TooLarge(_) | Error::Input(_) | Error::FutureCursor { .. } => Code::BadInput,
             Error::NotFound(_) => Code::NotFound,
             Error::Store(store) if store.fault() == StoreFault::Missing => Code::NotFound,

@@ -14,7 +14,7 @@ use std::fmt;
 impl Context {
     /// Adds a child, which is stored when the round commits.
     ///
-    /// A child has its parent's priority unless it sets its own, and goes before shallower tasks of
+    /// A child has its parent's priority unless it or its kind sets one, and goes before shallower tasks of
     /// that priority. Cancelling the parent cancels it. It cannot have a key.
     pub fn spawn<I: Serialize, O>(&mut self, task: NewTask<I, O>) -> Result<TaskId> {
         let mut submission = task.encode()?;
@@ -26,6 +26,9 @@ impl Context {
     /// Adds a task that is no child, which is stored when the round commits.
     ///
     /// With a key, the id is that of the one task with that key, which costs a trip to the store.
+    /// Under [`unique`](NewTask::unique) and [`replace`](NewTask::replace), the commit decides which task the submit
+    /// goes to. That is another if the key has changed hands by then, or a task to be replaced has started.
+    ///
     /// A round that has been cancelled commits nothing, so there this fails with [`Error::Cancelled`].
     pub fn submit<I: Serialize, O>(&mut self, task: NewTask<I, O>) -> Result<TaskId> {
         self.add(task.encode()?)

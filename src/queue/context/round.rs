@@ -3,8 +3,8 @@
 use crate::rules::life::round::{self, Changes};
 use crate::rules::workflow::shared::Run;
 use crate::runtime::{Access, Round, Workplace};
-use crate::task::Name;
 use crate::task::record::{Claim, Field, Text};
+use crate::task::{Name, RunPolicy};
 use crate::{Error, Failure, Json, Outcome, Result, StopReason, TaskId, TaskRecord, Wake};
 use parking_lot::Mutex;
 use rustc_hash::FxHashSet;
@@ -26,6 +26,7 @@ pub struct Context {
     /// As of the last commit.
     pub(super) record: TaskRecord,
     pub(super) claim: Claim,
+    policy: RunPolicy,
     pub(super) changes: Option<Box<Changes>>,
     pub(super) has_stored_step: AtomicBool,
     /// Something that the task has stored does not decode in this program.
@@ -54,6 +55,13 @@ impl Context {
     /// the count again, and shutdowns and crashes leave it alone.
     pub fn attempt(&self) -> u32 {
         self.record.attempt()
+    }
+
+    /// Whether an error from here would fail the task for good. Storing a new step restores the attempts, and so may
+    /// change the answer.
+    pub fn is_last_attempt(&self) -> bool {
+        let attempt = if self.has_stored_step.load(SeqCst) { 1 } else { self.attempt() };
+        self.policy.is_last_attempt(attempt, self.record.0.max_attempts)
     }
 
     /// Whether the task has suspended and woken before.
@@ -148,11 +156,12 @@ impl Context {
     }
 
     #[inline]
-    pub(in crate::queue) fn new(workplace: Workplace, record: TaskRecord, claim: Claim) -> Self {
+    pub(in crate::queue) fn new(workplace: Workplace, record: TaskRecord, claim: Claim, policy: RunPolicy) -> Self {
         Self {
             workplace,
             record,
             claim,
+            policy,
             changes: None,
             has_stored_step: AtomicBool::new(false),
             is_unreadable: AtomicBool::new(false),

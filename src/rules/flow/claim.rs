@@ -5,6 +5,7 @@ use super::demand::{Claimant, Demand, Fit, Room, Wanted};
 use super::group_limiter::GroupLimiter;
 use super::isolation::{self, Admission, must_run_alone};
 use super::wait_lists;
+use crate::rules::life::expiry;
 use crate::rules::upkeep::damage;
 use crate::rules::{STEP, Task, Unit};
 use crate::store::{ReadyTask, Rotation};
@@ -209,6 +210,9 @@ impl Claim<'_> {
             kind.is_exhausted = true;
             return Ok(Verdict::Left);
         }
+        if expiry::end_if_due(unit, task)? {
+            return Ok(self.note_set_aside());
+        }
         if limiter.sets_aside(unit, task, kind.wanted, &kind.budget.limits) {
             return Ok(self.note_set_aside());
         }
@@ -222,7 +226,7 @@ impl Claim<'_> {
         let weight = unit[task].weight();
         let is_bounded = fit == Fit::Ahead || (self.demand.claimant == Claimant::Caller && !self.taken.is_empty());
         let is_too_large = is_bounded && weight > self.demand.bytes;
-        let must_start_at_once = unit[task].extra().crashes > 0;
+        let must_start_at_once = unit[task].extra().crashes > 0 || expiry::is_near(&unit[task], unit.now);
         if is_too_large || (must_start_at_once && fit == Fit::Ahead) {
             // With workers free, it is its kind that has no slot, and another claim passes that kind by.
             self.result.again = fit == Fit::Ahead && self.demand.free > 0;

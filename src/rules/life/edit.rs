@@ -1,14 +1,73 @@
-//! Changing a task that has not started.
+//! Changing a task that is waiting. Its place in the index and in its group follows from the record.
 
-use crate::rules::Unit;
-use crate::{Result, Status, TaskId};
+use crate::rules::flow::control;
+use crate::rules::{Task, Unit};
+use crate::task::record::{Field, Phase, Text, Timer};
+use crate::time::Time;
+use crate::{Json, Result, Status, TaskId};
 
-/// Says whether the task was waiting. Its place in the index and in its group follows from the record.
+/// Says whether the task was waiting.
 pub(crate) fn set_priority(unit: &mut Unit, id: TaskId, priority: i32) -> Result<bool> {
-    let task = unit.named(id)?;
-    let is_waiting = matches!(Status::of(unit[task].phase), Status::Queued | Status::Suspended);
-    if is_waiting {
-        unit[task].priority = priority;
+    let Some(task) = waiting(unit, id)? else { return Ok(false) };
+    unit[task].priority = priority;
+    Ok(true)
+}
+
+/// Says whether the task was waiting.
+pub(crate) fn set_input(unit: &mut Unit, id: TaskId, input: &Json) -> Result<bool> {
+    let Some(task) = waiting(unit, id)? else { return Ok(false) };
+    unit[task].set_text(Field::Input, Text::Here(input.clone()));
+    Ok(true)
+}
+
+/// Says whether the task was queued, or in a wait with a deadline.
+pub(crate) fn reschedule(unit: &mut Unit, id: TaskId, time: Time) -> Result<bool> {
+    let Some(task) = waiting(unit, id)? else { return Ok(false) };
+    match unit[task].phase {
+        // Its handler does not expect to be woken by a time.
+        Phase::Suspended(deadline) if deadline.due == Time::NEVER => return Ok(false),
+        Phase::Suspended(_) => unit[task].phase = Phase::Suspended(Timer::at(time)),
+        _ => set_time(unit, task, Some(Timer::at(time)))?,
     }
-    Ok(is_waiting)
+    Ok(true)
+}
+
+/// Makes a queued task due at this time, or now.
+pub(super) fn set_time(unit: &mut Unit, task: Task, timer: Option<Timer>) -> Result<()> {
+    let timer = timer.filter(|timer| timer.due > unit.now);
+    if unit[task].extra().follows.is_some() {
+        unit[task].extra_mut().not_before = timer;
+        return Ok(());
+    }
+    if unit[task].extra().not_before.is_some() {
+        unit[task].extra_mut().not_before = None;
+    }
+    if let Phase::Throttled(_) = unit[task].phase {
+        // Another task of its group will keep the time.
+        unit[task].extra_mut().has_slot = false;
+    }
+    unit[task].phase = match timer {
+        None => Phase::Ready,
+        Some(timer) if must_be_waited_for(unit, task)? => Phase::BackingOff(timer),
+        Some(timer) => Phase::Scheduled(timer),
+    };
+    Ok(())
+}
+
+/// A delayed task holds up nobody. But a retry stays a retry, and a task that is in line in a strict group stays in it.
+fn must_be_waited_for(unit: &mut Unit, task: Task) -> Result<bool> {
+    match unit[task].phase {
+        Phase::Scheduled(_) => Ok(false),
+        Phase::BackingOff(_) => Ok(true),
+        _ if unit[task].extra().group.is_none() => Ok(false),
+        _ => {
+            let kind = unit[task].kind.clone();
+            Ok(control::get(unit, &kind)?.limits.keeps_groups_in_order())
+        }
+    }
+}
+
+fn waiting(unit: &mut Unit, id: TaskId) -> Result<Option<Task>> {
+    let task = unit.named(id)?;
+    Ok(matches!(Status::of(unit[task].phase), Status::Queued | Status::Suspended).then_some(task))
 }

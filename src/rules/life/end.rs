@@ -1,5 +1,6 @@
 //! Ending a task, and bringing one back to life.
 
+use super::keys;
 use crate::rules::workflow::{tree, wait};
 use crate::rules::{Task, Unit};
 use crate::store::address;
@@ -13,6 +14,7 @@ const KEPT_FAILURES: usize = 5;
 /// [`wait::tell_waiters`].
 pub(crate) fn end(unit: &mut Unit, task: Task, ending: Ending) -> Result<()> {
     withdraw_stop_request(unit, task);
+    keys::release(unit, task)?;
     remember_wait(unit, task);
     let id = unit[task].id;
     let end = match &ending {
@@ -25,6 +27,10 @@ pub(crate) fn end(unit: &mut Unit, task: Task, ending: Ending) -> Result<()> {
             End::Failed
         }
         Ending::Cancelled => End::Cancelled,
+        Ending::Expired => {
+            unit[task].extra_mut().has_expired = true;
+            End::Cancelled
+        }
     };
     unit[task].phase = Phase::Ended(end, unit.now);
     unit.effects.ended.push((id, ending));
@@ -39,10 +45,16 @@ pub(crate) fn end(unit: &mut Unit, task: Task, ending: Ending) -> Result<()> {
 }
 
 /// Makes a failed or cancelled task count as live again; the caller then gives it a phase. Says whether it could:
-/// a task whose tree is being purged cannot.
+/// a task whose tree is being purged cannot, nor one whose key another has taken.
 pub(super) fn revive(unit: &mut Unit, task: Task) -> Result<bool> {
-    if !unit[task].can_requeue() || !tree::note_revival(unit, task)? {
+    // A task has a key or a parent, never both, so at most one of these writes.
+    if !unit[task].can_requeue() || !keys::take_back(unit, task)? || !tree::note_revival(unit, task)? {
         return Ok(false);
+    }
+    if unit[task].extra().has_expired {
+        let extra = unit[task].extra_mut();
+        extra.has_expired = false;
+        extra.expires_at = None;
     }
     note_progress(unit, task);
     Ok(true)

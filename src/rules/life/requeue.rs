@@ -3,7 +3,7 @@
 //! A task with such descendants is live at once, but stays suspended until a job has brought them back.
 //! Deeper tasks go on first, so none finds a task that it waits for still cancelled.
 
-use super::end;
+use super::{end, keys};
 use crate::rules::jobs::{self, Job, Restore};
 use crate::rules::workflow::{tree, wait};
 use crate::rules::{Task, Unit, walk};
@@ -21,6 +21,7 @@ pub(crate) fn requeue(unit: &mut Unit, tasks: &[Task]) -> Result<u64> {
 
 pub(super) fn requeue_as(unit: &mut Unit, tasks: &[Task], transition: Transition) -> Result<u64> {
     tree::fetch_parents(unit, tasks.iter().copied())?;
+    keys::fetch_released(unit, tasks)?;
     let mut revived = Vec::new();
     for &task in tasks {
         if end::revive(unit, task)? {

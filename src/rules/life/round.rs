@@ -42,6 +42,8 @@ pub(crate) enum RoundEnd {
     Suspend(Box<Until>),
     /// The attempt failed. It is tried again after this long, or never.
     Failed(Arc<Report>, Option<Duration>),
+    /// It is to run again after this long, at no cost.
+    Snoozed(Duration),
     /// The round was broken off through no fault of the task.
     Interrupted,
     /// The round never began.
@@ -125,6 +127,14 @@ pub(crate) fn finish_pulled(unit: &mut Unit, rounds: &[Finish]) -> Result<Option
     Ok(lost.or(cancelled.map(|(id, _)| Error::Cancelled(*id))))
 }
 
+/// Like [`finish`], for a caller who is told which of the tasks have completed.
+pub(crate) fn finish_taken(unit: &mut Unit, rounds: &[Finish]) -> Result<rustc_hash::FxHashSet<TaskId>> {
+    let before = unit.effects.ended.len();
+    finish(unit, rounds)?;
+    let completed = unit.effects.ended[before..].iter().filter(|(_, ending)| matches!(ending, Ending::Completed(_)));
+    Ok(completed.map(|(id, _)| *id).collect())
+}
+
 fn finish_one(unit: &mut Unit, task: Task, round: &Finish) -> Result<()> {
     let changes = round.changes.as_deref();
     let is_cancelled = unit[task].extra().cancel_requested;
@@ -156,11 +166,17 @@ fn finish_one(unit: &mut Unit, task: Task, round: &Finish) -> Result<()> {
             wait::suspend(unit, task, until)
         }
         RoundEnd::Failed(report, retry) => fail(unit, task, round.claim, report, *retry),
+        RoundEnd::Snoozed(delay) => {
+            unit[task].phase = Phase::BackingOff(Timer::after(unit.now, *delay));
+            unit.announce(Transition::Requeued, task)
+        }
         RoundEnd::Interrupted => {
             unit[task].phase = Phase::Ready;
             unit.announce(Transition::Requeued, task)
         }
         RoundEnd::Unstarted => {
+            // A plain task has no use for the count.
+            unit[task].extra.iter_mut().for_each(|extra| extra.unused_claims += 1);
             unit[task].phase = Phase::Ready;
             unit.add_to_feed(Transition::Requeued, task);
             Ok(())

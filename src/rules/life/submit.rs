@@ -1,14 +1,15 @@
 //! Storing new tasks, and what their keys do.
 
-use super::requeue;
+use super::{edit, keys, requeue};
 use crate::Transition;
 use crate::rules::upkeep::purge;
-use crate::rules::workflow::tree;
+use crate::rules::workflow::{tree, wait};
 use crate::rules::{Task, Unit};
 use crate::store::address::{self, Fact, Owned};
 use crate::store::{self, State};
-use crate::task::record::{Extra, Field, Fields, Phase, Record, Seq};
-use crate::task::{Name, Status, Submission};
+use crate::task::record::{Extra, Field, Fields, KeyHold, Phase, Record, Seq, Text, Timer};
+use crate::task::{KeyMode, Name, Options, Status, Submission};
+use crate::time::Time;
 use crate::{Result, TaskId};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
@@ -47,7 +48,10 @@ pub(crate) fn submit<'a>(
         let owner = key.and_then(|key| owners.get(&key).copied());
         let existing = owner.map(|id| unit.find(id)).transpose()?.flatten();
         let verdict = judge(unit, existing, id, submission)?;
-        if let Verdict::Found(task) = verdict {
+        if let Verdict::Replace(task) = verdict {
+            replace(unit, task, submission)?;
+        }
+        if let Verdict::Found(task) | Verdict::Replace(task) = verdict {
             stored.push(Stored { id: unit[task].id, is_new: false });
             continue;
         }
@@ -66,7 +70,7 @@ pub(crate) fn submit<'a>(
             seqs = first..first + wanted;
         }
         let seq = if let Id::Drawn(id) = id { Seq(id.0) } else { Seq(seqs.next().unwrap_or_default()) };
-        if let Some(superseded) = existing {
+        if let (Verdict::New, Some(superseded)) = (verdict, existing) {
             unit[superseded].extra_mut().key = None;
         }
         // A key without a record was reserved by a round, which has promised that id, unless the record is lost.
@@ -74,6 +78,7 @@ pub(crate) fn submit<'a>(
             Some((kind, key)) => reservation(unit, kind, key)?.map(|(id, _)| id),
             None => None,
         };
+        let id = if key.is_some() { free_id(unit, id, verdict)? } else { id };
         let task = match (reserved, id) {
             (None, Id::Promised(id)) if key.is_some() => inherit(unit, id, seq, submission)?,
             (Some(id), _) | (None, Id::Promised(id)) => insert(unit, id, seq, submission)?,
@@ -84,8 +89,12 @@ pub(crate) fn submit<'a>(
             owners.insert((kind, key), id);
             unit.cells.put(address::task_key(kind, key), &id)?;
         }
-        if let Some(timer) = submission.options.start.timer(unit.now).filter(|timer| timer.due > unit.now) {
+        if let Some(timer) = first_run(&submission.options, unit.now, unit.now).filter(|timer| timer.due > unit.now) {
             unit[task].phase = Phase::Scheduled(timer);
+        }
+        if let Verdict::Follow(leader) = verdict {
+            keys::follow(unit, task, leader);
+            wait::add_waiter(unit, leader, task)?;
         }
         unit.announce(Transition::Submitted, task)?;
         stored.push(Stored { id, is_new: true });
@@ -100,6 +109,10 @@ enum Verdict {
     Found(Task),
     /// This failed or cancelled task has its key and its input.
     GoOn(Task),
+    /// This task has not started, and takes its input and options.
+    Replace(Task),
+    /// It is a new task, which waits until this one has ended.
+    Follow(Task),
     New,
 }
 
@@ -108,6 +121,10 @@ enum Verdict {
 fn judge(unit: &mut Unit, existing: Option<Task>, id: Id, submission: &Submission) -> Result<Verdict> {
     if submission.options.key.is_none() {
         return Ok(Verdict::New);
+    }
+    if submission.options.key_mode != KeyMode::Idempotent {
+        let live = existing.filter(|&task| unit[task].end().is_none());
+        return Ok(live.map_or(Verdict::New, |task| judge_against_live(unit, task, submission.options.key_mode)));
     }
     if let Some(task) = existing {
         if !unit[task].can_requeue() {
@@ -120,6 +137,36 @@ fn judge(unit: &mut Unit, existing: Option<Task>, id: Id, submission: &Submissio
     // A round is promised the id of a task with another input only while that one stands for the key.
     let Id::Promised(id) = id else { return Ok(Verdict::New) };
     Ok(unit.find(id)?.map_or(Verdict::New, Verdict::Found))
+}
+
+fn judge_against_live(unit: &Unit, task: Task, mode: KeyMode) -> Verdict {
+    match mode {
+        KeyMode::Replace if unit[task].has_started() => Verdict::Follow(task),
+        KeyMode::Replace => Verdict::Replace(task),
+        // Its work will be thrown away.
+        _ if unit[task].extra().cancel_requested => Verdict::Follow(task),
+        _ => Verdict::Found(task),
+    }
+}
+
+/// The id for a new task with a key. A round may have been promised that of a task which has started or ended since.
+fn free_id(unit: &mut Unit, id: Id, verdict: Verdict) -> Result<Id> {
+    let for_follower = match verdict {
+        Verdict::Follow(leader) => unit[leader].extra_mut().promised_follower.take(),
+        _ => None,
+    };
+    match for_follower.map_or(id, Id::Promised) {
+        Id::Promised(promised) if unit.find(promised)?.is_some() => Ok(Id::Any),
+        id => Ok(id),
+    }
+}
+
+/// When a task that was first stored at `submitted_at` is due under these options.
+#[inline]
+fn first_run(options: &Options, submitted_at: Time, now: Time) -> Option<Timer> {
+    let timer = options.start.timer(now)?;
+    let latest = options.longest_wait.map_or(Time::NEVER, |wait| submitted_at.min(now).plus(wait));
+    Some(Timer { due: timer.due.min(latest), ..timer })
 }
 
 fn has_input(unit: &mut Unit, task: Task, submission: &Submission) -> Result<bool> {
@@ -176,12 +223,22 @@ pub(crate) fn reserve_key(unit: &mut Unit, key: &str, submission: &Submission) -
     let owner = unit.cells.get(address::task_key(kind, key))?;
     if let Some(task) = owner.map(|id| unit.find(id)).transpose()?.flatten() {
         match judge(unit, Some(task), Id::Any, submission)? {
-            Verdict::Found(_) | Verdict::GoOn(_) => return Ok(unit[task].id),
+            Verdict::Found(_) | Verdict::GoOn(_) | Verdict::Replace(_) => return Ok(unit[task].id),
+            Verdict::Follow(_) => return promise_follower(unit, task),
             Verdict::New => unit[task].extra_mut().key = None,
         }
     }
     let id = TaskId(unit.new_numbers(1)?);
     unit.cells.put(address::task_key(kind, key), &(id, Reservation::Sole)).map(|()| id)
+}
+
+fn promise_follower(unit: &mut Unit, leader: Task) -> Result<TaskId> {
+    if let Some(id) = unit[leader].extra().promised_follower {
+        return Ok(id);
+    }
+    let id = TaskId(unit.new_numbers(1)?);
+    unit[leader].extra_mut().promised_follower = Some(id);
+    Ok(id)
 }
 
 /// Gives up a reserved key, unless it has come to have a task.
@@ -216,9 +273,12 @@ fn new_record(unit: &Unit, id: TaskId, seq: Seq, submission: &Submission) -> Rec
     let has_extra = options.key.is_some()
         || options.group.is_some()
         || options.timeout.is_some()
+        || options.expires_after.is_some()
         || options.scheduled_for.is_some();
     let extra = || Extra {
         key: options.key.clone(),
+        key_hold: if options.key_mode == KeyMode::Idempotent { KeyHold::UntilPurged } else { KeyHold::WhileLive },
+        expires_at: options.expires_after.map(|span| unit.now.plus(span)),
         group: options.group.clone(),
         timeout: options.timeout,
         scheduled_for: options.scheduled_for,
@@ -244,14 +304,31 @@ fn insert(unit: &mut Unit, id: TaskId, seq: Seq, submission: &Submission) -> Res
 
 /// Queues the task again as a requeue would, under the options of this submission.
 fn go_on(unit: &mut Unit, task: Task, submission: &Submission) -> Result<()> {
+    set_options(unit, task, submission);
+    unit[task].extra_mut().not_before = first_run(&submission.options, unit.now, unit.now);
+    requeue::requeue_as(unit, &[task], Transition::Submitted).map(drop)
+}
+
+/// Gives a task that has not started the input, time and options of this submission.
+fn replace(unit: &mut Unit, task: Task, submission: &Submission) -> Result<()> {
+    set_options(unit, task, submission);
+    unit[task].set_text(Field::Input, Text::Here(submission.input.clone()));
+    let extra = unit[task].extra_mut();
+    extra.key_hold = KeyHold::WhileLive;
+    extra.scheduled_for = submission.options.scheduled_for;
+    let timer = first_run(&submission.options, unit[task].submitted_at, unit.now);
+    edit::set_time(unit, task, timer)
+}
+
+fn set_options(unit: &mut Unit, task: Task, submission: &Submission) {
     let options = &submission.options;
-    let first_run = options.start.timer(unit.now);
+    let expires_at = options.expires_after.map(|span| unit.now.plus(span));
     let record = &mut unit[task];
     record.priority = submission.priority();
     record.max_attempts = options.max_attempts;
     let extra = record.extra_mut();
     extra.group = options.group.clone();
     extra.timeout = options.timeout;
-    extra.not_before = first_run;
-    requeue::requeue_as(unit, &[task], Transition::Submitted).map(drop)
+    extra.expires_at = expires_at;
+    extra.has_expired = false;
 }

@@ -11,7 +11,7 @@ use crate::task::{Name, Wake};
 use crate::time::Time;
 
 /// How long a node leaves timers to another that is firing them.
-const LEFT_TO_PEER: std::time::Duration = std::time::Duration::from_millis(50);
+pub(super) const LEFT_TO_PEER: std::time::Duration = std::time::Duration::from_millis(50);
 
 /// When the first timer of these kinds is due.
 pub(crate) fn next(unit: &mut Unit, kinds: &[Name]) -> Result<Option<Time>> {

@@ -58,6 +58,8 @@ pub(super) struct Held {
     pub group: Option<GroupId>,
     /// The bytes of its text when it was loaded, if it had ended.
     ended_bytes: Option<u32>,
+    /// The time for which it had an expiry cell when it was loaded.
+    expiry: Option<Time>,
     pub fate: Fate,
     pub is_settled: bool,
 }
@@ -161,6 +163,7 @@ impl<'a> Unit<'a> {
                     filed: Some(Place::of(&record)),
                     group: groups.id_of(&record),
                     ended_bytes: ended_bytes(&record),
+                    expiry: record.pending_expiry(),
                     fate: Fate::Unchanged,
                     is_settled: true,
                     record,
@@ -190,6 +193,7 @@ impl<'a> Unit<'a> {
             filed: None,
             group: None,
             ended_bytes: None,
+            expiry: None,
             fate: Fate::Changed,
             is_settled: false,
         });
@@ -259,8 +263,11 @@ impl<'a> Unit<'a> {
         self.settle()?;
         self.groups.save(&mut self.cells, self.situation.concurrency)?;
         let mut writes = Writes { records: Vec::with_capacity(self.loaded.len()), removed: Vec::new(), feed };
-        let volume = &mut self.effects.ended_volume;
-        for Held { record, fate, ended_bytes: before, .. } in self.loaded {
+        for Held { record, fate, ended_bytes: before, expiry, .. } in self.loaded {
+            if expiry != record.pending_expiry() {
+                move_expiry_cell(&mut self.cells, &mut self.effects, &record, expiry)?;
+            }
+            let volume = &mut self.effects.ended_volume;
             let after = ended_bytes(&record).filter(|_| fate != Fate::Removed);
             volume.tasks += i64::from(after.is_some()) - i64::from(before.is_some());
             volume.bytes += i64::from(after.unwrap_or(0)) - i64::from(before.unwrap_or(0));
@@ -287,6 +294,16 @@ impl<'a> Unit<'a> {
         }
         held
     }
+}
+
+/// Like a place in the index, the cell follows from the record, so no rule need think of it.
+fn move_expiry_cell(cells: &mut Cells, effects: &mut Effects, record: &Record, old: Option<Time>) -> Result<()> {
+    if let Some(old) = old {
+        cells.delete(address::expiry(old, record.id));
+    }
+    let Some(new) = record.pending_expiry() else { return Ok(()) };
+    effects.expect_expiry(new);
+    cells.put(address::expiry(new, record.id), &new)
 }
 
 #[inline]

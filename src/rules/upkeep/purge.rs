@@ -7,8 +7,9 @@ use crate::rules::{STEP, Task, Unit};
 use crate::store::address::{self, Fact};
 use crate::store::{Address, CellRange, Index, Scan, State};
 use crate::task::Name;
+use crate::task::record::KeyHold;
 use crate::time::Time;
-use crate::{Result, TaskId};
+use crate::{Error, Result, TaskId};
 use rustc_hash::FxHashMap;
 
 /// More than a unit can end, so that removing keeps up.
@@ -19,6 +20,22 @@ pub(crate) fn purge(unit: &mut Unit, tasks: &[Task]) -> Result<u64> {
     let roots: Vec<_> = tasks.iter().copied().filter(|&task| tree_size(unit, task) > 0).collect();
     let size = roots.iter().map(|&root| tree_size(unit, root)).sum();
     remove(unit, &roots, Removal::Purge).map(|()| size)
+}
+
+/// Like [`purge`], for one root that a user has named, and who is told why it cannot go.
+pub(crate) fn purge_named(unit: &mut Unit, id: TaskId) -> Result<u64> {
+    let task = unit.named(id)?;
+    if unit[task].parent().is_some() {
+        let root = unit[task].root();
+        return Err(Error::invalid(format!("task {id} is a child, and goes only with its tree; delete task {root}")));
+    }
+    if unit[task].end().is_none() {
+        return Err(Error::Unfinished(id));
+    }
+    if tree_size(unit, task) == 0 {
+        return Err(Error::invalid(format!("task {id} has descendants that have not ended; cancel it first")));
+    }
+    purge(unit, &[task])
 }
 
 /// Removes some of the trees whose roots ended before `time`. Says whether more may be left.
@@ -104,7 +121,7 @@ fn remove(unit: &mut Unit, tasks: &[Task], removal: Removal) -> Result<()> {
         while unit[task].extra().is_awaited && wait::tell_waiters_of(unit, &[task], STEP)? > 0 {}
         let (id, extra) = (unit[task].id, unit[task].extra());
         let has_belongings = extra.children.is_some() || extra.owns_cells;
-        if let Some(key) = &extra.key {
+        if let Some(key) = extra.key.as_ref().filter(|_| extra.key_hold != KeyHold::Released) {
             let address = address::task_key(&unit[task].kind, key);
             unit.cells.delete(address);
         }

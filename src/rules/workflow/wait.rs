@@ -2,6 +2,7 @@
 
 use crate::Transition;
 use crate::rules::jobs::{self, Job};
+use crate::rules::life::keys;
 use crate::rules::{STEP, Task, Unit};
 use crate::store::CellRange;
 use crate::store::address::{self, Owned};
@@ -71,14 +72,10 @@ fn await_ends(unit: &mut Unit, task: Task, ids: &[TaskId]) -> Result<u64> {
     ids.sort();
     ids.dedup();
     unit.fetch(ids.iter().copied())?;
-    let (waiter, wait) = (unit[task].id, wait_id(&unit[task]));
     let mut open = Vec::new();
     for id in ids {
         if let Some(target) = unit.find(id)?.filter(|&target| unit[target].end().is_none()) {
-            let extra = unit[target].extra_mut();
-            extra.is_awaited = true;
-            extra.owns_cells = true;
-            unit.cells.put(address::owned(id, Owned::Waiters).number(waiter.0), &wait)?;
+            add_waiter(unit, target, task)?;
             open.push(id);
         }
     }
@@ -86,6 +83,16 @@ fn await_ends(unit: &mut Unit, task: Task, ids: &[TaskId]) -> Result<u64> {
     let list = serde_json::to_string(&open).map_err(crate::store::damaged)?;
     unit[task].extra_mut().awaited = Some(Text::Here(Json::stored(list)));
     Ok(open.len() as u64)
+}
+
+/// Has `target`, which is live, tell `waiter` when it ends.
+pub(crate) fn add_waiter(unit: &mut Unit, target: Task, waiter: Task) -> Result<()> {
+    let extra = unit[target].extra_mut();
+    extra.is_awaited = true;
+    extra.owns_cells = true;
+    let cell = address::owned(unit[target].id, Owned::Waiters).number(unit[waiter].id.0);
+    let wait = wait_id(&unit[waiter]);
+    unit.cells.put(cell, &wait)
 }
 
 /// Tells a step's worth of those who wait by id for the tasks that the unit has ended, and leaves jobs for the rest.
@@ -126,6 +133,7 @@ pub(crate) fn tell_waiters_of(unit: &mut Unit, tasks: &[Task], limit: usize) -> 
 }
 
 fn count_end(unit: &mut Unit, waiter: Task) -> Result<()> {
+    keys::stop_following(unit, waiter);
     if let Some(Wait { on: WaitOn::Tasks { open }, .. }) = &mut unit[waiter].extra_mut().wait {
         *open = open.saturating_sub(1);
     }

@@ -19,6 +19,8 @@ pub(crate) struct View {
     /// No timer of the node's kinds is due before this.
     pub next_due: Time,
     pub may_have_jobs: bool,
+    /// Some task may be due to expire when `next_due` comes.
+    pub may_have_expiries: bool,
     /// By index, the handled kinds that may have tasks to claim.
     heads: FxHashMap<usize, Head>,
     by_head: BTreeSet<(Head, usize)>,
@@ -28,7 +30,13 @@ impl View {
     pub fn forget(&mut self, kinds: &KindList) {
         self.next_due = Time(0);
         self.may_have_jobs = true;
+        self.may_have_expiries = true;
         self.mark_all(kinds);
+    }
+
+    /// Whether the node would miss an expiry at this time, unless it looks at the store again.
+    pub fn would_miss_expiry(&self, time: Option<Time>) -> bool {
+        time.is_some_and(|time| time < self.next_due || !self.may_have_expiries)
     }
 
     pub fn mark_all(&mut self, kinds: &KindList) {

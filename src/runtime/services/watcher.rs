@@ -1,6 +1,6 @@
 //! Notices other nodes' commits, and finds the results that handles here are waiting for.
 
-use crate::rules::life::timers;
+use crate::rules::life::{expiry, timers};
 use crate::rules::upkeep::survey;
 use crate::rules::{STEP, query};
 use crate::runtime::node::Node;
@@ -91,6 +91,12 @@ fn follow_up(node: &Node, topics: Topics) -> Result<()> {
             node.roles.dispatcher.notify();
         }
     }
+    if topics.timers.meets(KindSet::expiries()) {
+        let next = node.read(expiry::next)?;
+        if node.committer.state.lock().view.would_miss_expiry(next) {
+            node.ask(Request::Look);
+        }
+    }
     if topics.timers.meets(own) {
         let kinds = node.kinds.names(0);
         let next = node.read(|unit| timers::next(unit, &kinds))?;
@@ -110,7 +116,8 @@ pub(super) fn look_for_work(node: &Node) -> Result<()> {
     }
     let has_new_stops = found.stops.iter().any(|&claim| !node.pool.is_cancelled(claim));
     let mut state = node.committer.state.lock();
-    if found.has_lost_lease || has_new_stops || found.has_jobs || found.next_due < state.view.next_due {
+    let has_new_times = found.next_due < state.view.next_due || state.view.would_miss_expiry(found.next_expiry);
+    if found.has_lost_lease || has_new_stops || found.has_jobs || has_new_times {
         node.ask(Request::Look);
     } else if found.has_ready_tasks {
         state.view.mark_all(&node.kinds.0.read());

@@ -57,6 +57,8 @@ impl Tick<'_> {
         let next_due = if progress.has_fired_timers { Time::NEVER } else { view.next_due };
         view.next_due = next_due.min(effects.timer.unwrap_or(Time::NEVER));
         view.may_have_jobs = progress.has_jobs.unwrap_or(view.may_have_jobs || effects.jobs);
+        view.may_have_expiries &= !progress.has_fired_timers;
+        view.may_have_expiries |= effects.expiries;
         retention.clone_from(&progress.retention);
         let has_ended_much = retention.count(effects) || (self.parts.is_empty() && !effects.ended.is_empty());
         view.may_have_jobs |= has_ended_much && self.node.peers().is_none();

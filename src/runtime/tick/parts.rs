@@ -6,7 +6,7 @@ use crate::rules::Unit;
 use crate::rules::flow::claim::{self, Claimed};
 use crate::rules::flow::demand::Wanted;
 use crate::rules::flow::wait_lists;
-use crate::rules::life::{cancel, incoming, round, timers};
+use crate::rules::life::{cancel, expiry, incoming, round, timers};
 use crate::rules::schedules::firings;
 use crate::rules::upkeep::retention::Retention;
 use crate::rules::upkeep::{clock, maintenance, nodes};
@@ -100,6 +100,9 @@ impl Tick<'_> {
         // The timer may have been for a rate, which moves no task.
         self.state.view.mark_all(&self.node.kinds.0.read());
         let kinds = self.node.kinds.names(0);
+        if self.state.view.may_have_expiries {
+            expiry::end_due(unit)?;
+        }
         timers::fire(unit, &kinds)?;
         unit.effects.incoming = incoming::has_waiting(unit, &kinds)?;
         firings::watch(unit, &kinds).map(|()| true)

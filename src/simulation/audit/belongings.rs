@@ -7,11 +7,15 @@ use crate::rules::schedules::state::{Entry, State};
 use crate::rules::upkeep::nodes;
 use crate::store::address::{self, Owned};
 use crate::store::{Address, Family, Key};
+use crate::task::record::{KeyHold, Phase, Record, Timer};
+use crate::time::Time;
 use crate::{Result, TaskId};
 use std::collections::BTreeMap;
 
 pub fn check(unit: &mut Unit, records: &Records, jobs: &[Job]) -> Result<()> {
     keys(unit, records)?;
+    followers(unit, records)?;
+    expiries(unit, records)?;
     claims(unit, records, jobs)?;
     owned_cells(unit, records, jobs)?;
     agenda(unit)
@@ -21,8 +25,36 @@ fn keys(unit: &mut Unit, records: &Records) -> Result<()> {
     let owners = BTreeMap::<Address, TaskId>::from_iter(all(unit, Family::TaskKey)?);
     for record in records.values() {
         let Some(key) = &record.extra().key else { continue };
-        assert_eq!(owners.get(&address::task_key(&record.kind, key)), Some(&record.id), "{record:?} has lost its key");
+        let owner = owners.get(&address::task_key(&record.kind, key));
+        match record.extra().key_hold {
+            KeyHold::Released if record.end().is_some() => assert_ne!(owner, Some(&record.id), "{record:?} has a key"),
+            KeyHold::Released => {
+                let follows = owner.and_then(|id| records[id].extra().follows);
+                assert_eq!(follows, Some(record.id), "another task could run beside {record:?}");
+            }
+            hold => {
+                assert_eq!(owner, Some(&record.id), "{record:?} has lost its key");
+                assert!(hold == KeyHold::UntilPurged || record.end().is_none(), "{record:?} has kept its key");
+            }
+        }
     }
+    Ok(())
+}
+
+fn followers(unit: &mut Unit, records: &Records) -> Result<()> {
+    for record in records.values() {
+        let Some(leader) = record.extra().follows else { continue };
+        assert_eq!(record.phase, Phase::Scheduled(Timer::at(Time::NEVER)), "{record:?} does not wait");
+        let cell = unit.cells.get::<()>(address::owned(leader, Owned::Waiters).number(record.id.0))?;
+        assert!(cell.is_some() && records[&leader].extra().is_awaited, "nothing will let {record:?} run");
+    }
+    Ok(())
+}
+
+fn expiries(unit: &mut Unit, records: &Records) -> Result<()> {
+    let cell = |record: &Record| record.pending_expiry().map(|time| (address::expiry(time, record.id), time));
+    let expected = BTreeMap::from_iter(records.values().filter_map(cell));
+    assert_eq!(BTreeMap::from_iter(all(unit, Family::Expiry)?), expected, "the expiries differ from the records");
     Ok(())
 }
 

@@ -36,7 +36,7 @@ pub fn audit(unit: &mut Unit, ids: &[TaskId]) -> Result<Vec<TaskRecord>> {
 pub fn leftovers(unit: &mut Unit) -> Result<Vec<Address>> {
     use Family::*;
     let mut left = Vec::new();
-    for family in [Job, StopRequest, Owned, Firing, Schedule, ScheduledTask, SharedMap, Lease, NodeKind] {
+    for family in [Job, Expiry, StopRequest, Owned, Firing, Schedule, ScheduledTask, SharedMap, Lease, NodeKind] {
         left.extend(all::<()>(unit, family)?.into_iter().map(|(address, ())| address));
     }
     let in_use = all(unit, Group)?.into_iter().filter(|(_, cell)| !groups::has_only_a_window(cell));

@@ -5,7 +5,7 @@ mod order;
 use super::script::{Script, Token};
 use crate::rules::unit::groups::Control;
 use crate::store::{self, Address, Family, Value};
-use crate::task::record::{End, Phase, Record};
+use crate::task::record::{End, KeyHold, Phase, Record};
 use crate::task::{Name, Rate};
 use crate::time::Time;
 use crate::{Json, NodeId, TaskId};
@@ -44,6 +44,8 @@ pub struct Model {
     pub claims_ahead: bool,
     /// Ended tasks go unasked, perhaps in the commit that cancels them.
     pub expires: bool,
+    /// The times that callers have asked for.
+    pub rescheduled: Vec<(TaskId, Time)>,
     arrivals: Arrivals,
     controls: BTreeMap<Name, Control>,
     leases: BTreeSet<NodeId>,
@@ -139,13 +141,18 @@ impl Model {
             && matches!(new.phase, Phase::Ready | Phase::Held(_) | Phase::Running(_))
             && new.extra().not_before.is_none()
         {
-            self.require(timer.due <= self.now, "nothing falls due early", both);
+            let was_rescheduled = self.rescheduled.iter().any(|&(id, time)| id == new.id && time <= self.now);
+            let may_be_replaced = !old.has_started() && new.extra().key_hold != KeyHold::UntilPurged;
+            self.require(timer.due <= self.now || was_rescheduled || may_be_replaced, "nothing falls due early", both);
         }
     }
 
     fn judge_limits(&mut self, new: &Record) {
         let Control { paused, limits, .. } = self.control(&new.kind);
         self.require(!paused, "a paused kind is not claimed", new);
+        let is_first_run = new.claims == new.extra().unused_claims + 1;
+        let is_late = new.extra().expires_at.is_some_and(|time| time <= new.claimed_at);
+        self.require(!(is_first_run && is_late), "an expired task does not start", new);
         self.claims.push(new.clone());
         let kin = || self.records.values().filter(|other| other.kind == new.kind);
         let in_group = |other: &Record| new.extra().group.is_some() && other.extra().group == new.extra().group;

@@ -1,5 +1,6 @@
 //! Seeded sequences of operations, clock moves, failed calls, races and crashes, among nodes with no threads.
 
+mod editing;
 mod operations;
 
 use super::faults::{Fault, Faults, Race};
@@ -161,7 +162,8 @@ impl World {
             let limits = Limits { concurrency_per_group: None, rate_per_group: None, ..control.limits };
             let is_left = record.phase == Phase::Ready && !control.paused && limits == Limits::new();
             let is_late = TaskRecord(record.clone()).due_at().is_some_and(|due| due <= self.now().into());
-            assert!(!is_left && !is_late, "a node went idle and left {record:?}");
+            let is_overdue = record.pending_expiry().is_some_and(|time| time <= self.now());
+            assert!(!is_left && !is_late && !is_overdue, "a node went idle and left {record:?}");
         }
     }
 

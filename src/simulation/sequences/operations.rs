@@ -1,6 +1,6 @@
 //! One random call from outside, and what its answer says of the store.
 
-use super::{Node, World};
+use super::{Node, World, editing};
 use crate::simulation::script::{self, KINDS, Token};
 use crate::task::record::Record;
 use crate::{Error, Filter, Missed, Result, Schedule, Status, TaskId};
@@ -64,6 +64,9 @@ fn call(world: &World, node: &Node, rng: &mut Rng) -> Result<Answer> {
         filter = filter.status(rng.choice(STATUSES).unwrap());
     }
     let (name, token) = (script::key(rng), token(rng));
+    if rng.u8(..5) == 0 {
+        return Ok(answer(editing::call(world, node, id, token, rng)?, "a call by key, or an edit"));
+    }
     match rng.u8(..36) {
         0..=3 => {
             let stored = queue.submit(script::task(rng, 2, Some(token)));
@@ -114,7 +117,10 @@ fn call(world: &World, node: &Node, rng: &mut Rng) -> Result<Answer> {
                 (None, _) => _ = queue.take(KINDS[1])?,
             }
         }
-        29 => queue.schedule(&name, schedule(rng), script::task(rng, 0, None))?,
+        29 => {
+            let task = script::task(rng, 0, None);
+            queue.schedule(&name, schedule(rng), if rng.u8(..3) == 0 { task.replace(&name) } else { task })?;
+        }
         30 => {
             _ = match rng.u8(..3) {
                 0 => queue.pause_schedule(&name)?,

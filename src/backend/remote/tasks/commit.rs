@@ -189,6 +189,9 @@ impl Commit {
                 topics.timers.add(KindSet::of(kind));
             }
         }
+        if self.values.iter().any(|(key, value)| Family::Expiry.has(key) && value.is_some()) {
+            topics.timers.add(KindSet::expiries());
+        }
         let writes_records = self.records.iter().any(|edit| !matches!(edit.write, Write::Keep));
         let writes_cells = self.values.iter().any(|(key, _)| !Family::Lease.has(key));
         let adds_to_feed = !matches!(self.feed, FeedChange::None);

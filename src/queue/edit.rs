@@ -1,0 +1,58 @@
+//! Changing a task that waits, and deleting one that has ended.
+
+use super::Queue;
+use crate::rules::jobs::Sort;
+use crate::rules::life::edit;
+use crate::rules::upkeep::purge;
+use crate::time::Time;
+use crate::{Error, Kind, Result, TaskId};
+use serde::Serialize;
+use std::time::SystemTime;
+
+impl Queue {
+    /// Makes a waiting task due at this time, or now if that has passed. Says whether the task was one.
+    ///
+    /// It moves a delay, a back-off, a snooze, or the deadline of a suspended task, and it can put off a task that is
+    /// due. A suspended task with no deadline is left alone. The task keeps its id, parent, group, expiry and place in
+    /// a strict group.
+    ///
+    /// ```
+    /// # use std::time::{Duration, SystemTime};
+    /// # use taskloom::{Kind, Queue};
+    /// const REMIND: Kind<String> = Kind::new("remind");
+    /// # let queue = Queue::builder().in_memory()?;
+    /// # queue.register(REMIND, |_, _| Ok(()));
+    /// let task = queue.submit(REMIND.task("ada".into()).after(Duration::from_secs(86_400)))?;
+    /// queue.reschedule(task.id(), SystemTime::now())?;
+    /// task.wait()?;
+    /// # Ok::<(), taskloom::Error>(())
+    /// ```
+    pub fn reschedule(&self, id: TaskId, time: impl Into<SystemTime>) -> Result<bool> {
+        let time = Time::from(time.into());
+        self.steer(None, move |unit| edit::reschedule(unit, id, time))
+    }
+
+    /// Gives a queued or suspended task of this kind another input. Says whether it was one.
+    ///
+    /// A task that has run before keeps its state and its steps. The advisors may change or reject the input as they
+    /// would that of a new task; their other changes are ignored.
+    pub fn set_input<I: Serialize, O>(&self, kind: Kind<I, O>, id: TaskId, input: I) -> Result<bool> {
+        let record = self.get(id)?.ok_or(Error::NotFound(id))?;
+        record.expect_kind(kind.name())?;
+        let mut submission = kind.task(input).priority(record.priority()).encode()?;
+        submission.parent = record.parent();
+        submission.options.key = record.0.extra().key.clone();
+        submission.options.group = record.0.extra().group.clone();
+        let input = self.node().policy.advise(submission)?.input;
+        self.steer(None, move |unit| edit::set_input(unit, id, &input))
+    }
+
+    /// Deletes a task that has ended, with its descendants, keys and messages, as [`purge`](Self::purge) would.
+    /// Returns how many tasks went.
+    ///
+    /// # Errors
+    /// [`Error::Unfinished`] if the task is live, and [`Error::Invalid`] if it is a child or has a live descendant.
+    pub fn delete(&self, id: TaskId) -> Result<u64> {
+        self.steer(Some(Sort::Purge), move |unit| purge::purge_named(unit, id))
+    }
+}
