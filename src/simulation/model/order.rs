@@ -72,7 +72,8 @@ impl Arrivals {
             return Some("priority holds within a group");
         }
         let are_alike = waiting.priority == claimed.priority && waiting.depth() == claimed.depth();
-        let are_first_runs = waiting.claims == 0 && claimed.claims == 1;
+        // One that was put off while its group was strict has come back as a retry does.
+        let are_first_runs = waiting.claims == 0 && waiting.extra().rejoined.is_none() && claimed.claims == 1;
         let held_at = self.0[&waiting.id].written;
         let was_held_too_late = !is_ready && self.0[&claimed.id].released.is_some_and(|released| released < held_at);
         let are_in_line = are_alike && are_first_runs && !may_lag && !was_held_too_late;
