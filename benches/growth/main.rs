@@ -1,10 +1,11 @@
 //! How costs grow with what is stored (G1 to G3), what the queue costs around the work (G5 to G7), and
-//! workloads that nothing was tuned for (U).
+//! workloads that nothing was tuned for (U). The K rows time keys and timing.
 
 mod backlog;
 mod footprint;
 #[path = "../harness/mod.rs"]
 mod harness;
+mod keys;
 mod processes;
 mod trees;
 mod untuned;
@@ -31,6 +32,7 @@ fn main() {
         };
     }
     backlog::run();
+    keys::run();
     trees::run();
     footprint::run();
     untuned::run();
