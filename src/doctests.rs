@@ -34,6 +34,9 @@ mod flow_control {}
 #[doc = include_str!("../docs/deploys.md")]
 mod deploys {}
 
+#[doc = include_str!("../docs/keys.md")]
+mod keys {}
+
 #[doc = include_str!("../docs/workflows.md")]
 mod workflows {}
 

@@ -1,10 +1,11 @@
 //! How costs grow with what is stored (G1 to G3), what the queue costs around the work (G5 to G7), tenants (G8), and
-//! workloads that nothing was tuned for (U).
+//! workloads that nothing was tuned for (U). The K rows time keys and timing.
 
 mod backlog;
 mod footprint;
 #[path = "../harness/mod.rs"]
 mod harness;
+mod keys;
 mod processes;
 mod tenants;
 mod trees;
@@ -32,6 +33,7 @@ fn main() {
         };
     }
     backlog::run();
+    keys::run();
     trees::run();
     footprint::run();
     tenants::run();

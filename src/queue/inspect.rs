@@ -23,6 +23,23 @@ impl Queue {
         Ok(record)
     }
 
+    /// The record of the task that holds this key, if one does. It writes nothing.
+    ///
+    /// A task holds a [`key`](crate::NewTask::key) for as long as it is kept, and one from
+    /// [`unique`](crate::NewTask::unique) or [`replace`](crate::NewTask::replace) until it ends. If a task waits behind
+    /// one that has started, this gives the one that waits.
+    ///
+    /// If no task has the key under the kind's name, its [former names](crate::Kind::formerly) are tried in order.
+    pub fn find<I, O>(&self, kind: crate::Kind<I, O>, key: impl AsRef<str>) -> Result<Option<TaskRecord>> {
+        let (node, names, key) = (self.node(), kind.names, key.as_ref());
+        names.all().try_for_each(|name| crate::task::check_name("kind", name))?;
+        crate::Limit::Key.check(key.len())?;
+        let mut record =
+            node.read(|unit| names.all().find_map(|name| query::find(unit, name, key).transpose()).transpose())?;
+        record.iter_mut().for_each(|record| show_live_state(node, record));
+        Ok(record)
+    }
+
     /// How many tasks of this kind there are of each status. It costs the same at any size.
     pub fn counts(&self, kind: impl AsRef<str>) -> Result<Counts> {
         self.node().read(|unit| query::counts(unit, &[kind.as_ref().into()]))

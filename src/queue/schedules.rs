@@ -26,7 +26,8 @@ impl Queue {
     /// ```
     ///
     /// # Errors
-    /// [`Error::Invalid`](crate::Error::Invalid) for a bad pattern or zone, one that never fires, or a task with a key or a fixed time.
+    /// [`Error::Invalid`](crate::Error::Invalid) for a bad pattern or zone, one that never fires, or a task with a fixed
+    /// time or a [`key`](NewTask::key). [`unique`](NewTask::unique) and [`replace`](NewTask::replace) apply to each firing.
     pub fn schedule<I: Serialize, O>(&self, name: &str, schedule: Schedule, task: NewTask<I, O>) -> Result<()> {
         let definition = Definition::new(name, schedule, &task)?;
         definition.check_fires_after(self.node().driver.now())?;

@@ -2,7 +2,7 @@
 
 use super::new_task::Start;
 use super::timing::Calendar;
-use super::{Name, NewTask, Schedule, Submission, check_name};
+use super::{KeyMode, Name, NewTask, Schedule, Submission, check_name};
 use crate::time::Time;
 use crate::{Error, Result};
 use serde::Serialize;
@@ -75,7 +75,8 @@ impl Definition {
         let calendar = schedule.timing.calendar()?;
         let task = task.encode()?;
         task.check()?;
-        if task.key().is_some() || matches!(task.options.start, Start::At(_)) {
+        let has_lasting_key = task.key().is_some() && task.options.key_mode == KeyMode::Idempotent;
+        if has_lasting_key || matches!(task.options.start, Start::At(_)) {
             return Err(Error::invalid("a scheduled task cannot have a key or a time, which every firing would share"));
         }
         Ok(Self { name: name.into(), schedule, calendar, task })
