@@ -24,6 +24,8 @@ pub enum Limit {
     Name,
     /// What a round has spawned, submitted and sent since its last commit: 1,000,000.
     Spawns,
+    /// A task's metadata: 32 pairs, and 4 KiB of names and values.
+    Meta,
 }
 
 impl Limit {
@@ -34,6 +36,7 @@ impl Limit {
             Self::Shared => 256 << 10,
             Self::Key | Self::Name => 1 << 10,
             Self::Spawns => 1_000_000,
+            Self::Meta => 4 << 10,
         }
     }
 }
@@ -47,6 +50,7 @@ impl fmt::Display for Limit {
             Self::Message => "message",
             Self::Event => "event",
             Self::Shared => return f.write_str("the shared value is over the limit of 256 KiB"),
+            Self::Meta => return f.write_str("the metadata is over the limit of 32 pairs or 4 KiB"),
             Self::Key => return f.write_str("the key is over the limit of 1 KiB"),
             Self::Name => return f.write_str("the name is over the limit of 1 KiB"),
             Self::Spawns => {

@@ -195,6 +195,66 @@ impl Queue {
     }
 }
 
+impl crate::Context {
+    /// Completes the task with `output` inside your own SQLite transaction, so that your writes and the task's
+    /// completion commit together or not at all.
+    ///
+    /// Once you have committed, the task completes with this output and never runs again: whatever the handler then
+    /// returns, and even if the process dies. If you do not commit, the round ends as any other does.
+    ///
+    /// The transaction holds the file's write lock, so keep it short, and make no other call that writes to the queue
+    /// until it ends. The round can spawn, submit and notify only before this call, and must
+    /// [`checkpoint`](Self::checkpoint) that first.
+    ///
+    /// ```
+    /// use taskloom::rusqlite::{Connection, TransactionBehavior};
+    /// # let dir = tempfile::tempdir()?;
+    /// # let path = dir.path().join("bank.db");
+    /// # Connection::open(&path)?.execute_batch("CREATE TABLE ledger (cents)")?;
+    /// const CREDIT: taskloom::Kind<i64> = taskloom::Kind::new("credit");
+    ///
+    /// let queue = taskloom::Queue::builder().open(&path)?;
+    /// queue.register_with(CREDIT, move || Ok(Connection::open(&path)?), |db, ctx, cents| {
+    ///     let tx = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    ///     tx.execute("INSERT INTO ledger VALUES (?1)", [cents])?;
+    ///     ctx.finish_in(&tx, &())?;
+    ///     Ok(tx.commit()?)
+    /// });
+    /// queue.submit(CREDIT.task(250))?.wait()?;
+    /// # Ok::<(), taskloom::BoxError>(())
+    /// ```
+    ///
+    /// # Errors
+    /// [`Error::Cancelled`] or [`Error::LeaseLost`] if the claim no longer holds. After any error, do not commit.
+    /// The others are as for [`Queue::submit_in`].
+    pub fn finish_in<O: serde::Serialize + ?Sized>(
+        &mut self,
+        transaction: &rusqlite::Transaction<'_>,
+        output: &O,
+    ) -> Result<()> {
+        self.finish_through(output, |store: Option<&SqliteTasks>, work| {
+            let store = store.ok_or_else(|| Error::invalid("finish_in needs a queue that is in a SQLite file"))?;
+            store.write_in(transaction, work)
+        })
+    }
+
+    /// A token with which your own PostgreSQL transaction can complete the task, through any driver:
+    /// `SELECT taskloom.finish($1, $2)`, with the token and the output as JSON.
+    ///
+    /// Take it before you begin the transaction. The call or the commit fails, with SQLSTATE `TL100`, unless the claim
+    /// still holds. The rest is as for [`finish_in`](Self::finish_in), but the open transaction holds up nothing.
+    ///
+    /// # Errors
+    /// [`Error::Cancelled`] or [`Error::LeaseLost`] if the claim no longer holds, and [`Error::Invalid`] unless the queue
+    /// is in PostgreSQL.
+    #[cfg(feature = "postgres")]
+    pub fn finish_token(&mut self) -> Result<String> {
+        let cell = self.open_completion::<PostgresTasks>()?;
+        let cell = cell.ok_or_else(|| Error::invalid("finish_token needs a queue that is in PostgreSQL"))?;
+        Ok(hex::encode(&cell.as_ref()[..]))
+    }
+}
+
 impl TestQueue {
     /// A test queue with the default settings.
     pub fn new() -> Self {

@@ -196,3 +196,13 @@ fn variables_that_kubernetes_and_docker_set_for_a_service_are_passed_over() {
         assert!(var(typo, "jobs.db").unwrap_err().contains("there is no setting"), "{typo}");
     }
 }
+
+#[test]
+fn each_final_status_can_have_its_own_retention() {
+    use taskloom::Status::{Cancelled, Completed, Failed};
+    let hour = Duration::from_secs(3600);
+    let file = json(r#"{"retention_failed": "2h", "retention_cancelled": "none", "retention_completed": "1s"}"#);
+    let config = file.unwrap().with_vars([("TASKLOOM_RETENTION_COMPLETED", "1h")]).unwrap();
+    let builder = Queue::builder().retention_for(Completed, hour).retention_for(Failed, 2 * hour);
+    assert_sets(config, builder.retention_for(Cancelled, None));
+}

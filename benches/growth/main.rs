@@ -2,6 +2,7 @@
 //! workloads that nothing was tuned for (U).
 
 mod backlog;
+mod extras;
 mod footprint;
 #[path = "../harness/mod.rs"]
 mod harness;
@@ -34,6 +35,7 @@ fn main() {
     trees::run();
     footprint::run();
     untuned::run();
+    extras::run();
     processes::run();
 }
 

@@ -157,13 +157,13 @@ impl Site {
                 let listing: Listing = query(request)?;
                 let filter = filter(listing.kind.as_deref(), listing.status);
                 let filter = if listing.oldest_first { filter } else { filter.newest_first() };
-                wire::json(&views::page(&queue.list(&filter, listing.cursor()?.as_ref(), listing.rows())?))
+                wire::json(&views::page(queue.list(&filter, listing.cursor()?.as_ref(), listing.rows())?))
             }
             ["tasks", id] => wire::json(&views::task(&self.task(id.parse()?)?)),
             ["tasks", id, "record"] => wire::json(&self.task(id.parse()?)?),
             ["tasks", id, "children"] => {
                 let listing: Listing = query(request)?;
-                wire::json(&views::page(&queue.children(id.parse()?, listing.cursor()?.as_ref(), listing.rows())?))
+                wire::json(&views::page(queue.children(id.parse()?, listing.cursor()?.as_ref(), listing.rows())?))
             }
             _ => Err(nowhere(request)),
         }
@@ -199,7 +199,7 @@ impl Site {
     }
 
     fn task(&self, id: TaskId) -> Result<TaskRecord, Error> {
-        self.board.queue.get(id)?.ok_or(Error::NotFound(id))
+        self.board.queue.get(id)?.map(TaskRecord::masked).ok_or(Error::NotFound(id))
     }
 
     fn stream(&self, request: &Request) -> Result<Answer, Refusal> {

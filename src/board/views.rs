@@ -115,6 +115,7 @@ struct TaskView<'a> {
     priority: i32,
     key: Option<&'a str>,
     group: Option<&'a str>,
+    meta: Vec<(&'a str, &'a str)>,
     parent: Option<TaskId>,
     root: TaskId,
     has_children: bool,
@@ -150,6 +151,7 @@ impl<'a> TaskView<'a> {
             priority: task.priority(),
             key: task.key(),
             group: task.group(),
+            meta: task.meta_pairs().collect(),
             parent: task.parent(),
             root: task.root(),
             has_children: task.has_children(),
@@ -171,7 +173,8 @@ pub(super) fn task(task: &TaskRecord) -> impl Serialize {
     TaskView::of(task, DETAIL_BYTES)
 }
 
-pub(super) fn page(page: &Page) -> Value {
-    let tasks: Vec<_> = page.records.iter().map(|task| TaskView::of(task, ROW_BYTES)).collect();
+pub(super) fn page(page: Page) -> Value {
+    let records: Vec<_> = page.records.into_iter().map(TaskRecord::masked).collect();
+    let tasks: Vec<_> = records.iter().map(|task| TaskView::of(task, ROW_BYTES)).collect();
     json!({ "tasks": tasks, "next": page.next.as_ref().map(ToString::to_string), "forgotten": page.forgotten })
 }

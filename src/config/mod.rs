@@ -4,6 +4,7 @@ mod load;
 mod service_links;
 
 use crate::Durability;
+use crate::Status;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -27,6 +28,7 @@ const SHORTEST_LEASE: Duration = Duration::from_millis(100);
 /// | `lease` | a duration, like `30s` | [`lease`](crate::Builder::lease) |
 /// | `max_queued` | a number or `none` | [`max_queued`](crate::Builder::max_queued) |
 /// | `retention` | a duration or `none` | [`retention`](crate::Builder::retention) |
+/// | `retention_completed`, `retention_failed`, `retention_cancelled` | a duration or `none` | [`retention_for`](crate::Builder::retention_for) |
 /// | `keep_finished` | a number | [`keep_finished`](crate::Builder::keep_finished) |
 /// | `rest_after`, `rest_for` | a number, a duration | [`rest_after`](crate::Builder::rest_after) |
 ///
@@ -44,6 +46,8 @@ pub struct Config {
     pub(crate) lease: Duration,
     pub(crate) max_queued: Option<u64>,
     pub(crate) retention: Option<Duration>,
+    /// What goes before `retention`, for a status. `None` is for ever.
+    retention_by_status: Vec<(Status, Option<Duration>)>,
     pub(crate) keep_finished: Option<u64>,
     pub(crate) rest_after: u32,
     pub(crate) rest_for: Duration,
@@ -68,6 +72,7 @@ impl Default for Config {
             lease: Duration::from_secs(30),
             max_queued: None,
             retention: None,
+            retention_by_status: Vec::new(),
             keep_finished: None,
             rest_after: 100,
             rest_for: Duration::from_secs(1),
@@ -91,6 +96,21 @@ impl Config {
         self.durability
     }
 
+    pub(crate) fn set_retention_for(&mut self, status: Status, age: Option<Duration>) {
+        self.retention_by_status.retain(|(other, _)| *other != status);
+        self.retention_by_status.push((status, age));
+        self.retention_by_status.sort_by_key(|&(status, _)| status as u8);
+    }
+
+    /// How long completed, failed and cancelled tasks are kept, unless all are kept for ever, which is `Duration::MAX`.
+    pub(crate) fn retentions(&self) -> Option<[Duration; 3]> {
+        let ages = [Status::Completed, Status::Failed, Status::Cancelled].map(|status| {
+            let own = self.retention_by_status.iter().find(|(other, _)| *other == status);
+            own.map_or(self.retention, |&(_, age)| age).unwrap_or(Duration::MAX)
+        });
+        (ages != [Duration::MAX; 3]).then_some(ages)
+    }
+
     /// Each check is of one setting alone, so that a loader can check after every key and blame that key.
     pub(crate) fn check(&self) -> Result<(), &'static str> {
         if !(1..=MOST_WORKERS).contains(&self.workers) {
@@ -99,6 +119,8 @@ impl Config {
             Err("lease must be at least 100 ms")
         } else if self.max_queued == Some(0) {
             Err("max_queued must be at least 1")
+        } else if self.retention_by_status.iter().any(|(status, _)| !status.is_terminal()) {
+            Err("a retention is for completed, failed or cancelled tasks; a live one is never purged")
         } else if self.rest_after == 0 {
             Err("rest_after must be at least 1 failure")
         } else {

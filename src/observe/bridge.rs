@@ -10,7 +10,7 @@ type Route = Box<dyn Fn(&TaskRecord) -> Option<String> + Send + Sync>;
 type Wanted = Box<dyn Fn(Transition, &TaskRecord) -> bool + Send + Sync>;
 
 /// A [`Listener`] that publishes each transition as a [`TaskEvent`]. Subscribers have threads of their
-/// own, so a slow or hung one never slows the queue.
+/// own, so a slow or hung one never slows the queue. The tasks of a [secret](crate::Kind::secret) kind are masked.
 ///
 /// ```
 /// use taskloom::channel::ChannelRegistry;
@@ -92,7 +92,7 @@ impl Listener for Bridge {
         if self.wanted.as_ref().is_some_and(|wanted| !wanted(transition, task)) {
             return;
         }
-        let event = || TaskEvent::new(transition, task.clone());
+        let event = || TaskEvent::new(transition, task.clone().masked());
         match &self.target {
             Target::Channel(channel) => _ = channel.publish(event()),
             Target::Registry(registry, route) => _ = route(task).map(|name| registry.channel(name).publish(event())),

@@ -5,8 +5,15 @@ use serde_json::value::RawValue;
 use std::collections::HashMap;
 use std::fmt;
 
-/// A named payload value is cut at this many characters.
+/// A named value is cut at this many characters.
 const LONGEST_VALUE: usize = 256;
+
+/// What the user has asked to see of a task.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Named {
+    pub meta: Vec<&'static str>,
+    pub payload: Vec<&'static str>,
+}
 
 /// Pairs for `slog`, which display as ` key=value` each for `log`.
 #[derive(Clone)]
@@ -19,16 +26,18 @@ enum Value {
 }
 
 impl Fields {
-    pub fn of(task: &TaskRecord, payload_keys: &[&'static str]) -> Self {
-        let mut fields = Self(Vec::with_capacity(4 + payload_keys.len()));
+    pub fn of(task: &TaskRecord, named: &Named) -> Self {
+        let mut fields = Self(Vec::with_capacity(4 + named.meta.len() + named.payload.len()));
         fields.text("task", task.id());
         fields.text("kind", task.kind());
         fields.0.push(("attempt", Value::Number(task.attempt().into())));
         if let Some(parent) = task.parent() {
             fields.text("parent", parent);
         }
+        let found = |&name| Some((name, Value::Text(cut(task.meta(name)?.into()))));
+        fields.0.extend(named.meta.iter().filter_map(found));
         let found = |&key| Some((key, Value::Text(payload_value(task.input_json(), key)?)));
-        fields.0.extend(payload_keys.iter().filter_map(found));
+        fields.0.extend(named.payload.iter().filter(|_| !task.is_secret()).filter_map(found));
         fields
     }
 
@@ -43,7 +52,11 @@ fn payload_value(input: &Json, path: &str) -> Option<String> {
         serde_json::from_str::<HashMap<String, &RawValue>>(json).ok()?.remove(key).map(RawValue::get)
     })?;
     let text = serde_json::from_str(json).unwrap_or_else(|_| json.to_owned());
-    Some(text.char_indices().nth(LONGEST_VALUE).map(|(end, _)| format!("{}…", &text[..end])).unwrap_or(text))
+    Some(cut(text))
+}
+
+fn cut(text: String) -> String {
+    text.char_indices().nth(LONGEST_VALUE).map(|(end, _)| format!("{}…", &text[..end])).unwrap_or(text)
 }
 
 /// Writes ` key=value`, with the value quoted and escaped unless it is one plain word.

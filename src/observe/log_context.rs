@@ -34,7 +34,7 @@ pub struct LogContext(Arc<Options>);
 #[derive(Clone, Debug, Default)]
 struct Options {
     slog: Option<slog::Logger>,
-    payload_keys: Vec<&'static str>,
+    named: super::fields::Named,
 }
 
 impl LogContext {
@@ -50,7 +50,13 @@ impl LogContext {
 
     /// Adds these fields of the input, as [`LogListener::payload_keys`](super::LogListener::payload_keys) does.
     pub fn payload_keys(mut self, keys: impl IntoIterator<Item = &'static str>) -> Self {
-        Arc::make_mut(&mut self.0).payload_keys.extend(keys);
+        Arc::make_mut(&mut self.0).named.payload.extend(keys);
+        self
+    }
+
+    /// Adds this metadata, as [`LogListener::meta_keys`](super::LogListener::meta_keys) does.
+    pub fn meta_keys(mut self, names: impl IntoIterator<Item = &'static str>) -> Self {
+        Arc::make_mut(&mut self.0).named.meta.extend(names);
         self
     }
 }
@@ -84,7 +90,7 @@ impl Scope {
     }
 
     fn fields(&self) -> &Fields {
-        self.fields.get_or_init(|| Fields::of(&self.task, &self.options.payload_keys))
+        self.fields.get_or_init(|| Fields::of(&self.task, &self.options.named))
     }
 }
 
@@ -114,7 +120,9 @@ impl Context {
         // The scope is another task's if this round is run from inside that one's, as a test queue's can be.
         let scope = Scope::current()
             .filter(|scope| (scope.task.id(), scope.task.submitted_at()) == (self.id(), self.record().submitted_at()));
-        let fields = scope.as_ref().map_or_else(|| Fields::of(self.record(), &[]), |scope| scope.fields().clone());
+        let fields = scope
+            .as_ref()
+            .map_or_else(|| Fields::of(self.record(), &Default::default()), |scope| scope.fields().clone());
         match scope.as_ref().and_then(|scope| scope.options.slog.as_ref()) {
             Some(parent) => parent.new(slog::o!(fields)),
             None => slog::Logger::root(ToLog(fields), slog::o!()),

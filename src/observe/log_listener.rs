@@ -24,7 +24,7 @@ const TARGET: &str = "taskloom::task";
 #[must_use]
 pub struct LogListener {
     slog: Option<slog::Logger>,
-    payload_keys: Vec<&'static str>,
+    named: super::fields::Named,
 }
 
 impl LogListener {
@@ -39,9 +39,15 @@ impl LogListener {
     }
 
     /// Adds these fields of the input, where it has them, cut at 256 characters. A dot reaches into a
-    /// nested object.
+    /// nested object. Those of a [secret](crate::Kind::secret) kind are left out.
     pub fn payload_keys(mut self, keys: impl IntoIterator<Item = &'static str>) -> Self {
-        self.payload_keys.extend(keys);
+        self.named.payload.extend(keys);
+        self
+    }
+
+    /// Adds the [metadata](crate::NewTask::meta) with these names, where the task has it, cut at 256 characters.
+    pub fn meta_keys(mut self, names: impl IntoIterator<Item = &'static str>) -> Self {
+        self.named.meta.extend(names);
         self
     }
 }
@@ -60,7 +66,7 @@ impl Listener for LogListener {
             (Transition::Terminal, _) => (Level::Info, "task completed", None),
         };
         let fields = || {
-            let mut fields = Fields::of(task, &self.payload_keys);
+            let mut fields = Fields::of(task, &self.named);
             if let Some((key, failure)) = error_key.and_then(|key| Some((key, task.failures().pop()?))) {
                 fields.text(key, failure);
             }

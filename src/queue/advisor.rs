@@ -78,14 +78,18 @@ pub struct Chain<'a> {
 impl Chain<'_> {
     /// Runs the rest of the chain. A panic in it comes back as a failure.
     ///
-    /// If the handler has run before in this round, it starts again from the last commit.
+    /// If the handler has run before in this round, it starts again from the last commit. It does not run again once it
+    /// has [finished in a transaction of its own](Context::finish_in).
     #[inline]
     pub fn proceed(&self, ctx: &mut Context) -> Result<Outcome<Json>, Failure> {
         match self.advisors.split_first() {
             Some((advisor, advisors)) => {
                 caught("an advisor", || advisor.around_execute(ctx, Chain { advisors, ..*self }))
             }
-            None => ctx.enter_handler(|ctx| caught("the handler", || (self.handler)(ctx))),
+            None => match ctx.committed_output()? {
+                Some(output) => Ok(Outcome::Done(output)),
+                None => ctx.enter_handler(|ctx| caught("the handler", || (self.handler)(ctx))),
+            },
         }
     }
 }

@@ -84,6 +84,22 @@ impl Builder {
         self
     }
 
+    /// A retention for tasks that have ended with this status, in place of the one for all. `None` keeps them for ever.
+    ///
+    /// A tree goes whole, after the longest retention that any of its tasks has. So a completed tree with a failed
+    /// child is kept as long as a failure.
+    ///
+    /// ```
+    /// # use taskloom::{Queue, Status};
+    /// # const DAY: std::time::Duration = std::time::Duration::from_secs(86_400);
+    /// let queue = Queue::builder().retention(DAY).retention_for(Status::Failed, 30 * DAY).in_memory()?;
+    /// # Ok::<(), taskloom::Error>(())
+    /// ```
+    pub fn retention_for(mut self, status: crate::Status, age: impl Into<Option<Duration>>) -> Self {
+        self.settings.set_retention_for(status, age.into());
+        self
+    }
+
     /// How many finished tasks the memory store keeps, besides those of live trees. By default it keeps
     /// 100,000, or fewer if their inputs, outputs and state pass 64 MiB.
     pub fn keep_finished(mut self, tasks: u64) -> Self {

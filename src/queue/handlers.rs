@@ -69,7 +69,14 @@ impl Queue {
         };
         let handler: Shielded<advisor::Handler> = Shielded::new(Box::new(untyped));
         let advisors = self.0.advisors.clone();
-        let run = Box::new(move |workplace, record, claim| {
+        let is_secret = kind.policy.is_secret;
+        if is_secret {
+            self.0.runtime.keep_secret(kind.name());
+        }
+        let run = Box::new(move |workplace, mut record: crate::TaskRecord, claim| {
+            if is_secret {
+                record.mark_secret();
+            }
             let mut ctx = Context::new(workplace, record, claim);
             let result = Chain { advisors: &advisors, handler: &**handler }.proceed(&mut ctx);
             ctx.into_round(result)

@@ -18,7 +18,10 @@ impl Queue {
     /// [`Error::Damaged`].
     pub fn get(&self, id: TaskId) -> Result<Option<TaskRecord>> {
         let node = self.node();
-        let mut record = node.read(|unit| query::get(unit, id))?;
+        let mut record = node.read(|unit| {
+            let mut record = query::get(unit, id)?;
+            unit.tell_secrets(record.as_mut_slice()).map(|()| record)
+        })?;
         record.iter_mut().for_each(|record| show_live_state(node, record));
         Ok(record)
     }
@@ -96,8 +99,11 @@ impl Queue {
     }
 }
 
-fn page(node: &Node, list: impl FnMut(&mut Unit) -> Result<Page>) -> Result<Page> {
-    let mut page = node.read(list)?;
+fn page(node: &Node, mut list: impl FnMut(&mut Unit) -> Result<Page>) -> Result<Page> {
+    let mut page = node.read(|unit| {
+        let mut page = list(unit)?;
+        unit.tell_secrets(&mut page.records).map(|()| page)
+    })?;
     page.records.iter_mut().for_each(|record| show_live_state(node, record));
     Ok(page)
 }

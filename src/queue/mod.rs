@@ -21,6 +21,7 @@ mod transaction;
 /// What a handler can do during its round.
 mod context {
     pub(super) mod children;
+    mod completion;
     mod messages;
     pub(super) mod round;
     mod state;

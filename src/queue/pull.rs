@@ -51,6 +51,9 @@ impl Queue {
     pub fn pop_many<I: DeserializeOwned, O>(&self, kind: Kind<I, O>, most: usize) -> Result<Vec<Leased<I, O>>> {
         let node = self.node();
         check_name("kind", kind.name())?;
+        if kind.policy.is_secret {
+            self.0.runtime.keep_secret(kind.name());
+        }
         self.0.runtime.expect_pulls(kind.name())?;
         let lender = Arc::new(Lender { node: node.clone(), kind: kind.name().into(), policy: kind.policy });
         loop {

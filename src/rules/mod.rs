@@ -15,6 +15,7 @@ mod walk;
 /// From submit to end, and back.
 pub(crate) mod life {
     pub(crate) mod cancel;
+    pub(crate) mod completion;
     pub(crate) mod edit;
     pub(crate) mod end;
     pub(crate) mod incoming;
@@ -54,6 +55,7 @@ pub(crate) mod schedules {
 pub(crate) mod upkeep {
     pub(crate) mod clock;
     pub(crate) mod damage;
+    mod expiry;
     pub(crate) mod maintenance;
     pub(crate) mod nodes;
     pub(crate) mod purge;

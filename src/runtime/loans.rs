@@ -81,7 +81,10 @@ impl Lender {
     }
 
     fn hand_out(self: Arc<Self>, claimed: Claimed) -> (Vec<Loan>, bool) {
-        let loan = |(_, record): (usize, TaskRecord)| {
+        let loan = |(_, mut record): (usize, TaskRecord)| {
+            if self.policy.is_secret {
+                record.mark_secret();
+            }
             self.node.observers.announce_live(Transition::Started, &record);
             Some(Loan { claim: record.0.claim()?, record, lender: self.clone(), is_open: true })
         };

@@ -50,6 +50,8 @@ pub(crate) struct Node {
     pub changes: Signal,
     /// How many callers are blocked on that, and need other nodes' commits to be noticed.
     pub blocked: AtomicUsize,
+    /// The secret kinds among those that it handles or pulls. Each of its units marks any that the store has not.
+    pub secret_kinds: parking_lot::RwLock<Vec<Name>>,
 }
 
 pub(crate) struct Roles {
@@ -122,6 +124,8 @@ impl Node {
         let mut unit = Unit::new(transaction, self.driver.now())?;
         unit.effects.heard = self.observers.has_listeners().then(Vec::new);
         feed::open(&mut unit)?;
+        let secret_kinds = self.secret_kinds.read().clone();
+        unit.mark_secret(secret_kinds.iter())?;
         Ok(unit)
     }
 

@@ -58,9 +58,10 @@ impl Runtime {
             requests: Default::default(),
             changes: Default::default(),
             blocked: Default::default(),
+            secret_kinds: Default::default(),
         });
         node.requests.add(Request::Look);
-        if node.settings.retention.is_some() {
+        if node.settings.retentions().is_some() {
             node.roles.dispatcher.start()?;
         }
         Ok(Self { node, handlers })
@@ -77,6 +78,16 @@ impl Runtime {
         });
         drop(replaced);
         self.start_pool().and(self.enlist()).inspect_err(|error| node.note_trouble(error))
+    }
+
+    /// Sees to it that the kind is marked as secret before this node touches any more of its tasks.
+    pub fn keep_secret(&self, kind: &str) {
+        let node = &self.node;
+        if self.check_open().is_ok() && !node.secret_kinds.read().iter().any(|known| known == kind) {
+            node.secret_kinds.write().push(kind.into());
+            // The unit that is under way has begun without the mark.
+            node.await_publication();
+        }
     }
 
     /// Gets ready for callers to pull the kind by hand.

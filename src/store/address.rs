@@ -20,6 +20,7 @@ pub(crate) enum Family {
     Lock = 12,
     Forgotten = 13,
     NodeKind = 14,
+    SecretKind = 50,
     // From here on, values may be large: up to 16 MiB, rather than a few hundred bytes.
     Lease = 64,
     Budget = 65,
@@ -27,6 +28,8 @@ pub(crate) enum Family {
     Schedule = 68,
     ScheduledTask = 69,
     SharedMap = 70,
+    /// `sql/tasks_finish.sql` names these cells, and those of leases, by their bytes.
+    Completion = 80,
 }
 
 impl Family {
@@ -185,6 +188,14 @@ pub(crate) fn quotas(kind: &str) -> Address {
 
 pub(crate) fn rotation(kind: &str) -> Address {
     Address::all(Family::Rotation).item(kind)
+}
+
+pub(crate) fn secret_kind(kind: &str) -> Address {
+    Address::all(Family::SecretKind).item(kind)
+}
+
+pub(crate) fn completion(claim: crate::task::record::Claim) -> Address {
+    Address::all(Family::Completion).number(claim.id.0).number(claim.number.into()).number(claim.node.0)
 }
 
 pub(crate) fn forgotten(kind: &str) -> Address {

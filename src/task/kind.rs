@@ -27,7 +27,7 @@ pub struct Kind<I, O = ()> {
 impl<I, O> Kind<I, O> {
     /// A kind with this name, which is stored with each task: 1 to 1,024 bytes.
     pub const fn new(name: &'static str) -> Self {
-        Self { name, policy: RunPolicy { max_attempts: None, timeout: None }, types: PhantomData }
+        Self { name, policy: RunPolicy { max_attempts: None, timeout: None, is_secret: false }, types: PhantomData }
     }
 
     /// A kind whose name is made at run time.
@@ -55,6 +55,28 @@ impl<I, O> Kind<I, O> {
     #[must_use]
     pub const fn timeout(mut self, timeout: Duration) -> Self {
         self.policy.timeout = Some(timeout);
+        self
+    }
+
+    /// Has the board, the command line and the [`Bridge`](crate::observe::Bridge) mask the inputs, outputs and state
+    /// of this kind's tasks. Your own code still reads them, and they are stored as plain text.
+    ///
+    /// The mark goes into the store when a program that has it submits, registers or pulls the kind, and stays there.
+    /// From then on it holds for every task of the kind, whoever submitted it and whenever.
+    ///
+    /// ```
+    /// const RESET: taskloom::Kind<String> = taskloom::Kind::new("reset").secret();
+    /// # let queue = taskloom::Queue::builder().in_memory()?;
+    /// let id = queue.submit(RESET.task("hunter2".into()))?.id();
+    ///
+    /// let record = queue.get(id)?.unwrap();
+    /// assert_eq!(record.input(RESET)?, "hunter2");
+    /// assert_eq!(record.masked().input(RESET)?, "[secret]");
+    /// # Ok::<(), taskloom::Error>(())
+    /// ```
+    #[must_use]
+    pub const fn secret(mut self) -> Self {
+        self.policy.is_secret = true;
         self
     }
 

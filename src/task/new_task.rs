@@ -34,6 +34,9 @@ pub(crate) struct Options {
     pub key: Option<Name>,
     pub group: Option<Name>,
     pub scheduled_for: Option<Time>,
+    pub meta: super::Meta,
+    /// Its kind is to be marked as secret.
+    pub is_secret: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -53,7 +56,12 @@ impl NewTask<Json, Json> {
 
 impl<I, O> NewTask<I, O> {
     pub(super) fn with(kind: Name, input: I, policy: RunPolicy) -> Self {
-        let options = Options { max_attempts: policy.max_attempts, timeout: policy.timeout, ..Options::default() };
+        let options = Options {
+            max_attempts: policy.max_attempts,
+            timeout: policy.timeout,
+            is_secret: policy.is_secret,
+            ..Options::default()
+        };
         Self { kind, input, options, output: PhantomData }
     }
 
@@ -101,6 +109,15 @@ impl<I, O> NewTask<I, O> {
     /// of its kind.
     pub fn group(mut self, group: impl AsRef<str>) -> Self {
         self.options.group = Some(group.as_ref().into());
+        self
+    }
+
+    /// Adds a pair of metadata, such as a request's id, or replaces the one with this name.
+    ///
+    /// Advisors, listeners and the handler can read it, and a child has those of its parent's pairs that it does not
+    /// set itself. A task can have 32 pairs, of 4 KiB in all.
+    pub fn meta(mut self, name: impl AsRef<str>, value: impl AsRef<str>) -> Self {
+        self.options.meta.set(name.as_ref(), value.as_ref());
         self
     }
 
@@ -188,6 +205,16 @@ impl Submission {
         self.options.group.as_deref()
     }
 
+    /// The value of the metadata with this name. A child already has its parent's.
+    pub fn meta(&self, name: &str) -> Option<&str> {
+        self.options.meta.get(name)
+    }
+
+    /// See [`NewTask::meta`].
+    pub fn set_meta(&mut self, name: impl AsRef<str>, value: impl AsRef<str>) {
+        self.options.meta.set(name.as_ref(), value.as_ref());
+    }
+
     /// Replaces the input.
     pub fn set_input<T: Serialize + ?Sized>(&mut self, input: &T) -> Result<()> {
         Json::encode(input, Limit::Payload).map(|input| self.input = input)
@@ -226,6 +253,7 @@ impl Submission {
     /// Runs after the advisors, which may have changed any of this.
     pub(crate) fn check(&self) -> Result<()> {
         check_name("kind", &self.kind)?;
+        self.options.meta.check()?;
         Limit::Key.check(self.key().map_or(0, str::len))?;
         Limit::Name.check(self.group().map_or(0, str::len))?;
         if self.options.max_attempts == Some(0) {

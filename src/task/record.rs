@@ -192,6 +192,13 @@ pub(crate) struct Extra {
     pub comeback: Option<Comeback>,
     pub children: Option<Children>,
     pub mail: Mail,
+    pub meta: super::Meta,
+    /// Its kind is secret. The mark is the kind's, so this is set only on a copy that leaves the rules.
+    pub is_secret: bool,
+    /// Its current claim has a completion cell, through which the user's own transaction may complete it.
+    pub has_completion: bool,
+    /// Among the tasks in its closed subtrees.
+    pub setbacks_below: Setbacks,
     /// Some task may be waiting for it by id.
     pub is_awaited: bool,
     /// It has cells under its id, which go when it is purged.
@@ -247,6 +254,35 @@ pub(crate) struct Children {
     pub open_subtrees: u64,
     /// How many tasks are in the other subtrees.
     pub in_closed_subtrees: u64,
+}
+
+/// How many of some tasks have ended without completing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Setbacks {
+    pub failed: u64,
+    pub cancelled: u64,
+}
+
+impl Setbacks {
+    /// Those of the task and its closed subtrees.
+    pub fn of_subtree(record: &Record) -> Self {
+        let is = |end| u64::from(record.end() == Some(end));
+        record.extra().setbacks_below.plus(Self { failed: is(End::Failed), cancelled: is(End::Cancelled) })
+    }
+
+    pub fn plus(self, other: Self) -> Self {
+        Self {
+            failed: self.failed.saturating_add(other.failed),
+            cancelled: self.cancelled.saturating_add(other.cancelled),
+        }
+    }
+
+    pub fn minus(self, other: Self) -> Self {
+        Self {
+            failed: self.failed.saturating_sub(other.failed),
+            cancelled: self.cancelled.saturating_sub(other.cancelled),
+        }
+    }
 }
 
 /// The current wait of a suspended task, or the last one of a woken task.

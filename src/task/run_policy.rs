@@ -7,4 +7,5 @@ use std::time::Duration;
 pub(crate) struct RunPolicy {
     pub max_attempts: Option<u32>,
     pub timeout: Option<Duration>,
+    pub is_secret: bool,
 }

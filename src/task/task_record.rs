@@ -157,6 +157,16 @@ impl TaskRecord {
         self.0.extra().group.as_deref()
     }
 
+    /// The value of the [metadata](crate::NewTask::meta) with this name.
+    pub fn meta(&self, name: &str) -> Option<&str> {
+        self.0.extra().meta.get(name)
+    }
+
+    /// All its metadata, in order of name.
+    pub fn meta_pairs(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.extra().meta.pairs()
+    }
+
     /// The task that spawned it.
     pub fn parent(&self) -> Option<TaskId> {
         self.0.extra().lineage.map(|lineage| lineage.parent)

@@ -46,6 +46,10 @@ struct Wire {
     failures: Vec<WireFailure>,
     unread_messages: u64,
     has_children: bool,
+    #[serde(default, skip_serializing_if = "super::Meta::is_empty")]
+    meta: super::Meta,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    secret: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -118,6 +122,8 @@ impl From<&TaskRecord> for Wire {
             failures: task.failures().into_iter().map(failure).collect(),
             unread_messages: task.unread_messages(),
             has_children: task.has_children(),
+            meta: task.0.extra().meta.clone(),
+            secret: task.is_secret(),
         }
     }
 }
@@ -153,6 +159,8 @@ impl Wire {
             children: self.has_children.then(Children::default),
             mail: Mail { sent: self.unread_messages, ..Mail::default() },
             state: self.state.map(Text::Here),
+            meta: self.meta,
+            is_secret: self.secret,
             failures: Some(Text::Here(Json::new(&failures).map_err(E::custom)?)),
             ..Extra::default()
         };
@@ -186,6 +194,8 @@ impl Wire {
 /// | `input` | the stored JSON, digit for digit |
 /// | `failures` | an array of `{attempt, message, causes, at, node}`, oldest first |
 /// | `key`, `group` | text; left out if there is none |
+/// | `meta` | an object of texts; left out if there is none |
+/// | `secret` | `true` if the kind is secret, and otherwise left out; see [`masked`](TaskRecord::masked) |
 /// | `parent`, `node` | a number; left out if there is none |
 /// | `scheduled_for`, `started_at`, `due_at`, `finished_at` | a time; left out if there is none |
 /// | `output`, `state` | the stored JSON, which may be `null`; left out if there is none |

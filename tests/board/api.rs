@@ -138,3 +138,23 @@ fn a_damaged_record_is_a_server_error_that_names_it_and_the_list_goes_on() {
     assert!(reply.text().contains(&format!("task {id} is damaged")));
     assert_eq!(board.json("GET /api/tasks?limit=10")["tasks"].as_array().unwrap().len(), 9);
 }
+
+#[test]
+fn every_view_masks_a_secret_kind() {
+    const RESET: taskloom::Kind<String, String> = taskloom::Kind::new("reset").secret();
+    let queue = memory();
+    queue.register(RESET, |ctx, text| {
+        ctx.update_state(&text)?;
+        if ctx.record().parent().is_none() {
+            ctx.spawn(RESET.task(text.clone()))?;
+        }
+        Ok(text)
+    });
+    let task = queue.submit(RESET.task("hunter2".into()).meta("request", "r-1")).unwrap();
+    output(&task);
+    let (board, id) = (Client::serve(Board::new(&queue)), task.id());
+    for path in [String::new(), format!("/{id}"), format!("/{id}/record"), format!("/{id}/children")] {
+        let text = board.json(&format!("GET /api/tasks{path}")).to_string();
+        assert!(text.contains("[secret]") && text.contains("r-1") && !text.contains("hunter2"), "{path}: {text}");
+    }
+}

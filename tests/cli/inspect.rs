@@ -166,3 +166,25 @@ fn a_damaged_record_is_a_system_error_that_names_it() {
     crate::damage::overwrite_record(store.path.to_str().unwrap(), id, "the input of task 000");
     store.run(&format!("show {id}")).fails(4, &format!("task {id} is damaged"));
 }
+
+#[test]
+fn every_view_masks_a_secret_kind_and_show_has_the_metadata() {
+    const RESET: Kind<String, String> = Kind::new("reset").secret();
+    let store = Store::new();
+    store.queue.register(RESET, |ctx, text| {
+        ctx.update_state(&text)?;
+        if ctx.record().parent().is_none() {
+            ctx.spawn(RESET.task(text.clone()))?;
+        }
+        Ok(text)
+    });
+    let unmarked = NewTask::untyped("reset", Json::new("hunter2").unwrap()).meta("request", "r-1");
+    let id = store.queue.submit(unmarked).unwrap().id();
+    assert_eq!(store.queue.wait_idle_timeout(PATIENCE).unwrap().completed, 2);
+    for view in ["list".into(), format!("show {id}"), format!("tree {id}"), format!("wait {id}")] {
+        for text in [store.text(&view), store.text(&format!("{view} --json"))] {
+            assert!(text.contains("[secret]") && !text.contains("hunter2"), "{view}: {text}");
+        }
+    }
+    assert!(store.text(&format!("show {id}")).contains("meta       request=r-1\n"));
+}

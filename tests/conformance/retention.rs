@@ -76,3 +76,73 @@ fn the_memory_store_keeps_100_000_finished_tasks_by_default() {
         assert_eq!(queue.get(first).is_ok(), kept);
     }
 }
+
+/// Spawns a child with the rest of its input, if there is any, and then ends as its first letter says.
+const CHAIN: Kind<String> = Kind::new("chain");
+
+fn run_chains<const N: usize>(queue: &Queue, chains: [&str; N]) -> [TaskId; N] {
+    queue.register(CHAIN, |ctx, chain| {
+        if chain.len() > 1 && !ctx.record().has_children() {
+            ctx.spawn(CHAIN.task(chain[1..].into()))?;
+            ctx.checkpoint()?;
+        }
+        if chain.starts_with('f') && ctx.record().failures().is_empty() { Err("it fails once".into()) } else { Ok(()) }
+    });
+    let roots = chains.map(|chain| queue.submit(CHAIN.task(chain.into())).unwrap().id());
+    idle(queue);
+    roots
+}
+
+fn is_kept(queue: &Queue, id: TaskId) -> bool {
+    queue.get(id).unwrap().is_some()
+}
+
+on_every_backend!(
+    fn a_tree_with_a_failure_anywhere_is_kept_as_long_as_a_failure(backend: &Backend) {
+        let queue = backend.open(builder(1).retention(MOMENT).retention_for(Status::Failed, DAY));
+        let cancelled = queue.submit(NOTE.task(0)).unwrap().id();
+        queue.cancel(cancelled).unwrap();
+        let kept = run_chains(&queue, ["f", "fc", "cf", "ccf"]);
+        let [completed, tree] = run_chains(&queue, ["c", "cc"]);
+        eventually(|| ![cancelled, completed, tree].iter().any(|&id| is_kept(&queue, id)));
+        assert_eq!(kept.map(|id| is_kept(&queue, id)), [true; 4]);
+
+        // Once its failure has been made good, a tree is like any other.
+        let child = |id| queue.children(id, None, 1).unwrap().records[0].id();
+        assert!(queue.requeue(child(child(kept[3]))).unwrap());
+        eventually(|| !is_kept(&queue, kept[3]));
+        assert_eq!(kept.map(|id| is_kept(&queue, id)), [true, true, true, false]);
+    }
+
+    fn many_kept_trees_hold_up_the_purge_of_no_other(backend: &Backend) {
+        let queue = backend.open(builder(1).retention_for(Status::Completed, Duration::ZERO));
+        queue.register(LEAF, |_, _| Err("no".into()));
+        queue.register(ROOT, |ctx, n| Ok(ctx.spawn(LEAF.task(n)).map(drop)?));
+        queue.submit_all((0..2500).map(|n| ROOT.task(n))).unwrap();
+        idle(&queue);
+        let [last] = run_chains(&queue, ["c"]);
+        eventually(|| !is_kept(&queue, last));
+        assert_eq!((queue.counts(ROOT).unwrap().completed, queue.counts(LEAF).unwrap().failed), (2500, 2500));
+    }
+);
+
+#[test]
+fn each_tree_goes_when_the_longest_retention_among_its_tasks_is_over() {
+    let builder = builder(1).retention(2 * DAY).retention_for(Status::Failed, 4 * DAY);
+    let queue = taskloom::testing::TestQueue::with(builder.retention_for(Status::Cancelled, None)).unwrap();
+    let cancelled = queue.submit(NOTE.task(0)).unwrap().id();
+    queue.cancel(cancelled).unwrap();
+    let [completed, failed, mixed] = run_chains(&queue, ["cc", "f", "cf"]);
+    let kept_after = |span| {
+        queue.advance(span);
+        [completed, failed, mixed, cancelled].map(|id| is_kept(&queue, id))
+    };
+    assert_eq!(kept_after(DAY), [true; 4]);
+    assert_eq!(kept_after(2 * DAY), [false, true, true, true]);
+    assert_eq!(kept_after(2 * DAY), [false, false, false, true]);
+}
+
+#[test]
+fn a_retention_for_live_tasks_is_refused() {
+    assert!(matches!(builder(1).retention_for(Status::Queued, DAY).in_memory(), Err(Error::Invalid(_))));
+}

@@ -155,3 +155,31 @@ fn a_panicking_listener_is_logged_at_warn() {
     queue.wait_idle_timeout(PATIENCE).unwrap();
     assert_eq!(lines.with("clumsy"), [r#"WARN a listener panicked: "clumsy""#]);
 }
+
+#[test]
+fn only_the_metadata_that_is_named_is_logged() {
+    const KIND: Kind<()> = Kind::new("tagged");
+    let lines = Lines::default();
+    let builder = Queue::builder().listener(LogListener::slog(lines.slog()).meta_keys(["request", "absent"]));
+    let queue = builder.advisor(LogContext::slog(lines.slog()).meta_keys(["user"])).in_memory().unwrap();
+    queue.register(KIND, |ctx, ()| {
+        slog::info!(ctx.logger(), "working");
+        Ok(())
+    });
+    let id = queue.submit(KIND.task(()).meta("request", "r\n1").meta("user", "al").meta("other", "x")).unwrap().id();
+    queue.wait_idle_timeout(PATIENCE).unwrap();
+    assert_eq!(lines.with("completed"), [format!(r"INFO task completed task={id} kind=tagged attempt=1 request=r\n1")]);
+    assert_eq!(lines.with("working"), [format!("INFO working task={id} kind=tagged attempt=1 user=al")]);
+}
+
+#[test]
+fn a_named_field_of_a_secret_kind_is_not_logged() {
+    const KIND: Kind<Value> = Kind::new("hushed").secret();
+    let lines = Lines::default();
+    let listener = LogListener::slog(lines.slog()).payload_keys(["card"]);
+    let queue = Queue::builder().listener(listener).in_memory().unwrap();
+    queue.register(KIND, |_, _| Ok(()));
+    queue.submit(KIND.task(json!({"card": "4242"}))).unwrap();
+    queue.wait_idle_timeout(PATIENCE).unwrap();
+    assert_eq!((lines.with("hushed").len(), lines.with("card").len()), (3, 0));
+}

@@ -6,5 +6,7 @@ mod logging;
 mod metrics;
 #[cfg(feature = "redis")]
 mod on_redis;
+#[cfg(feature = "tracing")]
+mod spans;
 mod support;
 mod wire;

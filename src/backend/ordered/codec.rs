@@ -66,6 +66,10 @@ extra_fields! {
     25 progress,
     26 failures,
     27 awaited,
+    50 meta,
+    51 is_secret,
+    52 has_completion,
+    53 setbacks_below,
 }
 
 /// Appends the record, with this in the place of its input.

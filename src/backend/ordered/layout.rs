@@ -17,6 +17,12 @@ pub(crate) fn is_bulky(key: &[u8]) -> bool {
     key.first().is_some_and(|first| (FIRST_BULKY..u8::MAX).contains(first))
 }
 
+/// Whether the key's cell ends with a checksum. SQL, which has no such function, writes completions.
+#[inline]
+pub(super) fn has_checksum(key: &Key) -> bool {
+    is_bulky(key) && !crate::store::address::Family::Completion.has(key)
+}
+
 /// Whether the key's value is a range of an index.
 #[cfg(any(feature = "redis", feature = "postgres"))]
 pub(crate) fn is_index(key: &[u8]) -> bool {

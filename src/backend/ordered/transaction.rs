@@ -116,7 +116,10 @@ impl Ordered<'_> {
         }
         let size = |record: &Record| {
             let names = [Some(&record.kind), record.extra().key.as_ref(), record.extra().group.as_ref()];
-            RECORD_OVERHEAD + record.weight() + names.into_iter().flatten().map(|name| name.len()).sum::<usize>()
+            RECORD_OVERHEAD
+                + record.weight()
+                + record.extra().meta.bytes()
+                + names.into_iter().flatten().map(|name| name.len()).sum::<usize>()
         };
         let room = self.overlay.map.staging_room()?;
         Ok(records.iter().try_fold(room, |room, record| room.checked_sub(size(record))).is_some())
@@ -224,7 +227,7 @@ impl Transaction for Ordered<'_> {
 
     fn put_cell(&mut self, address: Address, mut value: Option<Value>) {
         let key = Key::from(address);
-        if let Some(value) = value.as_mut().filter(|_| layout::is_bulky(&key)) {
+        if let Some(value) = value.as_mut().filter(|_| layout::has_checksum(&key)) {
             value.extend_from_slice(&checksum::of(value));
         }
         self.overlay.written.insert(key, value);
@@ -258,10 +261,10 @@ impl Transaction for Ordered<'_> {
     }
 }
 
-/// A bulky cell ends with a checksum.
+/// The cell's own bytes, without any checksum.
 #[inline]
 fn checked(key: &Key, mut value: Value) -> Result<Value> {
-    if layout::is_bulky(key) {
+    if layout::has_checksum(key) {
         let len = checksum::verify(&value).ok_or_else(|| store::damaged("a cell does not match its checksum"))?.len();
         value.truncate(len);
     }

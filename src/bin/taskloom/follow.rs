@@ -15,10 +15,10 @@ pub fn wait(queue: &Queue, ids: &[TaskId], timeout: Option<Duration>, out: &mut 
     let began = Instant::now();
     // Every id is checked before any wait, and a handle keeps its result whatever is purged meanwhile.
     let handles = ids.iter().map(|&id| {
-        let kind = Kind::<Json, Json>::named(get(queue, id)?.kind());
-        Ok(queue.handle(kind, id)?)
+        let task = get(queue, id)?;
+        Ok((queue.handle(Kind::<Json, Json>::named(task.kind()), id)?, task))
     });
-    for_all(&handles.collect::<Result<Vec<_>>>()?, |handle| {
+    for_all(&handles.collect::<Result<Vec<_>>>()?, |(handle, task)| {
         let ended = match timeout {
             Some(timeout) => handle.wait_timeout(timeout.saturating_sub(began.elapsed())),
             None => handle.wait(),
@@ -26,7 +26,11 @@ pub fn wait(queue: &Queue, ids: &[TaskId], timeout: Option<Duration>, out: &mut 
         let printed = match &ended {
             Err(Error::TimedOut) => return Err(Code::TimedOut.because(Error::Unfinished(handle.id()))),
             _ if out.wants_json => out.json(&get(queue, handle.id())?),
-            Ok(output) => out.json(output),
+            // The kind may have been marked during the wait. A secret task's input is the mask.
+            Ok(output) => match get(queue, handle.id()).as_ref().unwrap_or(task) {
+                latest if latest.is_secret() => out.json(latest.input_json()),
+                _ => out.json(output),
+            },
             Err(_) => Ok(()),
         };
         let printed = printed.and(out.flush());

@@ -55,8 +55,14 @@ pub fn filter(queue: &Queue, selection: &Selection) -> Result<Filter> {
     Ok(selection.older_than.into_iter().fold(filter, Filter::older_than))
 }
 
+/// The task as it may be shown.
 pub fn get(queue: &Queue, id: TaskId) -> Result<TaskRecord> {
-    Ok(queue.get(id)?.ok_or(Error::NotFound(id))?)
+    Ok(queue.get(id)?.ok_or(Error::NotFound(id))?.masked())
+}
+
+fn masked(mut page: taskloom::Page) -> taskloom::Page {
+    page.records = page.records.into_iter().map(TaskRecord::masked).collect();
+    page
 }
 
 pub fn stats(queue: &Queue, out: &mut Output) -> Result {
@@ -87,7 +93,7 @@ pub fn list(queue: &Queue, args: &List, out: &mut Output) -> Result {
     loop {
         // A page is of the tasks that were looked at, and an age may rule nearly all of them out.
         let wanted = if args.selection.older_than.is_some() { PAGE } else { left.min(PAGE) };
-        let mut page = queue.list(&filter, after.as_ref(), wanted)?;
+        let mut page = masked(queue.list(&filter, after.as_ref(), wanted)?);
         let more = page.next.is_some() || page.records.len() > left;
         page.records.truncate(left);
         left -= page.records.len();
@@ -157,7 +163,8 @@ pub fn show(queue: &Queue, id: TaskId, out: &mut Output) -> Result {
     let failures = task.failures().into_iter().map(|failure| {
         ("failure", Some(format!("attempt {} at {}: {failure}", failure.attempt(), time(failure.at()))))
     });
-    let mut present = fields.into_iter().chain(failures).filter_map(|(name, value)| Some((name, value?)));
+    let meta = task.meta_pairs().map(|(name, value)| ("meta", Some(format!("{name}={value}"))));
+    let mut present = fields.into_iter().chain(meta).chain(failures).filter_map(|(name, value)| Some((name, value?)));
     present.try_for_each(|(name, value)| out.line(format_args!("{name:<10} {value}")))
 }
 
@@ -170,7 +177,7 @@ struct Children {
 
 impl Children {
     fn of(queue: &Queue, parent: TaskId, after: Option<&Cursor>) -> Result<Self> {
-        let page = queue.children(parent, after, 256)?;
+        let page = masked(queue.children(parent, after, 256)?);
         Ok(Self { parent, page: page.records.into_iter(), next: page.next })
     }
 

@@ -63,6 +63,7 @@ export function detail({ task, tree, problem }) {
     Priority: task.priority,
     Key: task.key,
     Group: task.group,
+    Metadata: task.meta.map(([name, value]) => `${name}=${value}`).join(', '),
     Node: task.node,
     Parent: task.parent && taskLink(task.parent),
     Root: task.root !== id && task.root !== task.parent && taskLink(task.root),

@@ -19,6 +19,7 @@ impl Context {
     pub fn spawn<I: Serialize, O>(&mut self, task: NewTask<I, O>) -> Result<TaskId> {
         let mut submission = task.encode()?;
         submission.parent = Some(self.id());
+        submission.options.meta.inherit(&self.record.0.extra().meta);
         submission.options.priority.get_or_insert(self.record.priority());
         self.add(submission)
     }

@@ -37,6 +37,8 @@ pub struct Context {
     pub(super) steps: Mutex<FxHashSet<Name>>,
     /// Listeners were too far behind to be told of the last state.
     pub(super) state_unheard: bool,
+    /// The user's own transaction may complete the task.
+    pub(super) may_be_completed: bool,
 }
 
 impl Context {
@@ -48,6 +50,11 @@ impl Context {
     /// The task's record, as of its last commit.
     pub fn record(&self) -> &TaskRecord {
         &self.record
+    }
+
+    /// The value of the task's [metadata](crate::NewTask::meta) with this name.
+    pub fn meta(&self, name: &str) -> Option<&str> {
+        self.record.meta(name)
     }
 
     /// Which attempt this is, from 1. Only failures in a row count: a suspend or a newly stored step starts
@@ -160,6 +167,7 @@ impl Context {
             run: 0,
             steps: Mutex::default(),
             state_unheard: false,
+            may_be_completed: false,
         }
     }
 
@@ -224,6 +232,11 @@ impl Context {
 
     /// Refuses a spawn, submit or message that would never be stored, or is past the limit.
     pub(super) fn check_can_add(&mut self) -> Result<()> {
+        if self.may_be_completed {
+            return Err(Error::invalid(
+                "a round that finishes in your own transaction can spawn, submit and notify only before that",
+            ));
+        }
         match self.workplace.slot.raised() {
             Some(StopReason::Cancelled) => return Err(Error::Cancelled(self.id())),
             Some(StopReason::LeaseLost) => return Err(Error::LeaseLost(self.id())),

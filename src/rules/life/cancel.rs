@@ -4,7 +4,7 @@
 //! marked task can commit another spawn. Nor does the walk reach the children of a later run, because a requeued
 //! parent stays suspended until the walk is over.
 
-use super::end;
+use super::{completion, end};
 use crate::rules::jobs::{self, Job};
 use crate::rules::workflow::{tree, wait};
 use crate::rules::{Task, Unit, walk};
@@ -16,6 +16,7 @@ use crate::{NodeId, Result, TaskId};
 /// Cancels the live among these tasks, and leaves jobs for their descendants. Returns how many were live.
 pub(crate) fn cancel(unit: &mut Unit, tasks: &[Task], cancellation: Option<Cancellation>) -> Result<u64> {
     tree::fetch_parents(unit, tasks.iter().copied())?;
+    completion::close_all(unit, tasks)?;
     let mut live = 0;
     for &task in tasks {
         let (id, extra) = (unit[task].id, unit[task].extra());

@@ -1,6 +1,6 @@
 //! A round is a transaction: what its holder may write, and how it ends.
 
-use super::{end, requeue, submit};
+use super::{completion, end, requeue, submit};
 use crate::Transition;
 use crate::rules::upkeep::{damage, nodes};
 use crate::rules::workflow::mail::{self, Reading};
@@ -82,12 +82,17 @@ pub(crate) fn finish(unit: &mut Unit, rounds: &[Finish]) -> Result<Vec<TaskId>> 
     unit.fetch(rounds.iter().map(|round| round.claim.id))?;
     let tasks = rounds.iter().map(|round| nodes::held(unit, round.claim)).collect::<Result<Vec<_>>>()?;
     tree::fetch_parents(unit, tasks.iter().flatten().copied())?;
+    completion::fetch(unit, tasks.iter().flatten().copied())?;
     unit.effects.ended.reserve(tasks.len());
     let mut refused = Vec::new();
     for (round, task) in rounds.iter().zip(tasks) {
         // The same claim may be named twice: only the first finds it held.
         match task.filter(|&task| unit[task].claim() == Some(round.claim)) {
-            Some(task) => finish_one(unit, task, round)?,
+            Some(task) => match completion::close(unit, task)? {
+                // The user's own transaction has completed the task, whatever the handler went on to do.
+                Some(output) => finish_one(unit, task, &Finish { end: RoundEnd::Done(output), ..round.clone() })?,
+                None => finish_one(unit, task, round)?,
+            },
             None => refused.push(round.claim),
         }
         for (kind, key) in round.changes.iter().flat_map(|changes| &changes.reserved) {

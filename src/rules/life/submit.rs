@@ -40,6 +40,8 @@ pub(crate) fn submit<'a>(
     let count = submissions.len();
     let mut stored = Vec::with_capacity(count);
     let mut owners = owners_of_keys(unit, submissions.clone().map(|(_, submission)| submission))?;
+    let secret = submissions.clone().filter(|(_, submission)| submission.options.is_secret);
+    unit.mark_secret(secret.map(|(_, submission)| &submission.kind))?;
     let mut seqs = 0..0;
     unit.expect(count);
     for (id, submission) in submissions {
@@ -216,12 +218,14 @@ fn new_record(unit: &Unit, id: TaskId, seq: Seq, submission: &Submission) -> Rec
     let has_extra = options.key.is_some()
         || options.group.is_some()
         || options.timeout.is_some()
-        || options.scheduled_for.is_some();
+        || options.scheduled_for.is_some()
+        || !options.meta.is_empty();
     let extra = || Extra {
         key: options.key.clone(),
         group: options.group.clone(),
         timeout: options.timeout,
         scheduled_for: options.scheduled_for,
+        meta: options.meta.clone(),
         ..Extra::default()
     };
     Record::from(Fields {
@@ -253,5 +257,6 @@ fn go_on(unit: &mut Unit, task: Task, submission: &Submission) -> Result<()> {
     extra.group = options.group.clone();
     extra.timeout = options.timeout;
     extra.not_before = first_run;
+    extra.meta = options.meta.clone();
     requeue::requeue_as(unit, &[task], Transition::Submitted).map(drop)
 }

@@ -4,6 +4,7 @@ mod cells;
 pub(crate) mod groups;
 mod ids;
 mod records;
+mod secrets;
 mod settle;
 mod texts;
 pub(crate) mod window;

@@ -37,6 +37,8 @@ pub(crate) struct Unit<'a> {
     /// The texts that have been read apart from their records, and their size.
     pub(super) texts: FxHashMap<(TaskId, Field), Option<Json>>,
     pub(super) text_bytes: usize,
+    /// The kinds that have been looked up, and whether each is secret.
+    pub(super) secrets: FxHashMap<Name, bool>,
 }
 
 /// The same transition of tasks with consecutive ids.
@@ -88,6 +90,7 @@ impl<'a> Unit<'a> {
             unsettled: Vec::new(),
             texts: FxHashMap::default(),
             text_bytes: 0,
+            secrets: FxHashMap::default(),
         })
     }
 

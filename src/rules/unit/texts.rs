@@ -53,14 +53,24 @@ impl Unit<'_> {
             let wanted = ahead.flat_map(|held| self.unread(&held.record)).collect();
             self.read_texts(wanted)?;
         }
-        Ok(self.with_texts(task))
+        let mut record = self.with_texts(task);
+        self.prepare_for_listeners(std::slice::from_mut(&mut record))?;
+        Ok(record)
     }
 
     /// The same for many, in one read.
     pub fn snapshots(&mut self, tasks: &[Task]) -> Result<Vec<TaskRecord>> {
         let wanted = tasks.iter().flat_map(|&task| self.unread(&self[task])).collect();
         self.read_texts(wanted)?;
-        Ok(tasks.iter().map(|&task| self.with_texts(task)).collect())
+        let mut records: Vec<_> = tasks.iter().map(|&task| self.with_texts(task)).collect();
+        self.prepare_for_listeners(&mut records)?;
+        Ok(records)
+    }
+
+    /// Any copy may come to a listener, as that of a claim does when its round starts.
+    #[inline]
+    fn prepare_for_listeners(&mut self, records: &mut [TaskRecord]) -> Result<()> {
+        if self.effects.heard.is_some() { self.tell_secrets(records) } else { Ok(()) }
     }
 
     #[inline]

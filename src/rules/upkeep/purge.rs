@@ -7,12 +7,12 @@ use crate::rules::{STEP, Task, Unit};
 use crate::store::address::{self, Fact};
 use crate::store::{Address, CellRange, Index, Scan, State};
 use crate::task::Name;
-use crate::time::Time;
+
 use crate::{Result, TaskId};
 use rustc_hash::FxHashMap;
 
 /// More than a unit can end, so that removing keeps up.
-const MOST_ROOTS: usize = 4 * STEP;
+pub(super) const MOST_ROOTS: usize = 4 * STEP;
 
 /// Removes the trees of those among these tasks that are roots of ended trees. Returns how many tasks are in them.
 pub(crate) fn purge(unit: &mut Unit, tasks: &[Task]) -> Result<u64> {
@@ -21,26 +21,16 @@ pub(crate) fn purge(unit: &mut Unit, tasks: &[Task]) -> Result<u64> {
     remove(unit, &roots, Removal::Purge).map(|()| size)
 }
 
-/// Removes some of the trees whose roots ended before `time`. Says whether more may be left.
-pub(crate) fn expire(unit: &mut Unit, time: Time) -> Result<bool> {
-    if !unit.cells.transaction.try_reserve(address::fact(Fact::Purging))? {
-        return Ok(false);
-    }
-    let limit = (STEP + unit.effects.ended.len()).min(MOST_ROOTS);
-    let roots = oldest(unit, limit, time)?;
-    remove(unit, &roots, Removal::Purge).map(|()| roots.len() == limit)
-}
-
 /// Drops the oldest ended trees, as long as `keep` tasks of ended trees are left. Says whether more must go.
 pub(crate) fn forget_oldest(unit: &mut Unit, keep: u64) -> Result<bool> {
     let kept: u64 = unit.counters(None)?.iter().map(|(_, counters)| counters.in_ended_trees()).sum();
     let mut excess = kept.saturating_sub(keep);
     // A tree goes only if none of it is among those to keep.
-    if excess == 0 || oldest(unit, 1, Time(u64::MAX))?.iter().any(|&root| tree_size(unit, root) > excess) {
+    if excess == 0 || oldest(unit, 1)?.iter().any(|&root| tree_size(unit, root) > excess) {
         return Ok(false);
     }
     let mut roots = Vec::new();
-    for root in oldest(unit, excess.min(MOST_ROOTS as u64) as usize, Time(u64::MAX))? {
+    for root in oldest(unit, excess.min(MOST_ROOTS as u64) as usize)? {
         let Some(left) = excess.checked_sub(tree_size(unit, root)) else { break };
         excess = left;
         roots.push(root);
@@ -89,9 +79,8 @@ pub(crate) fn tree_size(unit: &Unit, task: Task) -> u64 {
     unit[task].closed_subtree().filter(|_| unit[task].parent().is_none()).unwrap_or(0)
 }
 
-fn oldest(unit: &mut Unit, limit: usize, before: Time) -> Result<Vec<Task>> {
-    let ended = Scan::new(Index::States(None, &State::PURGEABLE), limit).ranks(0..=before.0.saturating_sub(1));
-    let entries = unit.scan(ended)?;
+fn oldest(unit: &mut Unit, limit: usize) -> Result<Vec<Task>> {
+    let entries = unit.scan(Scan::new(Index::States(None, &State::PURGEABLE), limit))?;
     Ok(damage::load(unit, &entries)?.into_iter().flatten().collect())
 }
 

@@ -4,7 +4,7 @@ use super::damage;
 use super::nodes::{self, CRASHES_TO_ISOLATE};
 use crate::rules::Unit;
 use crate::rules::jobs::{self, Blame, Job};
-use crate::rules::life::{requeue, round};
+use crate::rules::life::{completion, requeue, round};
 use crate::rules::workflow::wait;
 use crate::task::record::Phase;
 use crate::{NodeId, Report, Result, Transition};
@@ -19,7 +19,9 @@ pub(super) fn recover(unit: &mut Unit, node: NodeId, blame: Blame, limit: usize)
     if entries.len() == limit {
         jobs::add(unit, &Job::Recover(node, blame))?;
     }
-    for task in damage::load(unit, &entries)?.into_iter().flatten() {
+    let tasks: Vec<_> = damage::load(unit, &entries)?.into_iter().flatten().collect();
+    completion::close_all(unit, &tasks)?;
+    for task in tasks {
         let Some(claim) = unit[task].claim() else { continue };
         let crashes = unit[task].extra().crashes;
         // Past the point of isolation, only crashes that are surely its own count.

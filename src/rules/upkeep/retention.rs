@@ -1,10 +1,11 @@
 //! When a node removes what has grown old: ended trees, and rate windows that have run out.
 
+use super::expiry::{Ages, Pass};
 use super::purge;
 use crate::Result;
 use crate::rules::flow::wait_lists;
 use crate::rules::{Effects, Unit};
-use crate::store::Address;
+use crate::store::address::{self, Address, Fact};
 use crate::time::Time;
 use std::ops::Range;
 use std::time::Duration;
@@ -18,6 +19,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 #[derive(Clone, Default)]
 pub(crate) struct Retention {
     pub purge_pause: Range<Time>,
+    passes: [Pass; 3],
     sweep_pause: Range<Time>,
     swept: Option<Address>,
     /// The tasks that this node has ended and not removed, and the bytes of their text.
@@ -26,14 +28,22 @@ pub(crate) struct Retention {
 }
 
 impl Retention {
-    /// Purges some of the trees that ended `age` ago, if it is time to.
-    pub fn expire(&mut self, unit: &mut Unit, age: Duration) -> Result<()> {
-        if !self.purge_pause.contains(&unit.now) {
-            let has_more = purge::expire(unit, unit.now.minus(age))?;
-            let pause =
-                if has_more { Duration::ZERO } else { (age / 10).clamp(Duration::from_millis(50), LONGEST_PAUSE) };
-            self.purge_pause = unit.now..unit.now.plus(pause);
+    /// Purges some of the trees whose retention is over, if it is time to.
+    pub fn expire(&mut self, unit: &mut Unit, ages: Ages) -> Result<()> {
+        if self.purge_pause.contains(&unit.now) {
+            return Ok(());
         }
+        let shortest = ages.into_iter().min().unwrap_or_default();
+        let mut pause = (shortest / 10).clamp(Duration::from_millis(50), LONGEST_PAUSE);
+        if unit.cells.transaction.try_reserve(address::fact(Fact::Purging))? {
+            for (index, (pass, age)) in self.passes.iter_mut().zip(ages).enumerate() {
+                let needs_pass = age != Duration::MAX && !ages[..index].contains(&age);
+                if needs_pass && pass.step(unit, ages, age)? {
+                    pause = Duration::ZERO;
+                }
+            }
+        }
+        self.purge_pause = unit.now..unit.now.plus(pause);
         Ok(())
     }
 

@@ -6,7 +6,7 @@
 use crate::Result;
 use crate::rules::jobs::{self, Job};
 use crate::rules::{STEP, Task, Unit};
-use crate::task::record::{Children, Lineage};
+use crate::task::record::{Children, Lineage, Setbacks};
 
 /// How many levels one unit passes an end up. Each costs a read of its own.
 const LEVELS: usize = STEP / 8;
@@ -45,6 +45,8 @@ pub(crate) fn close_subtrees(unit: &mut Unit, mut task: Task) -> Result<()> {
         let children = children_of(unit, parent);
         children.open_subtrees = children.open_subtrees.saturating_sub(1);
         children.in_closed_subtrees += size;
+        let setbacks = unit[parent].extra().setbacks_below.plus(Setbacks::of_subtree(&unit[task]));
+        unit[parent].extra_mut().setbacks_below = setbacks;
         task = parent;
     }
     if unit[task].closed_subtree().is_none() {
@@ -55,15 +57,17 @@ pub(crate) fn close_subtrees(unit: &mut Unit, mut task: Task) -> Result<()> {
 
 /// Counts an ended task as live again, unless an ancestor has been purged. Says whether it did.
 pub(crate) fn note_revival(unit: &mut Unit, task: Task) -> Result<bool> {
-    // Each task whose subtree opens again, with its parent and the size that this has counted for it.
+    // Each task whose subtree opens again, with its parent and what this has counted for it.
     let mut reopened = Vec::new();
     let mut child = task;
     while let Some(lineage) = unit[child].extra().lineage.filter(|lineage| !lineage.is_open) {
         let Some(parent) = unit.find(lineage.parent)? else { return Ok(false) };
-        reopened.push((child, lineage, parent, unit[child].closed_subtree().unwrap_or(0)));
+        let size = unit[child].closed_subtree().unwrap_or(0);
+        reopened.push((child, lineage, parent, size, Setbacks::of_subtree(&unit[child])));
         child = parent;
     }
-    for (child, lineage, parent, size) in reopened {
+    for (child, lineage, parent, size, setbacks) in reopened {
+        unit[parent].extra_mut().setbacks_below = unit[parent].extra().setbacks_below.minus(setbacks);
         unit[child].extra_mut().lineage = Some(Lineage { is_open: true, ..lineage });
         let children = children_of(unit, parent);
         children.open_subtrees += 1;

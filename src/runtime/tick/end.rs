@@ -103,7 +103,7 @@ impl Tick<'_> {
             _ => {}
         }
         state.has_work_left |= state.view.may_have_jobs || !state.outcomes.waiting.is_empty();
-        let next_purge = node.settings.retention.map_or(Time::NEVER, |_| state.retention.purge_pause.end);
+        let next_purge = node.settings.retentions().map_or(Time::NEVER, |_| state.retention.purge_pause.end);
         let next = if state.has_work_left { Some(now) } else { state.instant_of(state.view.next_due.min(next_purge)) };
         let next_intake = node.intake.is_open().then(|| now + TICK_SPACING);
         if next_intake.is_some() {

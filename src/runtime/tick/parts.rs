@@ -112,8 +112,8 @@ impl Tick<'_> {
         if is_private && (!unit.effects.ended.is_empty() || self.state.view.may_have_jobs) {
             unit.effects.jobs |= progress.retention.forget(unit, node.settings.keep_finished)?;
         }
-        if let Some(age) = node.settings.retention.filter(|_| self.is_on_duty()) {
-            progress.retention.expire(unit, age)?;
+        if let Some(ages) = node.settings.retentions().filter(|_| self.is_on_duty()) {
+            progress.retention.expire(unit, ages)?;
         }
         let may_have_jobs = unit.effects.jobs || self.state.view.may_have_jobs;
         if may_have_jobs && (is_private || self.is_on_duty()) && !node.observers.is_behind() {

@@ -6,7 +6,7 @@ use crate::rules::jobs::Job;
 use crate::rules::workflow::wait::{WaitId, wait_id};
 use crate::store::CellRange;
 use crate::store::address::{self, Owned};
-use crate::task::record::{Children, Comeback, Phase, WaitOn};
+use crate::task::record::{Children, Comeback, Phase, Setbacks, WaitOn};
 use crate::{Result, TaskId};
 use std::collections::BTreeMap;
 
@@ -17,6 +17,7 @@ pub fn check(unit: &mut Unit, records: &Records, jobs: &[Job]) -> Result<()> {
 
 fn children(records: &Records, jobs: &[Job]) {
     let mut expected = BTreeMap::<TaskId, Children>::new();
+    let mut setbacks = BTreeMap::<TaskId, Setbacks>::new();
     for record in records.values() {
         let Some(lineage) = record.extra().lineage else { continue };
         let size = record.closed_subtree();
@@ -34,10 +35,14 @@ fn children(records: &Records, jobs: &[Job]) {
             children.open_subtrees += 1;
         } else {
             children.in_closed_subtrees += size.unwrap_or_else(|| panic!("{record:?} is counted as closed"));
+            let below = setbacks.entry(lineage.parent).or_default();
+            *below = below.plus(Setbacks::of_subtree(record));
         }
     }
     for (id, record) in records {
         assert_eq!(record.extra().children, expected.remove(id), "the children of {record:?} are miscounted");
+        let below = setbacks.remove(id).unwrap_or_default();
+        assert_eq!(record.extra().setbacks_below, below, "the setbacks below {record:?} are miscounted");
     }
 }
 

@@ -10,7 +10,7 @@ const GUARDS_FOR_EACH: u32 = 64;
 const FIRST_HASH: i32 = 1024;
 
 /// Cells that units rely on while they have no row, or that all nodes read at once.
-const GUARDED: [Family; 4] = [Family::Control, Family::Lease, Family::Fact, Family::Budget];
+const GUARDED: [Family; 5] = [Family::Control, Family::Lease, Family::Fact, Family::Budget, Family::SecretKind];
 
 /// Several cells share each guard, so that a commit needs few.
 pub(super) fn guard_of(key: &Key) -> Option<i32> {

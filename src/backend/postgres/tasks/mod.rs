@@ -30,6 +30,7 @@ const SCHEMA: Schema = Schema {
         include_str!("../sql/tasks.sql"),
         include_str!("../sql/tasks_fetch.sql"),
         include_str!("../sql/tasks_commit.sql"),
+        include_str!("../sql/tasks_finish.sql"),
     ],
 };
 

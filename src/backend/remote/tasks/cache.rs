@@ -41,7 +41,11 @@ impl Cache {
 
 /// Whether nearly every unit reads this cell, and few write it.
 pub(super) fn is_steady(key: &Key) -> bool {
-    Family::Control.has(key) || Family::Lease.has(key) || is_rotation(key) || is_watches(key)
+    Family::Control.has(key)
+        || Family::SecretKind.has(key)
+        || Family::Lease.has(key)
+        || is_rotation(key)
+        || is_watches(key)
 }
 
 pub(super) fn is_rotation(key: &Key) -> bool {
