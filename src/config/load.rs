@@ -3,7 +3,6 @@
 //! No complaint quotes a value: a URL with its password may have been put under the wrong key.
 
 use super::{Config, Hidden, service_links};
-use crate::Status;
 use crate::error::without_value;
 use crate::{Durability, Error, Result};
 use jiff::{Span, SpanRelativeTo};
@@ -27,9 +26,9 @@ const KEYS: &[(&str, Setter)] = &[
     ("lease", |config, value| duration(value).map(|value| config.lease = value)),
     ("max_queued", |config, value| optional(value, number).map(|value| config.max_queued = value)),
     ("retention", |config, value| optional(value, duration).map(|value| config.retention = value)),
-    ("retention_completed", |config, value| retention_for(config, Status::Completed, value)),
-    ("retention_failed", |config, value| retention_for(config, Status::Failed, value)),
-    ("retention_cancelled", |config, value| retention_for(config, Status::Cancelled, value)),
+    ("retention_completed", |config, value| age(value).map(|value| config.retention_completed = Some(value))),
+    ("retention_failed", |config, value| age(value).map(|value| config.retention_failed = Some(value))),
+    ("retention_cancelled", |config, value| age(value).map(|value| config.retention_cancelled = Some(value))),
     ("keep_finished", |config, value| number(value).map(|value| config.keep_finished = Some(value))),
     ("rest_after", |config, value| number(value).map(|value| config.rest_after = value)),
     ("rest_for", |config, value| duration(value).map(|value| config.rest_for = value)),
@@ -70,8 +69,9 @@ impl Config {
     }
 }
 
-fn retention_for(config: &mut Config, status: Status, value: &Value) -> Reading<()> {
-    optional(value, duration).map(|age| config.set_retention_for(status, age))
+/// `none` is for ever.
+fn age(value: &Value) -> Reading<Duration> {
+    optional(value, duration).map(|age| age.unwrap_or(Duration::MAX))
 }
 
 fn location(value: &Value) -> Reading<Hidden> {

@@ -4,7 +4,6 @@ mod load;
 mod service_links;
 
 use crate::Durability;
-use crate::Status;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -46,8 +45,11 @@ pub struct Config {
     pub(crate) lease: Duration,
     pub(crate) max_queued: Option<u64>,
     pub(crate) retention: Option<Duration>,
-    /// What goes before `retention`, for a status. `None` is for ever.
-    retention_by_status: Vec<(Status, Option<Duration>)>,
+    /// Each of these three goes before `retention`. `Duration::MAX` is for ever.
+    pub(crate) retention_completed: Option<Duration>,
+    pub(crate) retention_failed: Option<Duration>,
+    pub(crate) retention_cancelled: Option<Duration>,
+    pub(crate) has_retention_for_live_tasks: bool,
     pub(crate) keep_finished: Option<u64>,
     pub(crate) rest_after: u32,
     pub(crate) rest_for: Duration,
@@ -72,7 +74,10 @@ impl Default for Config {
             lease: Duration::from_secs(30),
             max_queued: None,
             retention: None,
-            retention_by_status: Vec::new(),
+            retention_completed: None,
+            retention_failed: None,
+            retention_cancelled: None,
+            has_retention_for_live_tasks: false,
             keep_finished: None,
             rest_after: 100,
             rest_for: Duration::from_secs(1),
@@ -96,18 +101,10 @@ impl Config {
         self.durability
     }
 
-    pub(crate) fn set_retention_for(&mut self, status: Status, age: Option<Duration>) {
-        self.retention_by_status.retain(|(other, _)| *other != status);
-        self.retention_by_status.push((status, age));
-        self.retention_by_status.sort_by_key(|&(status, _)| status as u8);
-    }
-
     /// How long completed, failed and cancelled tasks are kept, unless all are kept for ever, which is `Duration::MAX`.
     pub(crate) fn retentions(&self) -> Option<[Duration; 3]> {
-        let ages = [Status::Completed, Status::Failed, Status::Cancelled].map(|status| {
-            let own = self.retention_by_status.iter().find(|(other, _)| *other == status);
-            own.map_or(self.retention, |&(_, age)| age).unwrap_or(Duration::MAX)
-        });
+        let ages = [self.retention_completed, self.retention_failed, self.retention_cancelled];
+        let ages = ages.map(|own| own.or(self.retention).unwrap_or(Duration::MAX));
         (ages != [Duration::MAX; 3]).then_some(ages)
     }
 
@@ -119,7 +116,7 @@ impl Config {
             Err("lease must be at least 100 ms")
         } else if self.max_queued == Some(0) {
             Err("max_queued must be at least 1")
-        } else if self.retention_by_status.iter().any(|(status, _)| !status.is_terminal()) {
+        } else if self.has_retention_for_live_tasks {
             Err("a retention is for completed, failed or cancelled tasks; a live one is never purged")
         } else if self.rest_after == 0 {
             Err("rest_after must be at least 1 failure")

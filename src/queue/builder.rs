@@ -5,6 +5,7 @@ use super::owner::{Owner, Queue};
 use crate::guard::Shielded;
 use crate::runtime::{Backoff, Policy, Runtime, default_backoff};
 use crate::store::Store;
+use crate::task::Status;
 use crate::threads::{Driver, SystemDriver};
 use crate::time::FOREVER;
 use crate::{Config, Durability, Error, Listener, Result};
@@ -95,8 +96,14 @@ impl Builder {
     /// let queue = Queue::builder().retention(DAY).retention_for(Status::Failed, 30 * DAY).in_memory()?;
     /// # Ok::<(), taskloom::Error>(())
     /// ```
-    pub fn retention_for(mut self, status: crate::Status, age: impl Into<Option<Duration>>) -> Self {
-        self.settings.set_retention_for(status, age.into());
+    pub fn retention_for(mut self, status: Status, age: impl Into<Option<Duration>>) -> Self {
+        let age = Some(age.into().unwrap_or(Duration::MAX));
+        match status {
+            Status::Completed => self.settings.retention_completed = age,
+            Status::Failed => self.settings.retention_failed = age,
+            Status::Cancelled => self.settings.retention_cancelled = age,
+            Status::Queued | Status::Running | Status::Suspended => self.settings.has_retention_for_live_tasks = true,
+        }
         self
     }
 

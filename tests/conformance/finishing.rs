@@ -340,6 +340,21 @@ mod on_postgres {
     }
 
     #[test]
+    fn another_role_needs_only_the_grants_that_the_manual_names() {
+        let (queue, ledger) = open(&Backend::postgres(), builder(1));
+        let (task, token, gate) = lend_token(&queue);
+        let schema = ledger.client().unwrap().run("SELECT current_schema");
+        postgres::shared_server().run(&format!(
+            "CREATE ROLE finisher; GRANT USAGE ON SCHEMA {schema} TO finisher; \
+             GRANT SELECT, UPDATE ON {schema}.task_cells TO finisher; \
+             GRANT SELECT, INSERT, DELETE ON {schema}.task_finishing TO finisher; \
+             SET ROLE finisher; SELECT {schema}.finish('{token}', '7')"
+        ));
+        gate.open();
+        assert_eq!(output(&task).as_str(), "7");
+    }
+
+    #[test]
     fn of_two_transactions_with_one_token_only_the_first_commits() {
         let (queue, ledger) = open(&Backend::postgres(), builder(1));
         let (task, token, gate) = lend_token(&queue);

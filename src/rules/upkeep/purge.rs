@@ -7,7 +7,6 @@ use crate::rules::{STEP, Task, Unit};
 use crate::store::address::{self, Fact};
 use crate::store::{Address, CellRange, Index, Scan, State};
 use crate::task::Name;
-
 use crate::{Result, TaskId};
 use rustc_hash::FxHashMap;
 
