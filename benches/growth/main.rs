@@ -2,6 +2,7 @@
 //! workloads that nothing was tuned for (U). The K rows time keys and timing.
 
 mod backlog;
+mod extras;
 mod footprint;
 #[path = "../harness/mod.rs"]
 mod harness;
@@ -38,6 +39,7 @@ fn main() {
     footprint::run();
     tenants::run();
     untuned::run();
+    extras::run();
     processes::run();
 }
 

@@ -6,6 +6,7 @@ use crate::config::pools::ReservedPool;
 use crate::guard::Shielded;
 use crate::runtime::{Backoff, Policy, Runtime, default_backoff};
 use crate::store::Store;
+use crate::task::Status;
 use crate::threads::{Driver, SystemDriver};
 use crate::time::FOREVER;
 use crate::{Config, Durability, Error, Listener, Result};
@@ -97,6 +98,28 @@ impl Builder {
     /// default a durable store deletes nothing.
     pub fn retention(mut self, age: Duration) -> Self {
         self.settings.retention = Some(age);
+        self
+    }
+
+    /// A retention for tasks that have ended with this status, in place of the one for all. `None` keeps them for ever.
+    ///
+    /// A tree goes whole, after the longest retention that any of its tasks has. So a completed tree with a failed
+    /// child is kept as long as a failure.
+    ///
+    /// ```
+    /// # use taskloom::{Queue, Status};
+    /// # const DAY: std::time::Duration = std::time::Duration::from_secs(86_400);
+    /// let queue = Queue::builder().retention(DAY).retention_for(Status::Failed, 30 * DAY).in_memory()?;
+    /// # Ok::<(), taskloom::Error>(())
+    /// ```
+    pub fn retention_for(mut self, status: Status, age: impl Into<Option<Duration>>) -> Self {
+        let age = Some(age.into().unwrap_or(Duration::MAX));
+        match status {
+            Status::Completed => self.settings.retention_completed = age,
+            Status::Failed => self.settings.retention_failed = age,
+            Status::Cancelled => self.settings.retention_cancelled = age,
+            Status::Queued | Status::Running | Status::Suspended => self.settings.has_retention_for_live_tasks = true,
+        }
         self
     }
 

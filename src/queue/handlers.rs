@@ -70,7 +70,13 @@ impl Queue {
         let handler: Shielded<advisor::Handler> = Shielded::new(Box::new(untyped));
         let advisors = self.0.advisors.clone();
         let policy = kind.policy;
-        let run = Box::new(move |workplace, record, claim| {
+        if policy.is_secret {
+            kind.names.all().for_each(|name| self.0.runtime.keep_secret(name));
+        }
+        let run = Box::new(move |workplace, mut record: crate::TaskRecord, claim| {
+            if policy.is_secret {
+                record.mark_secret();
+            }
             let mut ctx = Context::new(workplace, record, claim, policy);
             let result = Chain { advisors: &advisors, handler: &**handler }.proceed(&mut ctx);
             ctx.into_round(result)

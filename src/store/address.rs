@@ -21,6 +21,7 @@ pub(crate) enum Family {
     Forgotten = 13,
     NodeKind = 14,
     Expiry = 20,
+    SecretKind = 50,
     // From here on, values may be large: up to 16 MiB, rather than a few hundred bytes.
     Lease = 64,
     Budget = 65,
@@ -30,6 +31,8 @@ pub(crate) enum Family {
     SharedMap = 70,
     /// One cell, with the schedules that each program has declared.
     ScheduleSets = 76,
+    /// `sql/tasks_finish.sql` names these cells, and those of leases, by their bytes.
+    Completion = 80,
 }
 
 impl Family {
@@ -189,6 +192,14 @@ pub(crate) fn quotas(kind: &str) -> Address {
 
 pub(crate) fn rotation(kind: &str) -> Address {
     Address::all(Family::Rotation).item(kind)
+}
+
+pub(crate) fn secret_kind(kind: &str) -> Address {
+    Address::all(Family::SecretKind).item(kind)
+}
+
+pub(crate) fn completion(claim: crate::task::record::Claim) -> Address {
+    Address::all(Family::Completion).number(claim.id.0).number(claim.number.into()).number(claim.node.0)
 }
 
 pub(crate) fn forgotten(kind: &str) -> Address {

@@ -11,6 +11,7 @@ pub(crate) struct RunPolicy {
     pub priority: Option<i32>,
     /// A task cannot set its own.
     pub backoff: Option<fn(u32) -> Duration>,
+    pub is_secret: bool,
 }
 
 impl RunPolicy {

@@ -72,6 +72,10 @@ extra_fields! {
     31 unused_claims,
     32 expires_at,
     33 has_expired,
+    50 meta,
+    51 is_secret,
+    52 has_completion,
+    53 setbacks_below,
 }
 
 /// Appends the record, with this in the place of its input.
