@@ -1,4 +1,4 @@
-//! K: the microseconds that each operation on keys and timing takes, with 10,000 and with 1,000,000 tasks stored.
+//! G9: the microseconds that each operation on keys and timing takes, with 10,000 and with 1,000,000 tasks stored.
 //!
 //! Every stored task has a key and an expiry. `BENCH_TASKS` names one other size.
 
@@ -17,7 +17,7 @@ pub fn run() {
         Ok(size) => vec![size.parse().expect("BENCH_TASKS is a number")],
         Err(_) => vec![10_000, 1_000_000],
     };
-    for stored in sizes.into_iter().filter(|stored| harness::selected(&format!("K.{stored}"))) {
+    for stored in sizes.into_iter().filter(|stored| harness::selected(&format!("G9.{stored}"))) {
         on_sqlite(builder(), |queue| measure(queue, stored));
     }
 }
@@ -32,7 +32,7 @@ fn measure(queue: &Queue, stored: usize) {
     queue.submit_all((0..stored).map(|n| task(n).unique(key(n)))).unwrap();
     let samples = SAMPLES.min(stored / (2 * BATCH));
     let report = |name: &str, took: Duration| {
-        harness::report(&format!("K.{stored}.{name}"), US, took.as_secs_f64() * 1e6 / samples as f64, "us");
+        harness::report(&format!("G9.{stored}.{name}"), US, took.as_secs_f64() * 1e6 / samples as f64, "us");
     };
     let row = |name: &str, operation: &dyn Fn(usize)| report(name, time(|| (0..samples).for_each(operation)));
     // The tasks that the operations name are spread over the whole store.

@@ -1,5 +1,5 @@
-//! How costs grow with what is stored (G1 to G3), what the queue costs around the work (G5 to G7), tenants (G8), and
-//! workloads that nothing was tuned for (U). The K rows time keys and timing.
+//! How costs grow with what is stored (G1 to G3), what the queue costs around the work (G5 to G7), tenants (G8),
+//! keys and timing (G9), metadata, secrets and finishing (G10), and workloads that nothing was tuned for (U).
 
 mod backlog;
 mod extras;

@@ -39,6 +39,24 @@ on_every_backend!(
         assert_eq!(pairs(&record(&queue, stranger)), "seen=echo/none");
     }
 
+    fn a_replace_gives_its_own_and_advisors_see_it_with_a_new_input(backend: &Backend) {
+        const TEXT: Kind<String> = Kind::new("text");
+        struct Spy(Log<Option<String>>);
+        impl Advisor for Spy {
+            fn before_submit(&self, task: &mut Submission) -> Result<(), Failure> {
+                self.0.push(task.meta("new").map(String::from));
+                Ok(())
+            }
+        }
+        let (seen, log) = Log::pair();
+        let queue = backend.open(builder(1).advisor(Spy(log)));
+        let id = queue.submit(TEXT.task("a".into()).replace("k").meta("old", "1")).unwrap().id();
+        assert_eq!(queue.submit(TEXT.task("b".into()).replace("k").meta("new", "2")).unwrap().id(), id);
+        assert!(queue.set_input(TEXT, id, "c".into()).unwrap());
+        assert_eq!(pairs(&record(&queue, id)), "new=2");
+        assert_eq!(seen.all(), [None, Some("2".into()), Some("2".into())]);
+    }
+
     fn a_schedule_and_a_submit_over_a_cancelled_key_give_theirs(backend: &Backend) {
         let queue = backend.queue(1);
         let id = queue.submit(ECHO.task(()).key("k").meta("old", "1")).unwrap().id();

@@ -38,6 +38,20 @@ fn assert_bridge_has_masked(registry: &ChannelRegistry<TaskEvent>, events: usize
 }
 
 on_every_backend!(
+    fn a_task_that_is_found_by_its_key_is_secret_under_a_former_name_too(backend: &Backend) {
+        const RENAMED: Kind<String, String> = Kind::new("recover").formerly(&["plain"]).secret();
+        let queue = backend.queue(1);
+        queue.submit(SECRET.task("hunter2".into()).key("k")).unwrap();
+        assert!(queue.find(UNMARKED, "k").unwrap().unwrap().is_secret());
+
+        let old = queue.submit(PLAIN.task("hunter2".into()).key("k")).unwrap();
+        echo(&queue, RENAMED);
+        output(&old);
+        let found = queue.find(RENAMED, "k").unwrap().unwrap();
+        assert_eq!(found.id(), old.id());
+        assert!(!shown(found).contains("hunter2"));
+    }
+
     fn a_masked_record_has_no_payload_and_the_program_still_reads_them(backend: &Backend) {
         let queue = backend.queue(1);
         let [secret, plain] = [SECRET, PLAIN].map(|kind| {

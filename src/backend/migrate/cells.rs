@@ -53,7 +53,8 @@ pub(super) fn copy_controls(unit: &mut Unit, old: &dyn Source, after: &[u8], lis
             rate_per_group: control.rate_per_group.map(rate),
             weight: None,
         };
-        let control = Control { paused: control.paused, limits, is_regrouping: lists == WaitLists::Shut };
+        let control =
+            Control { paused: control.paused, limits, is_regrouping: lists == WaitLists::Shut, group_changes: 0 };
         unit.cells.put_unless_default(address::control(&kind), &control)?;
         if lists == WaitLists::Open && limits.are_per_group() {
             jobs::add(unit, &Job::ReopenGroups(kind, None))?;

@@ -4,7 +4,7 @@ use super::address::Address;
 use super::login::log_in;
 use super::peer::{Peer, ServerError};
 use super::rows::Rows;
-use super::statement::Statement;
+use super::statement::{Prepared, Statement};
 use super::stream::{Stream, is_timeout};
 use crate::StoreFault;
 use crate::backend::remote::host::Host;
@@ -33,6 +33,7 @@ pub(super) struct Link {
     pub is_pooled: bool,
     stream: Stream,
     quoted_schema: Arc<str>,
+    prepared: Prepared,
     state: State,
     /// The payloads of notifications that came among replies.
     notifications: VecDeque<String>,
@@ -62,6 +63,7 @@ impl Link {
             is_pooled: false,
             stream,
             quoted_schema: address.schema.quoted.clone(),
+            prepared: Prepared::default(),
             state: State::Idle,
             notifications: VecDeque::new(),
             owner: std::process::id(),
@@ -73,8 +75,10 @@ impl Link {
     /// They are one transaction, unless they say otherwise. One that `BEGIN` opens lasts into later calls.
     pub fn run<'a>(&mut self, statements: impl IntoIterator<Item = &'a Statement>) -> Tried<Vec<Rows>> {
         let mut request = BytesMut::new();
+        self.prepared.pending.clear();
         for statement in statements {
-            statement.encode(&self.quoted_schema, &mut request).map_err(|error| self.unsendable(&error))?;
+            let prepared = (!self.is_pooled).then_some(&mut self.prepared);
+            statement.encode(&self.quoted_schema, prepared, &mut request).map_err(|error| self.unsendable(&error))?;
         }
         frontend::sync(&mut request);
         self.exchange(&request)
@@ -88,6 +92,7 @@ impl Link {
     /// Runs any number of statements that take no parameters, such as those of a file.
     pub fn run_script(&mut self, sql: &str) -> Tried<()> {
         let mut request = BytesMut::new();
+        let sql = sql.replace("'{schema}", &literal_beginning_with(&self.quoted_schema));
         let sql = sql.replace("{schema}", &self.quoted_schema);
         frontend::query(&sql, &mut request).map_err(|error| self.unsendable(&error))?;
         self.exchange(&request).map(drop)
@@ -152,6 +157,7 @@ impl Link {
         let mut trouble = None;
         loop {
             match self.stream.receive() {
+                Ok(Message::ParseComplete) => self.prepared.note_parsed(),
                 Ok(Message::DataRow(row)) => rows.0.push(row),
                 Ok(Message::CommandComplete(_) | Message::EmptyQueryResponse) => {
                     results.push(std::mem::take(&mut rows))
@@ -178,6 +184,15 @@ impl Link {
 
     fn unsendable(&self, error: &io::Error) -> Trouble {
         self.peer.error(StoreFault::Unusable, format_args!("a statement cannot be sent: {error}")).into()
+    }
+}
+
+/// The start of a string that names a table or a sequence. Such a name cannot have Unicode escapes, but the string can.
+fn literal_beginning_with(quoted_schema: &str) -> String {
+    const QUOTE: &str = "\\+000022";
+    match quoted_schema.strip_prefix("U&") {
+        Some(escaped) => format!("U&'{}", escaped.replace(QUOTE, &QUOTE.repeat(2))),
+        None => format!("'{quoted_schema}"),
     }
 }
 

@@ -3,8 +3,8 @@
 //! The thread runs only while someone waits, and any number of its messages become one look at the store.
 //!
 //! A message to many listeners begins a *quiet time*, at the end of which they all look again. Commits in that time
-//! send nothing that the message has covered. The more listeners, the longer it is, so a fleet as a whole gets about a
-//! thousand messages a second at most.
+//! send nothing that the message has covered. With more than four listeners it is a millisecond for each, so a fleet as a
+//! whole gets about a thousand messages a second. After a message without topics, as under a backlog, it is five.
 
 use super::random::token;
 use crate::store::{KindSet, Topics};
@@ -33,7 +33,6 @@ struct State {
     /// Each with when it is to be acted on.
     items: Vec<(Instant, Topics)>,
     /// The last message, and when its quiet time ends at the earliest.
-    #[cfg_attr(not(feature = "postgres"), expect(dead_code))]
     covered: (Topics, Instant),
     listening: bool,
     wanted_until: Instant,
@@ -58,27 +57,39 @@ impl News {
         let numbers: Vec<u64> = message.split(' ').map_while(|word| word.parse().ok()).collect();
         let (topics, quiet) = match numbers[..] {
             [_, tasks, timers, quiet] => {
-                (Topics { tasks: KindSet(tasks as u32), timers: KindSet(timers as u32) }, Duration::from_micros(quiet))
+                (Topics::announced(KindSet(tasks as u32), KindSet(timers as u32)), Duration::from_micros(quiet))
             }
             _ => (Topics::ALL, Duration::ZERO),
         };
-        if numbers.first() != Some(&self.sender()) {
+        let is_own = numbers.first() == Some(&self.sender());
+        let quiet = quiet.min(LONGEST_QUIET);
+        if quiet.is_zero() {
+            return if is_own { () } else { self.raise(topics) };
+        }
+        let now = Instant::now();
+        let mut state = self.state.lock();
+        // Others may have heard it sooner.
+        let covered = (topics, now + quiet - (quiet / 4).min(LONGEST_QUIET / 10));
+        let (earlier, ended) = std::mem::replace(&mut state.covered, covered);
+        let is_in_stream = earlier.includes(topics) && now < ended + quiet;
+        let will_look = state.items.iter().any(|&(due, other)| due >= now + quiet && other.includes(topics));
+        drop(state);
+        if !is_own && !is_in_stream {
             self.raise(topics);
         }
-        let quiet = quiet.min(LONGEST_QUIET);
-        if !quiet.is_zero() {
-            self.raise_after(quiet, topics);
-            // Others may have heard it sooner.
-            self.state.lock().covered = (topics, Instant::now() + quiet * 3 / 4);
+        // While tasks keep coming, the nodes look at different times, or all but one would find nothing.
+        let spread =
+            if is_in_stream && topics != Topics::default() { (quiet * 4).min(LONGEST_QUIET) } else { Duration::ZERO };
+        if !will_look {
+            self.raise_after(quiet + spread.mul_f64(fastrand::f64()), topics);
         }
     }
 
     /// Whether the listeners are sure to look again for these topics without being told.
     #[cfg(feature = "postgres")]
-    pub fn covers(&self, mut topics: Topics) -> bool {
+    pub fn covers(&self, topics: Topics) -> bool {
         let (covered, until) = self.state.lock().covered;
-        topics.add(covered);
-        topics == covered && Instant::now() < until
+        covered.includes(topics) && Instant::now() < until
     }
 
     /// Covers all that came before a connection began to listen, and the quiet time that may be under way.

@@ -53,6 +53,12 @@ pub(crate) fn regroup(unit: &mut Unit, kind: &Name, after: Option<Position>, lim
     Ok(entries.len())
 }
 
+/// Turns down the units under way that have placed or claimed tasks of the kind, since a group's own limits change.
+pub(super) fn note_group_change(unit: &mut Unit, kind: &Name) -> Result<()> {
+    let control = get(unit, kind)?;
+    set(unit, kind, Control { group_changes: control.group_changes.wrapping_add(1), ..control })
+}
+
 /// The group gives the task its standing again when the unit settles.
 pub(super) fn withdraw_slot(unit: &mut Unit, task: Task) {
     unit[task].extra_mut().has_slot = false;

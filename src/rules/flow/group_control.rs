@@ -26,6 +26,9 @@ pub(crate) fn set_limits(unit: &mut Unit, kind: &Name, group: &Name, limits: Lim
     if old.limits == limits {
         return Ok(());
     }
+    if unit.overlaps() {
+        control::note_group_change(unit, kind)?;
+    }
     let control = unit.groups.control(kind);
     let order_under = |own| {
         let limits = control.limits.overridden_by(own);
@@ -35,7 +38,6 @@ pub(crate) fn set_limits(unit: &mut Unit, kind: &Name, group: &Name, limits: Lim
     let keeps_order = order_under(&old.limits) == order_under(&limits) && !control.is_regrouping;
     let regrouping = if keeps_order { Regrouping::Slots } else { Regrouping::Order };
     set_own(unit, id, OwnControl { limits, regrouping: old.regrouping.max(Some(regrouping)) });
-    unit.defers_jobs = unit.overlaps();
     let job = RegroupOne { kind: kind.clone(), group: group.clone(), stage: GroupStage::Running, after: None };
     jobs::add(unit, &Job::RegroupOne(job))
 }

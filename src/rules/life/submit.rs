@@ -11,7 +11,7 @@ use crate::task::record::{Extra, Field, Fields, KeyHold, Phase, Record, Seq, Tex
 use crate::task::{KeyMode, Name, Options, Status, Submission};
 use crate::time::Time;
 use crate::{Result, TaskId};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
 /// What became of one submission.
@@ -40,6 +40,15 @@ pub(crate) fn submit<'a>(
 ) -> Result<Vec<Stored>> {
     let count = submissions.len();
     let mut stored = Vec::with_capacity(count);
+    if unit.overlaps() {
+        // A server's first answer brings the new numbers too, so this saves the round trip that settling would make.
+        let named = submissions.clone().filter_map(|(_, new)| Some((&new.kind, new.options.group.as_ref()?)));
+        // Controls come before groups: see `Control::group_changes`. The node has them at hand.
+        let kinds: FxHashSet<_> = named.clone().map(|(kind, _)| kind).collect();
+        unit.cells.get_all::<()>(&Vec::from_iter(kinds.into_iter().map(|kind| address::control(kind))))?;
+        let groups = named.map(|(kind, group)| unit.groups.id(kind, group)).collect();
+        unit.groups.read(&mut unit.cells, groups)?;
+    }
     let mut owners = owners_of_keys(unit, submissions.clone().map(|(_, submission)| submission))?;
     let secret = submissions.clone().filter(|(_, submission)| submission.options.is_secret);
     unit.mark_secret(secret.map(|(_, submission)| &submission.kind))?;

@@ -7,7 +7,7 @@
 
 use super::cells::Cells;
 use super::window::Window;
-use crate::store::{Concurrency, Lane, LaneId, Lanes, Place, Rotation, State, TURN_LENGTH, address};
+use crate::store::{Concurrency, Lane, LaneId, Lanes, Place, Rotation, Situation, State, TURN_LENGTH, address};
 use crate::task::record::{Phase, Record, WaitOrder};
 use crate::task::{Limits, Name};
 use crate::time::Time;
@@ -22,6 +22,9 @@ pub(crate) struct Control {
     pub limits: Limits,
     /// Its tasks are being put under new limits on groups, and none is claimed meanwhile.
     pub is_regrouping: bool,
+    /// How often one of its groups has got limits of its own, where units overlap. A unit that leaves a group's cell as it
+    /// was does not rely on that cell, but it does on this one, which it must have read first.
+    pub group_changes: u64,
 }
 
 /// A group's cell, which exists only while it holds something.
@@ -35,12 +38,22 @@ pub(crate) struct Usage {
     pub ready: u32,
     /// Throttled, or backing off in a strict group. Nothing leaves the wait list meanwhile.
     pub deferred: u32,
-    /// How many tasks have joined its wait list since that was last found empty. Each one that joins thus changes
-    /// the cell, so that no unit can overlook it.
-    pub held: u64,
     pub window: Window,
-    /// Every unit that claims one of its tasks or makes one ready reads this cell, so none can overlook a change.
+    /// No unit can overlook new limits here: see [`Control::group_changes`].
     pub own: Option<Box<OwnControl>>,
+    /// It must be last: see [`Lanes`].
+    pub wait_list: WaitList,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum WaitList {
+    #[default]
+    Empty,
+    /// It may have tasks. More join it without changing the cell, so units that overlap do not conflict over that.
+    Open,
+    /// A unit has found it empty, but another may have been adding a task at that moment. From here on, joining
+    /// changes the cell, so the next unit that finds it empty is right.
+    Closing,
 }
 
 /// What operators have set for one group.
@@ -68,6 +81,8 @@ pub(crate) struct Group {
     pub name: Name,
     pub lanes: Lanes,
     pub usage: Usage,
+    /// Its wait list was open when it was read.
+    pub was_open: bool,
     is_read: bool,
     is_changed: bool,
     /// It is among those whose wait lists are to be looked at.
@@ -161,6 +176,7 @@ impl Groups {
                 name,
                 lanes: Lanes::default(),
                 usage: Usage::default(),
+                was_open: false,
                 is_read: false,
                 is_changed: false,
                 is_flagged: false,
@@ -194,6 +210,7 @@ impl Groups {
             if let Some(own) = &group.usage.own {
                 own.limits.check_for_group().map_err(crate::store::damaged)?;
             }
+            group.was_open = group.usage.wait_list == WaitList::Open;
         }
         Ok(())
     }
@@ -212,7 +229,7 @@ impl Groups {
     /// Has the group's wait list looked at, if it has one.
     pub fn flag(&mut self, id: GroupId) {
         let group = &mut self.all[id.0 as usize];
-        if group.usage.held > 0 && !group.is_flagged {
+        if group.usage.wait_list != WaitList::Empty && !group.is_flagged {
             group.is_flagged = true;
             self.flagged.push(id);
         }
@@ -242,7 +259,7 @@ impl Groups {
         record: &mut Record,
         old: Option<(GroupId, Place)>,
         new: Option<GroupId>,
-        now: Time,
+        Situation { now, concurrency, .. }: Situation,
     ) {
         if let Some((id, place)) = old.filter(|&(_, place)| is_counted(place)) {
             self.change(id).count(record, place, -1);
@@ -260,7 +277,9 @@ impl Groups {
             record.extra_mut().turn = record.extra().turn.map(|_| 0);
         }
         let was_ready = old.is_some_and(|old| old.state == State::ReadyInGroup);
-        let is_blocked = self[id].usage.held > 0 || self[id].usage.deferred > 0 || self[id].regrouping().is_some();
+        let is_blocked = self[id].usage.wait_list != WaitList::Empty
+            || self[id].usage.deferred > 0
+            || self[id].regrouping().is_some();
         let must_wait = is_blocked && !was_ready;
         let KindState { control, rotation, .. } = &self.kinds[&record.kind];
         set_standing(record, self[id].limits_under(control.limits), must_wait, now);
@@ -272,7 +291,9 @@ impl Groups {
         let place = Place::of(record);
         if is_counted(place) {
             self.change(id).count(record, place, 1);
-            self.flag(id);
+            if !(concurrency == Concurrency::Overlapping && self[id].will_come_to(record)) {
+                self.flag(id);
+            }
         }
     }
 
@@ -357,6 +378,14 @@ impl Group {
         (TURN_LENGTH + weight / 2) / weight
     }
 
+    /// Whether a task that joins the wait list can be left to the units that move those ahead of it. If each submit
+    /// let tasks off the list, all would conflict.
+    fn will_come_to(&self, record: &Record) -> bool {
+        let has_others_ahead = self.was_open && self.usage.running + self.usage.ready + self.usage.deferred > 0;
+        let is_more_urgent = self.lanes.lowest_priority().is_some_and(|lowest| record.priority > lowest);
+        matches!(record.phase, Phase::Held(_)) && has_others_ahead && !is_more_urgent
+    }
+
     fn turn_for(&self, record: &Record, rotation: &Rotation) -> u64 {
         let length = self.turn_length();
         let after_own = self.lanes.last_turn(LaneId::of(record)).map_or(0, |last| last.saturating_add(length));
@@ -381,7 +410,7 @@ impl Group {
             *slots = slots.saturating_add_signed(change);
         }
         if place.state == State::Held && change > 0 {
-            usage.held = usage.held.saturating_add(1);
+            usage.wait_list = WaitList::Open;
         }
         if place.state == State::ReadyInGroup {
             // The record may have its new priority already.

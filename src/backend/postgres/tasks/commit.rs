@@ -2,10 +2,10 @@
 
 use super::heads::Heads;
 use super::keys;
-use crate::backend::ordered::ranges::Range;
+use crate::backend::ordered::range::Range;
 use crate::backend::postgres::statement::Statement;
 use crate::backend::remote::tasks::{Commit, Expected, RecordEdit, Write};
-use crate::store::{Family, FeedChange, Key};
+use crate::store::{Family, FeedChange, Key, Topics};
 use crate::task::record::{Field, Record, Text};
 use crate::{Result, Status, TaskId};
 use std::borrow::Cow;
@@ -15,18 +15,27 @@ use std::collections::BTreeMap;
 #[derive(Clone, Copy)]
 enum RowLock {
     None = 0,
-    Share = 1,
-    Update = 2,
+    /// Keeps out only `Update`.
+    KeyShare = 1,
+    Share = 2,
+    NoKeyUpdate = 3,
+    Update = 4,
 }
 
-/// `ticket` has the commit's ticket as its one parameter.
+/// `ticket` has the commit's ticket as its one parameter. The reply is for how many more microseconds the last message
+/// covers the commit's news.
 pub(super) fn statement(ticket: Statement, commit: &Commit, space: i32, heads: &mut Heads) -> Result<Statement> {
-    let mut statement = check(ticket.then("SELECT CASE WHEN NOT "), commit, space).then(" THEN '{}' WHEN true");
+    // The transaction commits whatever this returns, unless it raises an error.
+    let refusal = if commit.has_resolved_rows { " THEN {schema}.turn_down()" } else { " THEN '{}'" };
+    let mut statement = check(ticket.then("SELECT CASE WHEN NOT "), commit, space).then(refusal).then(" WHEN true");
     statement = write_records(statement, &commit.records);
     statement = write_places(statement, commit, heads)?;
     statement = write_cells(statement, commit);
     statement = add_up(statement, commit, space);
-    Ok(statement.then(" THEN {schema}.committed($1, '{1}') END"))
+    let Topics { tasks, timers, .. } = commit.news.unwrap_or_default();
+    let topics = u64::from(timers.0) << 32 | u64::from(tasks.0);
+    let statement = statement.then(" THEN {schema}.committed($1, ARRAY[");
+    Ok(statement.call("{schema}.quiet_left", |call| call.bind(topics)).then("]) END").frequent())
 }
 
 fn check(statement: Statement, commit: &Commit, space: i32) -> Statement {
@@ -43,15 +52,10 @@ fn check(statement: Statement, commit: &Commit, space: i32) -> Statement {
 
     let is_checked_here = |edit: &&RecordEdit| !(edit.is_own && matches!(edit.write, Write::Put(..)));
     let records = commit.records.iter().filter(|edit| edit.expected.is_some()).filter(is_checked_here);
-    let row_lock = |(key, expected): &(Key, Expected)| match expected {
-        Expected::Missing => RowLock::None,
-        Expected::Ending(_) if commit.writes(key) => RowLock::Update,
-        Expected::Ending(_) if keys::guard_of(key).is_some() => RowLock::None,
-        Expected::Ending(_) => RowLock::Share,
-    };
+
     statement.call("{schema}.check_commit", |call| {
         call.bind(space)
-            .bind(i64::from(commit.news.unwrap_or_default().tasks.0))
+            .array(keys::gates_of(commit.kinds))
             .array(unreserved.iter().map(|key| &key[..]))
             .array(guards.into_iter().map(|(guard, is_written)| if is_written { -guard } else { guard }))
             .array(records.clone().map(|edit| edit.id.0))
@@ -59,8 +63,21 @@ fn check(statement: Statement, commit: &Commit, space: i32) -> Statement {
             .array(records.map(|edit| !matches!(edit.write, Write::Keep)))
             .array(commit.checks.iter().map(|(key, _)| &key[..]))
             .array(commit.checks.iter().map(|(_, expected)| expected.ending()))
-            .array(commit.checks.iter().map(|check| row_lock(check) as i16))
+            .array(commit.checks.iter().map(|(key, expected)| row_lock(commit, key, expected) as i16))
     })
+}
+
+fn row_lock(commit: &Commit, key: &Key, expected: &Expected) -> RowLock {
+    let Some(ending) = expected.ending() else { return RowLock::None };
+    let is_group = Family::Group.has(key);
+    match commit.written(key) {
+        // Those who only join a wait list must keep out no more than a change of its state.
+        Some(Some(new)) if is_group && new.last() == ending.last() => RowLock::NoKeyUpdate,
+        None if is_group => RowLock::KeyShare,
+        Some(_) => RowLock::Update,
+        None if keys::guard_of(key).is_some() => RowLock::None,
+        None => RowLock::Share,
+    }
 }
 
 fn old_frame(edit: &RecordEdit) -> Option<&[u8]> {
@@ -73,15 +90,18 @@ fn write_records(statement: Statement, edits: &[RecordEdit]) -> Statement {
         Write::Put(record, frame) => Some((edit, record, frame)),
         _ => None,
     });
-    if removed.clone().next().is_none() && puts.clone().next().is_none() {
+    let mut puts: Vec<_> = puts.collect();
+    if removed.clone().next().is_none() && puts.is_empty() {
         return statement;
     }
+    puts.sort_by_key(|(edit, ..)| old_frame(edit).is_some());
+    let puts = puts.iter().copied();
     let records = puts.clone().map(|(_, record, _)| record);
     statement.then(" AND ").call("{schema}.write_records", |call| {
         call.array(removed.map(|edit| edit.id.0))
             .array(records.clone().map(|record| record.id.0))
             .array(puts.clone().map(|(edit, ..)| old_frame(edit)))
-            .array(puts.map(|(.., frame)| frame))
+            .array(puts.clone().map(|(.., frame)| frame))
             .array(records.clone().map(|record| record.submitted_at.0))
             .array(records.clone().map(|record| record.parent().map(|id| id.0)))
             .array(records.clone().map(|record| record.priority))
@@ -89,19 +109,22 @@ fn write_records(statement: Statement, edits: &[RecordEdit]) -> Statement {
             .array(records.clone().map(|record| shown(&record.kind)))
             .array(records.clone().map(|record| record.extra().key.as_deref().map(shown)))
             .array(records.clone().map(|record| record.extra().group.as_deref().map(shown)))
-            .array(records.clone().map(|record| short_text(record, Field::Input)))
-            .array(records.clone().map(|record| short_text(record, Field::Output)))
-            .array(records.map(|record| short_text(record, Field::Failures)))
+            .array(puts.clone().map(|(_, record, frame)| span(record, Field::Input, frame)))
+            .array(puts.clone().map(|(_, record, frame)| span(record, Field::Output, frame)))
+            .array(puts.map(|(_, record, frame)| span(record, Field::Failures, frame)))
     })
 }
 
 /// A column of text cannot hold a NUL. The record keeps it.
-fn shown(name: &str) -> Cow<'_, str> {
+pub(super) fn shown(name: &str) -> Cow<'_, str> {
     if name.contains('\0') { name.replace('\0', "\u{FFFD}").into() } else { name.into() }
 }
 
-fn short_text(record: &Record, field: Field) -> Option<Cow<'_, str>> {
-    record.text(field).and_then(Text::here).map(|json| shown(json.as_str()))
+/// Where a short text is in its record's frame, as `task_records` has it.
+fn span(record: &Record, field: Field, frame: &[u8]) -> Option<i32> {
+    let text = record.text(field).and_then(Text::here)?.as_str().as_bytes();
+    let start = (0..frame.len()).find(|&at| frame.get(at) == text.first() && frame[at..].starts_with(text))?;
+    i32::try_from((start + 1) << 16 | text.len()).ok()
 }
 
 /// The key and the id of each task in a range.
@@ -176,9 +199,9 @@ fn add_up(mut statement: Statement, commit: &Commit, space: i32) -> Statement {
         }
         FeedChange::Clear => statement.then(" AND ").call("{schema}.clear_feed", |call| call.bind(space)),
     };
-    let mut lanes: Vec<_> =
+    let lanes: Vec<_> =
         commit.lanes.iter().flat_map(|(key, added)| added.0.iter().map(move |lane| (key, lane))).collect();
-    lanes.sort_by_key(|&(key, lane)| (key, lane.id));
+
     if lanes.is_empty() {
         return statement;
     }

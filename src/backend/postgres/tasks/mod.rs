@@ -2,6 +2,7 @@
 
 mod commit;
 mod heads;
+mod incoming;
 mod keys;
 mod poll;
 mod query;
@@ -21,7 +22,7 @@ use heads::Heads;
 use parking_lot::Mutex;
 use query::Request;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 const SCHEMA: Schema = Schema {
     name: "tasks",
@@ -30,6 +31,7 @@ const SCHEMA: Schema = Schema {
         include_str!("../sql/tasks.sql"),
         include_str!("../sql/tasks_fetch.sql"),
         include_str!("../sql/tasks_commit.sql"),
+        include_str!("../sql/tasks_incoming.sql"),
         include_str!("../sql/tasks_finish.sql"),
     ],
 };
@@ -93,6 +95,10 @@ struct Reading<'a> {
 }
 
 impl Connection for Reading<'_> {
+    fn has_incoming_table(&self) -> bool {
+        true
+    }
+
     fn fetch(&mut self, query: &Query) -> Tried<Answer> {
         let heads = &mut Heads::default();
         let request = Request::new(query, self.space, heads);
@@ -107,6 +113,10 @@ struct Writing<'a, 'b> {
 }
 
 impl Connection for Writing<'_, '_> {
+    fn has_incoming_table(&self) -> bool {
+        true
+    }
+
     fn fetch(&mut self, query: &Query) -> Tried<Answer> {
         let transaction = &mut self.session.transaction;
         if query.releases {
@@ -124,15 +134,18 @@ impl Connection for Writing<'_, '_> {
 impl WriteConnection for Writing<'_, '_> {
     fn commit(&mut self, commit: &Commit) -> Tried<bool> {
         let statement = commit::statement(self.session.with_ticket(""), commit, self.store.space, self.heads)?;
-        let has_stood = match self.session.commit(&[statement]) {
-            Err(Trouble::Conflict(..)) => false,
-            reply => !reply?.is_empty(),
+        let sent = Instant::now();
+        let quiet_left = match self.session.commit(&[statement]) {
+            Err(Trouble::Conflict(..)) => None,
+            reply => reply?.pop().map(Duration::from_micros),
         };
         self.session.transaction.link.roll_back();
-        if let Some(topics) = commit.news.filter(|_| has_stood) {
+        if let Some((topics, quiet_left)) = commit.news.zip(quiet_left)
+            && sent.elapsed() >= quiet_left
+        {
             self.store.wake.announce(topics);
         }
-        Ok(has_stood)
+        Ok(quiet_left.is_some())
     }
 
     fn news(&self) -> &News {

@@ -1,13 +1,13 @@
 //! A unit's query, as statements that take one round trip.
 
 use super::heads::Heads;
-use super::keys;
+use super::{incoming, keys};
 use crate::backend::ordered::bundle::Bundle;
 use crate::backend::ordered::{feed, layout};
 use crate::backend::postgres::rows::Rows;
 use crate::backend::postgres::statement::Statement;
 use crate::backend::remote::tasks::{Answer, Found, Item, Query};
-use crate::store::{Counters, FeedEnd, FeedPage, Key, Lane, LaneId, Lanes, Loaded, Value};
+use crate::store::{Counters, FeedEnd, FeedPage, Key, KindSet, Lane, LaneId, Lanes, Loaded, Value};
 use crate::task::{Direction, Name};
 use crate::time::Time;
 use crate::{Result, TaskId};
@@ -20,6 +20,7 @@ enum Part {
     Locks,
     TryLock,
     Takes,
+    Incoming,
     Numbers,
     Counters,
     Records,
@@ -44,6 +45,9 @@ impl<'a> Request<'a> {
         let mut request = Self { query, parts: Vec::new(), statements: Vec::new(), pauses };
         request.add_locks(space);
         request.add_takes(heads);
+        if let Some(asked) = &query.incoming {
+            request.add(Part::Incoming, incoming::statement(asked, space));
+        }
         request.add_reads(space);
         // It comes last, so that it is no earlier than any time that was read.
         let time = match query.acquires() {
@@ -60,7 +64,7 @@ impl<'a> Request<'a> {
 
     fn add(&mut self, part: Part, statement: Statement) {
         self.parts.push(part);
-        self.statements.push(statement);
+        self.statements.push(statement.frequent());
     }
 
     fn add_locks(&mut self, space: i32) {
@@ -74,7 +78,8 @@ impl<'a> Request<'a> {
                 }
             }
             let lock = Statement::new("SELECT {schema}.lock_items($1, $2, $3, $4, $5, $6)").bind(space);
-            let lock = lock.bind(i64::from(locks.closes.0)).bind(i64::from(locks.passes.0)).array(ids);
+            let gates = keys::gates_of(KindSet(locks.closes.0 | locks.passes.0));
+            let lock = lock.array(gates).array(keys::gates_of(locks.closes)).array(ids);
             let lock = lock.array(cells.iter().map(|key| &key[..])).array(cells.iter().map(|key| keys::hash_of(key)));
             self.add(Part::Locks, lock);
         }
@@ -155,6 +160,11 @@ impl<'a> Request<'a> {
                 Part::Locks => {}
                 Part::TryLock => answer.has_try_lock = rows.one()?,
                 Part::Takes => self.read_takes(rows, heads, &mut answer)?,
+                Part::Incoming => {
+                    if let Some(asked) = &query.incoming {
+                        answer.incoming = incoming::answer(asked, rows)?;
+                    }
+                }
                 Part::Numbers => answer.last_number = rows.one()?,
                 Part::Counters => answer.counters = counters(rows)?,
                 Part::Records => {
@@ -228,7 +238,7 @@ fn lanes(rows: &Rows, groups: &[Key]) -> Result<Vec<Lanes>> {
     let mut by_group = FxHashMap::<&[u8], Lanes>::default();
     for (group, priority, depth, is_woken, tasks, last_turn) in rows.all::<(_, _, i64, _, _, _)>()? {
         let id = LaneId { priority, depth: depth as u32, is_woken };
-        by_group.entry(group).or_default().0.push(Lane { id, tasks, last_turn });
+        by_group.entry(group).or_default().add(Lane { id, tasks, last_turn });
     }
     Ok(groups.iter().map(|group| by_group.get(&group[..]).cloned().unwrap_or_default()).collect())
 }

@@ -14,8 +14,9 @@ pub(super) struct Cache {
     pub cells: FxHashMap<Key, Option<Value>>,
     /// The tasks that this node has claimed. Each is given out once, to the unit that is most likely storing its outcome.
     pub claimed: FxHashMap<TaskId, Found>,
-    /// The rotations that the last unit read. They change all the time, but can ride along with the next one's first query.
-    pub rotations: Vec<Key>,
+    /// Cells that the next run is likely to read, and that can ride along with its first query: the rotations of the
+    /// last unit, or what a run that was lost had read.
+    pub likely: Vec<Key>,
 }
 
 impl Cache {
@@ -28,6 +29,10 @@ impl Cache {
         } else if is_steady(key) {
             self.cells.insert(key.clone(), value.cloned());
         }
+    }
+
+    pub fn has_no_limits(&self, kind: &str) -> bool {
+        self.cells.get(address::control(kind).as_ref()) == Some(&None)
     }
 
     pub fn note_claim(&mut self, found: Found) {

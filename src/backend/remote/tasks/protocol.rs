@@ -1,25 +1,12 @@
-//! What a server does for a unit of work.
+//! What a unit of work asks of a server, and what comes back.
 
-use super::commit::Commit;
+use super::incoming::{IncomingAnswer, IncomingQuery};
 use crate::TaskId;
 use crate::backend::ordered::Walk;
-use crate::backend::remote::{news::News, trouble::Tried};
 use crate::store::{Counters, FeedPage, Key, KindSet, Lanes, Loaded, Value};
 use crate::task::Name;
 use crate::time::Time;
 use std::time::Duration;
-
-pub(crate) trait Connection {
-    /// One round trip, unless locks are to be waited for.
-    fn fetch(&mut self, query: &Query) -> Tried<Answer>;
-}
-
-pub(crate) trait WriteConnection: Connection {
-    /// Says whether it stood. Either way, all that the unit held is released.
-    fn commit(&mut self, commit: &Commit) -> Tried<bool>;
-
-    fn news(&self) -> &News;
-}
 
 /// Something that can be locked.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -67,12 +54,15 @@ pub(crate) struct Query {
     pub walks: Vec<Walk>,
     /// After how many commits, and how many entries at most.
     pub feed: Option<(u64, u64)>,
+    /// It comes before new numbers are drawn.
+    pub incoming: Option<IncomingQuery>,
 }
 
 impl Query {
     /// Whether the server may hold something for the unit afterwards.
     pub fn acquires(&self) -> bool {
-        self.locks != Locks::default() || self.try_lock.is_some() || !self.takes.is_empty()
+        let resolves = matches!(self.incoming, Some(IncomingQuery::Resolve(_)));
+        self.locks != Locks::default() || self.try_lock.is_some() || !self.takes.is_empty() || resolves
     }
 }
 
@@ -94,6 +84,7 @@ pub(crate) struct Answer {
     pub lanes: Vec<Lanes>,
     pub walks: Vec<Values>,
     pub feed: Option<FeedPage>,
+    pub incoming: IncomingAnswer,
 }
 
 impl Answer {

@@ -2,14 +2,15 @@
 
 use super::cache::{self, Cache};
 use super::clock::Clock;
+use super::connection::Connection;
 use super::cuts::Cuts;
 use super::groups;
-use super::protocol::{Answer, Connection, Query, Take, Values};
+use super::protocol::{Answer, Query, Take, Values};
 use super::seen::{Reliance, Seen, split_stamp};
-use crate::backend::ordered::ranges::Range;
+use crate::backend::ordered::range::Range;
 use crate::backend::ordered::{Map, Mode, Overlapping, Walk, layout};
 use crate::backend::remote::trouble::Trouble;
-use crate::store::{Counters, Family, FeedPage, Key, Loaded, Situation, Value, address};
+use crate::store::{Counters, Family, FeedPage, Incoming, Key, Loaded, Situation, Value, address};
 use crate::task::Name;
 use crate::time::Time;
 use crate::{Error, Result, TaskId};
@@ -22,7 +23,7 @@ const CLOCK_ERROR: Duration = Duration::from_millis(250);
 pub(super) struct View<'a> {
     connection: &'a mut dyn Connection,
     clock: &'a Clock,
-    cache: &'a mut Cache,
+    pub cache: &'a mut Cache,
     situation: Situation,
     /// What goes along with the next query.
     next: Query,
@@ -31,7 +32,7 @@ pub(super) struct View<'a> {
     /// The unit's time, if it is an estimate that no answer has borne out yet, and when that was made.
     unchecked_time: Option<(Time, Instant)>,
     /// Numbers that the server has given, and the unit has not asked for yet.
-    spare: std::ops::Range<u64>,
+    pub spare: std::ops::Range<u64>,
     /// By the end of each index that it has taken from: its start, and how many tasks.
     taken: FxHashMap<Key, (Key, usize)>,
     pub has_acquired: bool,
@@ -106,12 +107,14 @@ impl<'a> View<'a> {
     }
 
     /// Sends the next query, with what `add` adds to it. Records, cells and numbers are kept, and the rest returned.
-    fn fetch(&mut self, add: impl FnOnce(&mut Query)) -> Result<Answer> {
+    pub fn fetch(&mut self, add: impl FnOnce(&mut Query)) -> Result<Answer> {
         let empty = Query { hold: self.next.hold, ..Query::default() };
         let mut query = std::mem::replace(&mut self.next, empty);
         add(&mut query);
         query.records.sort();
         query.records.dedup();
+        query.values.sort();
+        query.values.dedup();
         query.lanes.extend(query.values.iter().filter(|key| Family::Group.has(key)).cloned());
         let mut answer = self.send(&query)?;
         if query.numbers > 0 {
@@ -246,11 +249,7 @@ impl Map for View<'_> {
             }
         }
         if !unseen.is_empty() {
-            self.fetch(|query| {
-                query.values.append(&mut unseen);
-                query.values.sort();
-                query.values.dedup();
-            })?;
+            self.fetch(|query| query.values.append(&mut unseen))?;
         }
         let mut values = Vec::with_capacity(keys.len());
         for key in keys {
@@ -258,7 +257,7 @@ impl Map for View<'_> {
             values.push(self.cell(key, stored.as_ref())?);
             if reliance < Reliance::Read {
                 self.cache.note_cell(key, stored.as_ref());
-                self.cache.rotations.extend((cache::is_rotation(key) && stored.is_some()).then(|| key.clone()));
+                self.cache.likely.extend((cache::is_rotation(key) && stored.is_some()).then(|| key.clone()));
             }
             // A text changes only with its record, which is checked.
             if !layout::is_text(key) {
@@ -290,6 +289,10 @@ impl Map for View<'_> {
             query.counters = kinds.unwrap_or_default().to_vec();
         };
         Ok(self.fetch(ask)?.counters)
+    }
+
+    fn incoming(&mut self) -> Option<&mut dyn Incoming> {
+        self.connection.has_incoming_table().then_some(self)
     }
 
     fn overlapping(&mut self) -> Option<&mut dyn Overlapping> {
