@@ -1,11 +1,14 @@
-//! How costs grow with what is stored (G1 to G3), what the queue costs around the work (G5 to G7), and
-//! workloads that nothing was tuned for (U).
+//! How costs grow with what is stored (G1 to G3), what the queue costs around the work (G5 to G7), tenants (G8),
+//! keys and timing (G9), metadata, secrets and finishing (G10), and workloads that nothing was tuned for (U).
 
 mod backlog;
+mod extras;
 mod footprint;
 #[path = "../harness/mod.rs"]
 mod harness;
+mod keys;
 mod processes;
+mod tenants;
 mod trees;
 mod untuned;
 
@@ -31,9 +34,12 @@ fn main() {
         };
     }
     backlog::run();
+    keys::run();
     trees::run();
     footprint::run();
+    tenants::run();
     untuned::run();
+    extras::run();
     processes::run();
 }
 

@@ -2,9 +2,11 @@
 
 use super::advisor::{self, Advisor, Advisors};
 use super::owner::{Owner, Queue};
+use crate::config::pools::ReservedPool;
 use crate::guard::Shielded;
 use crate::runtime::{Backoff, Policy, Runtime, default_backoff};
 use crate::store::Store;
+use crate::task::Status;
 use crate::threads::{Driver, SystemDriver};
 use crate::time::FOREVER;
 use crate::{Config, Durability, Error, Listener, Result};
@@ -51,9 +53,24 @@ impl Config {
 }
 
 impl Builder {
-    /// The size of the pool: 1 to 4,096. The default is the number of CPUs.
+    /// The number of workers for the kinds that have no [`pool`](Self::pool) of their own: 1 to 4,096.
+    /// The default is the number of CPUs.
     pub fn workers(mut self, workers: usize) -> Self {
         self.settings.workers = workers;
+        self
+    }
+
+    /// Reserves 1 to 4,096 more workers for the kinds with these names. On this node those kinds run nowhere else,
+    /// and nothing else runs there. It replaces an earlier pool with this name.
+    ///
+    /// ```
+    /// // However many videos wait, an email finds a worker.
+    /// let queue = taskloom::Queue::builder().workers(8).pool("mail", 2, ["email", "sms"]).in_memory()?;
+    /// # Ok::<(), taskloom::Error>(())
+    /// ```
+    pub fn pool(mut self, name: &str, workers: usize, kinds: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        let kinds = kinds.into_iter().map(|kind| kind.as_ref().to_owned()).collect();
+        self.settings.pools.0.insert(name.into(), ReservedPool { workers, kinds });
         self
     }
 
@@ -81,6 +98,28 @@ impl Builder {
     /// default a durable store deletes nothing.
     pub fn retention(mut self, age: Duration) -> Self {
         self.settings.retention = Some(age);
+        self
+    }
+
+    /// A retention for tasks that have ended with this status, in place of the one for all. `None` keeps them for ever.
+    ///
+    /// A tree goes whole, after the longest retention that any of its tasks has. So a completed tree with a failed
+    /// child is kept as long as a failure.
+    ///
+    /// ```
+    /// # use taskloom::{Queue, Status};
+    /// # const DAY: std::time::Duration = std::time::Duration::from_secs(86_400);
+    /// let queue = Queue::builder().retention(DAY).retention_for(Status::Failed, 30 * DAY).in_memory()?;
+    /// # Ok::<(), taskloom::Error>(())
+    /// ```
+    pub fn retention_for(mut self, status: Status, age: impl Into<Option<Duration>>) -> Self {
+        let age = Some(age.into().unwrap_or(Duration::MAX));
+        match status {
+            Status::Completed => self.settings.retention_completed = age,
+            Status::Failed => self.settings.retention_failed = age,
+            Status::Cancelled => self.settings.retention_cancelled = age,
+            Status::Queued | Status::Running | Status::Suspended => self.settings.has_retention_for_live_tasks = true,
+        }
         self
     }
 

@@ -69,12 +69,19 @@ impl Queue {
         };
         let handler: Shielded<advisor::Handler> = Shielded::new(Box::new(untyped));
         let advisors = self.0.advisors.clone();
-        let run = Box::new(move |workplace, record, claim| {
-            let mut ctx = Context::new(workplace, record, claim);
+        let policy = kind.policy;
+        if policy.is_secret {
+            kind.names.all().for_each(|name| self.0.runtime.keep_secret(name));
+        }
+        let run = Box::new(move |workplace, mut record: crate::TaskRecord, claim| {
+            if policy.is_secret {
+                record.mark_secret();
+            }
+            let mut ctx = Context::new(workplace, record, claim, policy);
             let result = Chain { advisors: &advisors, handler: &**handler }.proceed(&mut ctx);
             ctx.into_round(result)
         });
-        if let Err(error) = self.0.runtime.register(kind.name(), Handler { policy: kind.policy, run }) {
+        if let Err(error) = self.0.runtime.register(kind.names, Handler { policy: kind.policy, run }) {
             guard::warn(format_args!("the handler of kind {:?} may not run: {error}", kind.name()));
         }
     }

@@ -18,7 +18,29 @@ impl Queue {
     /// [`Error::Damaged`].
     pub fn get(&self, id: TaskId) -> Result<Option<TaskRecord>> {
         let node = self.node();
-        let mut record = node.read(|unit| query::get(unit, id))?;
+        let mut record = node.read(|unit| {
+            let mut record = query::get(unit, id)?;
+            unit.tell_secrets(record.as_mut_slice()).map(|()| record)
+        })?;
+        record.iter_mut().for_each(|record| show_live_state(node, record));
+        Ok(record)
+    }
+
+    /// The record of the task that holds this key, if one does. It writes nothing.
+    ///
+    /// A task holds a [`key`](crate::NewTask::key) for as long as it is kept, and one from
+    /// [`unique`](crate::NewTask::unique) or [`replace`](crate::NewTask::replace) until it ends. If a task waits behind
+    /// one that has started, this gives the one that waits.
+    ///
+    /// If no task has the key under the kind's name, its [former names](crate::Kind::formerly) are tried in order.
+    pub fn find<I, O>(&self, kind: crate::Kind<I, O>, key: impl AsRef<str>) -> Result<Option<TaskRecord>> {
+        let (node, names, key) = (self.node(), kind.names, key.as_ref());
+        names.all().try_for_each(|name| crate::task::check_name("kind", name))?;
+        crate::Limit::Key.check(key.len())?;
+        let mut record = node.read(|unit| {
+            let mut record = names.all().find_map(|name| query::find(unit, name, key).transpose()).transpose()?;
+            unit.tell_secrets(record.as_mut_slice()).map(|()| record)
+        })?;
         record.iter_mut().for_each(|record| show_live_state(node, record));
         Ok(record)
     }
@@ -96,15 +118,18 @@ impl Queue {
     }
 }
 
-fn page(node: &Node, list: impl FnMut(&mut Unit) -> Result<Page>) -> Result<Page> {
-    let mut page = node.read(list)?;
+fn page(node: &Node, mut list: impl FnMut(&mut Unit) -> Result<Page>) -> Result<Page> {
+    let mut page = node.read(|unit| {
+        let mut page = list(unit)?;
+        unit.tell_secrets(&mut page.records).map(|()| page)
+    })?;
     page.records.iter_mut().for_each(|record| show_live_state(node, record));
     Ok(page)
 }
 
 fn show_live_state(node: &Node, record: &mut TaskRecord) {
     let Some(claim) = record.0.claim().filter(|claim| Some(claim.node) == node.life.lease()) else { return };
-    if let Some(state) = node.pool.slots().iter().find_map(|slot| slot.live_state(claim)) {
+    if let Some(state) = node.pool.slots().find_map(|slot| slot.live_state(claim)) {
         record.0.set_text(Field::Progress, Text::Here(state));
     }
 }

@@ -3,7 +3,9 @@
 mod advisor;
 mod builder;
 mod bulk;
+mod edit;
 mod feed;
+mod groups;
 mod handle;
 mod handlers;
 mod health;
@@ -21,6 +23,7 @@ mod transaction;
 /// What a handler can do during its round.
 mod context {
     pub(super) mod children;
+    mod completion;
     mod messages;
     pub(super) mod round;
     mod state;

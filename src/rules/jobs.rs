@@ -38,6 +38,29 @@ pub(crate) enum Job {
     SetAside(TaskId, Option<Position>),
     /// Have this kind's group look at its wait list, which is closing.
     ReopenGroup(Name, Name),
+    /// Put one group's tasks under its own new limits.
+    RegroupOne(RegroupOne),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct RegroupOne {
+    pub kind: Name,
+    pub group: Name,
+    pub stage: GroupStage,
+    pub after: Option<Position>,
+}
+
+/// Which tasks that job has come to. Running ones are first, since one with no slot backs off without reading its group.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum GroupStage {
+    Running,
+    Deferred,
+    Held,
+    Ready,
+}
+
+impl GroupStage {
+    pub const ALL: [Self; 4] = [Self::Running, Self::Deferred, Self::Held, Self::Ready];
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -97,6 +120,7 @@ impl Job {
             Self::Recover(node, _) => of(Sort::Recover, node.0),
             Self::Regroup(kind, _) | Self::ReopenGroups(kind, _) => of(Sort::Regroup, 0).item(kind),
             Self::ReopenGroup(kind, group) => of(Sort::Regroup, 1).name(kind).item(group),
+            Self::RegroupOne(job) => of(Sort::Regroup, 2).name(&job.kind).item(&job.group),
             Self::RewindTimers(_) => of(Sort::Rewind, 0),
             Self::RewindSchedules(_) => of(Sort::Rewind, 1),
             Self::Purge(id, ..) => of(Sort::Purge, id.0),

@@ -15,9 +15,12 @@ mod walk;
 /// From submit to end, and back.
 pub(crate) mod life {
     pub(crate) mod cancel;
+    pub(crate) mod completion;
     pub(crate) mod edit;
     pub(crate) mod end;
+    pub(crate) mod expiry;
     pub(crate) mod incoming;
+    pub(crate) mod keys;
     pub(crate) mod requeue;
     pub(crate) mod round;
     pub(crate) mod submit;
@@ -30,6 +33,7 @@ pub(crate) mod flow {
     pub(crate) mod claim;
     pub(crate) mod control;
     pub(crate) mod demand;
+    pub(crate) mod group_control;
     mod group_limiter;
     mod isolation;
     pub(crate) mod wait_lists;
@@ -47,6 +51,7 @@ pub(crate) mod workflow {
 
 pub(crate) mod schedules {
     pub(crate) mod firings;
+    pub(crate) mod sets;
     pub(crate) mod state;
 }
 
@@ -54,6 +59,7 @@ pub(crate) mod schedules {
 pub(crate) mod upkeep {
     pub(crate) mod clock;
     pub(crate) mod damage;
+    mod expiry;
     pub(crate) mod maintenance;
     pub(crate) mod nodes;
     pub(crate) mod purge;

@@ -20,6 +20,8 @@ pub(crate) enum Family {
     Lock = 12,
     Forgotten = 13,
     NodeKind = 14,
+    Expiry = 20,
+    SecretKind = 50,
     // From here on, values may be large: up to 16 MiB, rather than a few hundred bytes.
     Lease = 64,
     Budget = 65,
@@ -27,6 +29,10 @@ pub(crate) enum Family {
     Schedule = 68,
     ScheduledTask = 69,
     SharedMap = 70,
+    /// One cell, with the schedules that each program has declared.
+    ScheduleSets = 76,
+    /// `sql/tasks_finish.sql` names these cells, and those of leases, by their bytes.
+    Completion = 80,
 }
 
 #[cfg(any(test, feature = "postgres", feature = "redis"))]
@@ -67,6 +73,7 @@ impl Address {
         Self(self.0.byte(tag))
     }
 
+    /// Adds text that other parts follow.
     pub fn name(self, name: &str) -> Self {
         Self(self.0.name(name))
     }
@@ -188,6 +195,14 @@ pub(crate) fn rotation(kind: &str) -> Address {
     Address::all(Family::Rotation).item(kind)
 }
 
+pub(crate) fn secret_kind(kind: &str) -> Address {
+    Address::all(Family::SecretKind).item(kind)
+}
+
+pub(crate) fn completion(claim: crate::task::record::Claim) -> Address {
+    Address::all(Family::Completion).number(claim.id.0).number(claim.number.into()).number(claim.node.0)
+}
+
 pub(crate) fn forgotten(kind: &str) -> Address {
     Address::all(Family::Forgotten).item(kind)
 }
@@ -203,6 +218,11 @@ pub(crate) fn task_key(kind: &str, key: &str) -> Address {
 
 pub(crate) fn firing(time: Time, schedule: &str) -> Address {
     Address::all(Family::Firing).number(time.0).item(schedule)
+}
+
+/// Its value is the time again.
+pub(crate) fn expiry(time: Time, id: TaskId) -> Address {
+    Address::all(Family::Expiry).number(time.0).number(id.0)
 }
 
 pub(crate) fn schedule(name: &str) -> Address {

@@ -165,6 +165,15 @@ impl Start {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Extra {
     pub key: Option<Name>,
+    pub key_hold: KeyHold,
+    /// The task from which it took its key, and whose end it waits for. Meanwhile it is scheduled for never.
+    pub follows: Option<TaskId>,
+    /// The id that a round has been promised for the task that will follow this one.
+    pub promised_follower: Option<TaskId>,
+    /// How many of its claims went back before their rounds began.
+    pub unused_claims: u32,
+    pub expires_at: Option<Time>,
+    pub has_expired: bool,
     pub group: Option<Name>,
     /// When its group's turn comes for it, among the ready tasks of its kind and priority.
     pub turn: Option<u64>,
@@ -192,6 +201,13 @@ pub(crate) struct Extra {
     pub comeback: Option<Comeback>,
     pub children: Option<Children>,
     pub mail: Mail,
+    pub meta: super::Meta,
+    /// Its kind is secret. The mark is the kind's, so this is set only on a copy that leaves the rules.
+    pub is_secret: bool,
+    /// Its current claim has a completion cell, through which the user's own transaction may complete it.
+    pub has_completion: bool,
+    /// Among the tasks in its closed subtrees.
+    pub setbacks_below: Setbacks,
     /// Some task may be waiting for it by id.
     pub is_awaited: bool,
     /// It has cells under its id, which go when it is purged.
@@ -206,6 +222,16 @@ pub(crate) struct Extra {
     pub awaited: Option<Text>,
     /// The stored form of the fields that a later release has added.
     pub unknown: Vec<u8>,
+}
+
+/// For how long the cell of a task's key names that task.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum KeyHold {
+    #[default]
+    UntilPurged,
+    WhileLive,
+    /// It has ended, or passed the key to a task that follows it.
+    Released,
 }
 
 /// Tells one call of `cancel` or `cancel_all` from every other, so that a requeue can undo just that one.
@@ -247,6 +273,35 @@ pub(crate) struct Children {
     pub open_subtrees: u64,
     /// How many tasks are in the other subtrees.
     pub in_closed_subtrees: u64,
+}
+
+/// How many of some tasks have ended without completing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Setbacks {
+    pub failed: u64,
+    pub cancelled: u64,
+}
+
+impl Setbacks {
+    /// Those of the task and its closed subtrees.
+    pub fn of_subtree(record: &Record) -> Self {
+        let is = |end| u64::from(record.end() == Some(end));
+        record.extra().setbacks_below.plus(Self { failed: is(End::Failed), cancelled: is(End::Cancelled) })
+    }
+
+    pub fn plus(self, other: Self) -> Self {
+        Self {
+            failed: self.failed.saturating_add(other.failed),
+            cancelled: self.cancelled.saturating_add(other.cancelled),
+        }
+    }
+
+    pub fn minus(self, other: Self) -> Self {
+        Self {
+            failed: self.failed.saturating_sub(other.failed),
+            cancelled: self.cancelled.saturating_sub(other.cancelled),
+        }
+    }
 }
 
 /// The current wait of a suspended task, or the last one of a woken task.
@@ -338,6 +393,17 @@ impl Record {
     /// Whether it has failed or was cancelled, and so can be queued again.
     pub fn can_requeue(&self) -> bool {
         matches!(self.end(), Some(End::Failed | End::Cancelled))
+    }
+
+    /// Whether a round of it may have begun. This is exact only for a task with a key or an expiry.
+    pub fn has_started(&self) -> bool {
+        self.claims > self.extra().unused_claims
+    }
+
+    /// When it is to end without running, if it still may.
+    #[inline]
+    pub fn pending_expiry(&self) -> Option<Time> {
+        self.extra.as_ref()?.expires_at.filter(|_| self.end().is_none() && !self.has_started())
     }
 
     /// How many tasks are in its subtree, if all of them have ended.

@@ -26,7 +26,7 @@ pub enum Status {
     Completed,
     /// Failed for good.
     Failed,
-    /// Cancelled.
+    /// Cancelled, or [expired](TaskRecord::is_expired).
     Cancelled,
 }
 
@@ -101,13 +101,13 @@ impl TaskRecord {
 
     /// The input. It fails if the task is of another kind or its JSON does not fit.
     pub fn input<I: DeserializeOwned, O>(&self, kind: Kind<I, O>) -> Result<I> {
-        self.expect_kind(kind.name())?;
+        self.expect_kind(kind.names)?;
         self.input_json().decode()
     }
 
     /// The output, or an error that tells a failed, a cancelled and an unfinished task apart.
     pub fn output<I, O: DeserializeOwned>(&self, kind: Kind<I, O>) -> Result<O> {
-        self.expect_kind(kind.name())?;
+        self.expect_kind(kind.names)?;
         self.ending().ok_or(Error::Unfinished(self.id()))?.into_output(self.id())?.decode()
     }
 
@@ -155,6 +155,16 @@ impl TaskRecord {
     /// The group.
     pub fn group(&self) -> Option<&str> {
         self.0.extra().group.as_deref()
+    }
+
+    /// The value of the [metadata](crate::NewTask::meta) with this name.
+    pub fn meta(&self, name: &str) -> Option<&str> {
+        self.0.extra().meta.get(name)
+    }
+
+    /// All its metadata, in order of name.
+    pub fn meta_pairs(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.extra().meta.pairs()
     }
 
     /// The task that spawned it.
@@ -210,6 +220,16 @@ impl TaskRecord {
         }
     }
 
+    /// When it expires, or did, unless it has started by then; see [`expires_after`](crate::NewTask::expires_after).
+    pub fn expires_at(&self) -> Option<SystemTime> {
+        self.0.extra().expires_at.map(Into::into)
+    }
+
+    /// Whether it ended without running because it expired. Its status is then [`Status::Cancelled`].
+    pub fn is_expired(&self) -> bool {
+        self.0.extra().has_expired
+    }
+
     /// When it ended.
     pub fn finished_at(&self) -> Option<SystemTime> {
         match self.0.phase {
@@ -235,15 +255,16 @@ impl TaskRecord {
                 let last = self.failures().pop().map(|failure| failure.report);
                 Ending::Failed(Arc::new(last.unwrap_or_else(|| Report::new("the reason is not on record"))))
             }
+            End::Cancelled if self.is_expired() => Ending::Expired,
             End::Cancelled => Ending::Cancelled,
         })
     }
 
-    pub(crate) fn expect_kind(&self, kind: &str) -> Result<()> {
-        if self.kind() == kind {
+    pub(crate) fn expect_kind(&self, kind: super::KindNames) -> Result<()> {
+        if kind.include(self.kind()) {
             return Ok(());
         }
-        Err(Error::invalid(format!("task {} is of kind {:?}, not {kind:?}", self.id(), self.kind())))
+        Err(Error::invalid(format!("task {} is of kind {:?}, not {:?}", self.id(), self.kind(), kind.current)))
     }
 }
 

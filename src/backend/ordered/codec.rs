@@ -66,6 +66,16 @@ extra_fields! {
     25 progress,
     26 failures,
     27 awaited,
+    28 key_hold,
+    29 follows,
+    30 promised_follower,
+    31 unused_claims,
+    32 expires_at,
+    33 has_expired,
+    50 meta,
+    51 is_secret,
+    52 has_completion,
+    53 setbacks_below,
 }
 
 /// Appends the record, with this in the place of its input.

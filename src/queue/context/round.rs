@@ -3,8 +3,8 @@
 use crate::rules::life::round::{self, Changes};
 use crate::rules::workflow::shared::Run;
 use crate::runtime::{Access, Round, Workplace};
-use crate::task::Name;
 use crate::task::record::{Claim, Field, Text};
+use crate::task::{Name, RunPolicy};
 use crate::{Error, Failure, Json, Outcome, Result, StopReason, TaskId, TaskRecord, Wake};
 use parking_lot::Mutex;
 use rustc_hash::FxHashSet;
@@ -26,6 +26,7 @@ pub struct Context {
     /// As of the last commit.
     pub(super) record: TaskRecord,
     pub(super) claim: Claim,
+    policy: RunPolicy,
     pub(super) changes: Option<Box<Changes>>,
     pub(super) has_stored_step: AtomicBool,
     /// Something that the task has stored does not decode in this program.
@@ -37,6 +38,8 @@ pub struct Context {
     pub(super) steps: Mutex<FxHashSet<Name>>,
     /// Listeners were too far behind to be told of the last state.
     pub(super) state_unheard: bool,
+    /// The user's own transaction may complete the task.
+    pub(super) may_be_completed: bool,
 }
 
 impl Context {
@@ -50,10 +53,22 @@ impl Context {
         &self.record
     }
 
+    /// The value of the task's [metadata](crate::NewTask::meta) with this name.
+    pub fn meta(&self, name: &str) -> Option<&str> {
+        self.record.meta(name)
+    }
+
     /// Which attempt this is, from 1. Only failures in a row count: a suspend or a newly stored step starts
     /// the count again, and shutdowns and crashes leave it alone.
     pub fn attempt(&self) -> u32 {
         self.record.attempt()
+    }
+
+    /// Whether an error from here would fail the task for good. Storing a new step restores the attempts, and so may
+    /// change the answer.
+    pub fn is_last_attempt(&self) -> bool {
+        let attempt = if self.has_stored_step.load(SeqCst) { 1 } else { self.attempt() };
+        self.policy.is_last_attempt(attempt, self.record.0.max_attempts)
     }
 
     /// Whether the task has suspended and woken before.
@@ -148,11 +163,12 @@ impl Context {
     }
 
     #[inline]
-    pub(in crate::queue) fn new(workplace: Workplace, record: TaskRecord, claim: Claim) -> Self {
+    pub(in crate::queue) fn new(workplace: Workplace, record: TaskRecord, claim: Claim, policy: RunPolicy) -> Self {
         Self {
             workplace,
             record,
             claim,
+            policy,
             changes: None,
             has_stored_step: AtomicBool::new(false),
             is_unreadable: AtomicBool::new(false),
@@ -160,6 +176,7 @@ impl Context {
             run: 0,
             steps: Mutex::default(),
             state_unheard: false,
+            may_be_completed: false,
         }
     }
 
@@ -224,6 +241,11 @@ impl Context {
 
     /// Refuses a spawn, submit or message that would never be stored, or is past the limit.
     pub(super) fn check_can_add(&mut self) -> Result<()> {
+        if self.may_be_completed {
+            return Err(Error::invalid(
+                "a round that finishes in your own transaction can spawn, submit and notify only before that",
+            ));
+        }
         match self.workplace.slot.raised() {
             Some(StopReason::Cancelled) => return Err(Error::Cancelled(self.id())),
             Some(StopReason::LeaseLost) => return Err(Error::LeaseLost(self.id())),

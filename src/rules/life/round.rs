@@ -1,6 +1,6 @@
 //! A round is a transaction: what its holder may write, and how it ends.
 
-use super::{end, requeue, submit};
+use super::{completion, end, requeue, submit};
 use crate::Transition;
 use crate::rules::upkeep::{damage, nodes};
 use crate::rules::workflow::mail::{self, Reading};
@@ -42,6 +42,8 @@ pub(crate) enum RoundEnd {
     Suspend(Box<Until>),
     /// The attempt failed. It is tried again after this long, or never.
     Failed(Arc<Report>, Option<Duration>),
+    /// It is to run again after this long, at no cost.
+    Snoozed(Duration),
     /// The round was broken off through no fault of the task.
     Interrupted,
     /// The round never began.
@@ -82,12 +84,17 @@ pub(crate) fn finish(unit: &mut Unit, rounds: &[Finish]) -> Result<Vec<TaskId>> 
     unit.fetch(rounds.iter().map(|round| round.claim.id))?;
     let tasks = rounds.iter().map(|round| nodes::held(unit, round.claim)).collect::<Result<Vec<_>>>()?;
     tree::fetch_parents(unit, tasks.iter().flatten().copied())?;
+    completion::fetch(unit, tasks.iter().flatten().copied())?;
     unit.effects.ended.reserve(tasks.len());
     let mut refused = Vec::new();
     for (round, task) in rounds.iter().zip(tasks) {
         // The same claim may be named twice: only the first finds it held.
         match task.filter(|&task| unit[task].claim() == Some(round.claim)) {
-            Some(task) => finish_one(unit, task, round)?,
+            Some(task) => match completion::close(unit, task)? {
+                // The user's own transaction has completed the task, whatever the handler went on to do.
+                Some(output) => finish_one(unit, task, &Finish { end: RoundEnd::Done(output), ..round.clone() })?,
+                None => finish_one(unit, task, round)?,
+            },
             None => refused.push(round.claim),
         }
         for (kind, key) in round.changes.iter().flat_map(|changes| &changes.reserved) {
@@ -125,6 +132,14 @@ pub(crate) fn finish_pulled(unit: &mut Unit, rounds: &[Finish]) -> Result<Option
     Ok(lost.or(cancelled.map(|(id, _)| Error::Cancelled(*id))))
 }
 
+/// Like [`finish`], for a caller who is told which of the tasks have completed.
+pub(crate) fn finish_taken(unit: &mut Unit, rounds: &[Finish]) -> Result<rustc_hash::FxHashSet<TaskId>> {
+    let before = unit.effects.ended.len();
+    finish(unit, rounds)?;
+    let completed = unit.effects.ended[before..].iter().filter(|(_, ending)| matches!(ending, Ending::Completed(_)));
+    Ok(completed.map(|(id, _)| *id).collect())
+}
+
 fn finish_one(unit: &mut Unit, task: Task, round: &Finish) -> Result<()> {
     let changes = round.changes.as_deref();
     let is_cancelled = unit[task].extra().cancel_requested;
@@ -156,11 +171,18 @@ fn finish_one(unit: &mut Unit, task: Task, round: &Finish) -> Result<()> {
             wait::suspend(unit, task, until)
         }
         RoundEnd::Failed(report, retry) => fail(unit, task, round.claim, report, *retry),
+        RoundEnd::Snoozed(delay) => {
+            unit[task].phase = Phase::BackingOff(Timer::after(unit.now, *delay));
+            unit.announce(Transition::Requeued, task)
+        }
         RoundEnd::Interrupted => {
             unit[task].phase = Phase::Ready;
             unit.announce(Transition::Requeued, task)
         }
         RoundEnd::Unstarted => {
+            unit.give_turn_back(task)?;
+            // A plain task has no use for the count.
+            unit[task].extra.iter_mut().for_each(|extra| extra.unused_claims += 1);
             unit[task].phase = Phase::Ready;
             unit.add_to_feed(Transition::Requeued, task);
             Ok(())

@@ -2,7 +2,7 @@
 
 use super::{clock, damage, purge, recovery};
 use crate::Result;
-use crate::rules::flow::{control, wait_lists};
+use crate::rules::flow::{control, group_control, wait_lists};
 use crate::rules::jobs::{self, Job, Sort};
 use crate::rules::life::{cancel, requeue};
 use crate::rules::schedules::state;
@@ -49,6 +49,7 @@ fn run(unit: &mut Unit, job: Job, limit: usize) -> Result<usize> {
         Job::Regroup(kind, after) => control::regroup(unit, &kind, after, limit),
         Job::ReopenGroups(kind, after) => wait_lists::reopen(unit, &kind, after),
         Job::ReopenGroup(kind, group) => wait_lists::reopen_one(unit, &kind, &group).map(|()| 0),
+        Job::RegroupOne(job) => group_control::regroup(unit, job, limit),
         Job::RewindTimers(after) => clock::rewind_timers(unit, after, limit),
         Job::RewindSchedules(after) => state::rewind(unit, &after, limit),
         Job::Purge(id, removal, after) => purge::remove_below(unit, id, removal, after, limit),

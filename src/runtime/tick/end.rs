@@ -42,12 +42,17 @@ impl Tick<'_> {
             node.waiters.doubt();
             node.ask(Request::Look);
         }
+        if progress.has_fired_timers {
+            // The timer may have been for a rate that a caller who pulls is waiting on, and that moves no task.
+            node.changes.notify();
+        }
         if parts.contains(&Part::Timers) {
             self.state.last_tick = Some((progress.now, node.driver.instant()));
         }
-        self.state.has_work_left |= progress.claimed.again || progress.has_lost_lease || has_new_tasks;
+        let is_cut_short = progress.claims.iter().any(|(_, claimed)| claimed.again);
+        self.state.has_work_left |= is_cut_short || progress.has_lost_lease || has_new_tasks;
         if parts.contains(&Part::Claim) {
-            self.state.prefetcher.dispatch(&node.pool, progress.claimed, self.began, node.driver.instant());
+            self.state.prefetchers.dispatch(&node.pool, progress.claims, self.began, node.driver.instant());
         }
     }
 
@@ -57,11 +62,13 @@ impl Tick<'_> {
         let next_due = if progress.has_fired_timers { Time::NEVER } else { view.next_due };
         view.next_due = next_due.min(effects.timer.unwrap_or(Time::NEVER));
         view.may_have_jobs = progress.has_jobs.unwrap_or(view.may_have_jobs || effects.jobs);
+        view.may_have_expiries &= !progress.has_fired_timers;
+        view.may_have_expiries |= effects.expiries;
         retention.clone_from(&progress.retention);
         let has_ended_much = retention.count(effects) || (self.parts.is_empty() && !effects.ended.is_empty());
         view.may_have_jobs |= has_ended_much && self.node.peers().is_none();
-        progress.claimed.exhausted.iter().for_each(|&kind| view.mark_exhausted(kind));
-        view.mark(&self.node.kinds.0.read(), &effects.claimable) && self.demand.is_some()
+        progress.claims.iter().flat_map(|(_, claimed)| &claimed.exhausted).for_each(|&kind| view.mark_exhausted(kind));
+        view.mark(&self.node.kinds.0.read(), &effects.claimable) && !self.demands.is_empty()
     }
 
     fn update_lease(&mut self, progress: &Progress) {
@@ -96,14 +103,14 @@ impl Tick<'_> {
         let Self { node, state, .. } = self;
         let now = node.driver.instant();
         state.pacing.last_tick = Some(now);
-        let outstanding = state.prefetcher.busy + state.outcomes.waiting.len();
+        let outstanding = state.prefetchers.busy() + state.outcomes.waiting.len();
         match (node.pool.outstanding.swap(outstanding, SeqCst), outstanding) {
             (0, 1..) => node.roles.watchdog.notify(),
             (1.., 0) => node.changes.notify(),
             _ => {}
         }
         state.has_work_left |= state.view.may_have_jobs || !state.outcomes.waiting.is_empty();
-        let next_purge = node.settings.retention.map_or(Time::NEVER, |_| state.retention.purge_pause.end);
+        let next_purge = node.settings.retentions().map_or(Time::NEVER, |_| state.retention.purge_pause.end);
         let next = if state.has_work_left { Some(now) } else { state.instant_of(state.view.next_due.min(next_purge)) };
         let next_intake = node.intake.is_open().then(|| now + TICK_SPACING);
         if next_intake.is_some() {

@@ -34,6 +34,11 @@ pub fn check(unit: &mut Unit, records: &Records, jobs: &[Job]) -> Result<()> {
             _ => false,
         };
         assert_eq!(control.is_regrouping, jobs.iter().any(is_regrouped), "nothing will open {kind:?} again");
+        let own = usage.own.as_deref().copied().unwrap_or_default();
+        let is_own_job = |job: &Job| matches!(job, Job::RegroupOne(job) if job.kind == *kind && job.group == *group);
+        assert_eq!(own.regrouping.is_some(), jobs.iter().any(is_own_job), "nothing will open {group:?} again");
+        let is_regrouping = control.is_regrouping || own.regrouping.is_some();
+        let control = Control { limits: control.limits.overridden_by(&own.limits), is_regrouping, ..control };
         members.iter().for_each(|member| check_standing(member, control));
         check_counts(&lanes, &usage, &members);
 

@@ -1,5 +1,6 @@
 //! Seeded sequences of operations, clock moves, failed calls, races and crashes, among nodes with no threads.
 
+mod editing;
 mod operations;
 
 use super::faults::{Fault, Faults, Race};
@@ -61,6 +62,7 @@ impl World {
         faults.repeats.store(self.rng().u8(..3) == 0, SeqCst);
         let builder = Queue::builder().rest_after(u32::MAX, Duration::ZERO).backoff(|_| Duration::from_secs(3));
         let builder = if self.expires { builder.retention(Duration::from_secs(10)).keep_finished(10) } else { builder };
+        let builder = if self.rng().u8(..3) == 0 { builder.pool("reserved", 1, [KINDS[1]]) } else { builder };
         let queue = TestQueue::over(builder, self.fixture.store_with(&faults)).unwrap();
         queue.set_time(self.now());
         for kind in KINDS {
@@ -161,7 +163,8 @@ impl World {
             let limits = Limits { concurrency_per_group: None, rate_per_group: None, ..control.limits };
             let is_left = record.phase == Phase::Ready && !control.paused && limits == Limits::new();
             let is_late = TaskRecord(record.clone()).due_at().is_some_and(|due| due <= self.now().into());
-            assert!(!is_left && !is_late, "a node went idle and left {record:?}");
+            let is_overdue = record.pending_expiry().is_some_and(|time| time <= self.now());
+            assert!(!is_left && !is_late && !is_overdue, "a node went idle and left {record:?}");
         }
     }
 
@@ -178,6 +181,7 @@ impl World {
         if self.fixture.is_shared() {
             queue.nodes().unwrap().iter().for_each(|peer| self.reap(peer.id));
         }
+        assert!(queue.declare_schedules(crate::ScheduleSet::new(operations::PROGRAM, 0)).unwrap());
         queue.schedules().unwrap().iter().for_each(|info| assert!(queue.remove_schedule(&info.name).unwrap()));
         queue.shared_map::<u64>(operations::MAP).clear().unwrap();
         KINDS.into_iter().for_each(|kind| queue.resume(kind).unwrap());
@@ -193,6 +197,9 @@ impl World {
             for record in live.iter().filter(|record| record.status() == Status::Suspended).filter(listening) {
                 queue.notify(record.id(), &operations::token(&mut self.rng())).unwrap();
             }
+        }
+        for kind in KINDS {
+            script::GROUPS.iter().for_each(|group| queue.set_group_limits(kind, group, Limits::new()).unwrap());
         }
         let left = self.check().len() as u64;
         let purged = queue.purge(&Filter::new()).unwrap();

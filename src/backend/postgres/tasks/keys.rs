@@ -10,7 +10,8 @@ const GUARDS_FOR_EACH: u32 = 64;
 const FIRST_HASH: i32 = 1024;
 
 /// Cells that units rely on while they have no row, or that all nodes read at once.
-const GUARDED: [Family; 4] = [Family::Control, Family::Lease, Family::Fact, Family::Budget];
+const GUARDED: [Family; 6] =
+    [Family::Control, Family::Lease, Family::Fact, Family::Budget, Family::SecretKind, Family::ScheduleSets];
 
 pub(super) fn gates_of(kinds: KindSet) -> impl Iterator<Item = i32> {
     (0..FIRST_GUARD).filter(move |gate| kinds.0 >> gate & 1 == 1)
