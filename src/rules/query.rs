@@ -47,8 +47,10 @@ pub(crate) fn kinds(unit: &mut Unit) -> Result<BTreeMap<Name, (Counts, Control)>
     for (kind, forgotten) in by_kind(unit, Family::Forgotten)? {
         found.entry(kind).or_default().1 = forgotten;
     }
-    for (kind, control) in by_kind(unit, Family::Control)? {
-        found.entry(kind).or_default().2 = control;
+    for (kind, control) in by_kind::<Control>(unit, Family::Control)? {
+        if (Control { group_changes: 0, ..control }) != Control::default() {
+            found.entry(kind).or_default().2 = control;
+        }
     }
     Ok(found
         .into_iter()
