@@ -17,3 +17,4 @@ mod process;
 mod redis;
 #[path = "../support/terminal.rs"]
 mod terminal;
+mod webhooks;
