@@ -1,4 +1,4 @@
-//! How costs grow with what is stored (G1 to G3), what the queue costs around the work (G5 to G7), and
+//! How costs grow with what is stored (G1 to G3), what the queue costs around the work (G5 to G7), tenants (G8), and
 //! workloads that nothing was tuned for (U). The K rows time keys and timing.
 
 mod backlog;
@@ -7,6 +7,7 @@ mod footprint;
 mod harness;
 mod keys;
 mod processes;
+mod tenants;
 mod trees;
 mod untuned;
 
@@ -35,6 +36,7 @@ fn main() {
     keys::run();
     trees::run();
     footprint::run();
+    tenants::run();
     untuned::run();
     processes::run();
 }

@@ -38,7 +38,7 @@ impl Queue {
     /// would that of a new task; their other changes are ignored.
     pub fn set_input<I: Serialize, O>(&self, kind: Kind<I, O>, id: TaskId, input: I) -> Result<bool> {
         let record = self.get(id)?.ok_or(Error::NotFound(id))?;
-        record.expect_kind(kind.name())?;
+        record.expect_kind(kind.names)?;
         let mut submission = kind.task(input).priority(record.priority()).encode()?;
         submission.parent = record.parent();
         submission.options.key = record.0.extra().key.clone();

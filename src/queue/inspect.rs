@@ -28,11 +28,14 @@ impl Queue {
     /// A task holds a [`key`](crate::NewTask::key) for as long as it is kept, and one from
     /// [`unique`](crate::NewTask::unique) or [`replace`](crate::NewTask::replace) until it ends. If a task waits behind
     /// one that has started, this gives the one that waits.
-    pub fn find(&self, kind: impl AsRef<str>, key: impl AsRef<str>) -> Result<Option<TaskRecord>> {
-        let (node, kind, key) = (self.node(), kind.as_ref(), key.as_ref());
-        crate::task::check_name("kind", kind)?;
+    ///
+    /// If no task has the key under the kind's name, its [former names](crate::Kind::formerly) are tried in order.
+    pub fn find<I, O>(&self, kind: crate::Kind<I, O>, key: impl AsRef<str>) -> Result<Option<TaskRecord>> {
+        let (node, names, key) = (self.node(), kind.names, key.as_ref());
+        names.all().try_for_each(|name| crate::task::check_name("kind", name))?;
         crate::Limit::Key.check(key.len())?;
-        let mut record = node.read(|unit| query::find(unit, kind, key))?;
+        let mut record =
+            node.read(|unit| names.all().find_map(|name| query::find(unit, name, key).transpose()).transpose())?;
         record.iter_mut().for_each(|record| show_live_state(node, record));
         Ok(record)
     }
@@ -118,7 +121,7 @@ fn page(node: &Node, list: impl FnMut(&mut Unit) -> Result<Page>) -> Result<Page
 
 fn show_live_state(node: &Node, record: &mut TaskRecord) {
     let Some(claim) = record.0.claim().filter(|claim| Some(claim.node) == node.life.lease()) else { return };
-    if let Some(state) = node.pool.slots().iter().find_map(|slot| slot.live_state(claim)) {
+    if let Some(state) = node.pool.slots().find_map(|slot| slot.live_state(claim)) {
         record.0.set_text(Field::Progress, Text::Here(state));
     }
 }

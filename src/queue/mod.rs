@@ -5,6 +5,7 @@ mod builder;
 mod bulk;
 mod edit;
 mod feed;
+mod groups;
 mod handle;
 mod handlers;
 mod health;

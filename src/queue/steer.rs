@@ -119,6 +119,6 @@ fn steer_on<T: Send + 'static>(
     Ok(value)
 }
 
-fn kind_name(kind: impl AsRef<str>) -> Result<Name> {
+pub(super) fn kind_name(kind: impl AsRef<str>) -> Result<Name> {
     check_name("kind", kind.as_ref()).map(|()| kind.as_ref().into())
 }

@@ -28,6 +28,8 @@ pub(crate) enum Family {
     Schedule = 68,
     ScheduledTask = 69,
     SharedMap = 70,
+    /// One cell, with the schedules that each program has declared.
+    ScheduleSets = 76,
 }
 
 impl Family {
@@ -67,7 +69,8 @@ impl Address {
         Self(self.0.byte(tag))
     }
 
-    fn name(self, name: &str) -> Self {
+    /// Adds text that other parts follow.
+    pub fn name(self, name: &str) -> Self {
         Self(self.0.name(name))
     }
 }

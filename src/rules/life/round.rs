@@ -175,6 +175,7 @@ fn finish_one(unit: &mut Unit, task: Task, round: &Finish) -> Result<()> {
             unit.announce(Transition::Requeued, task)
         }
         RoundEnd::Unstarted => {
+            unit.give_turn_back(task)?;
             // A plain task has no use for the count.
             unit[task].extra.iter_mut().for_each(|extra| extra.unused_claims += 1);
             unit[task].phase = Phase::Ready;
