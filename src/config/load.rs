@@ -27,6 +27,9 @@ const KEYS: &[(&str, Setter)] = &[
     ("lease", |config, value| duration(value).map(|value| config.lease = value)),
     ("max_queued", |config, value| optional(value, number).map(|value| config.max_queued = value)),
     ("retention", |config, value| optional(value, duration).map(|value| config.retention = value)),
+    ("retention_completed", |config, value| age(value).map(|value| config.retention_completed = Some(value))),
+    ("retention_failed", |config, value| age(value).map(|value| config.retention_failed = Some(value))),
+    ("retention_cancelled", |config, value| age(value).map(|value| config.retention_cancelled = Some(value))),
     ("keep_finished", |config, value| number(value).map(|value| config.keep_finished = Some(value))),
     ("rest_after", |config, value| number(value).map(|value| config.rest_after = value)),
     ("rest_for", |config, value| duration(value).map(|value| config.rest_for = value)),
@@ -65,6 +68,11 @@ impl Config {
         };
         set(self, value).and_then(|()| Ok(self.check()?)).map_err(|why| format!("bad value for {name:?}: {why}"))
     }
+}
+
+/// `none` is for ever.
+fn age(value: &Value) -> Reading<Duration> {
+    optional(value, duration).map(|age| age.unwrap_or(Duration::MAX))
 }
 
 fn location(value: &Value) -> Reading<Hidden> {

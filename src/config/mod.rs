@@ -30,6 +30,7 @@ const SHORTEST_LEASE: Duration = Duration::from_millis(100);
 /// | `lease` | a duration, like `30s` | [`lease`](crate::Builder::lease) |
 /// | `max_queued` | a number or `none` | [`max_queued`](crate::Builder::max_queued) |
 /// | `retention` | a duration or `none` | [`retention`](crate::Builder::retention) |
+/// | `retention_completed`, `retention_failed`, `retention_cancelled` | a duration or `none` | [`retention_for`](crate::Builder::retention_for) |
 /// | `keep_finished` | a number | [`keep_finished`](crate::Builder::keep_finished) |
 /// | `rest_after`, `rest_for` | a number, a duration | [`rest_after`](crate::Builder::rest_after) |
 ///
@@ -48,6 +49,11 @@ pub struct Config {
     pub(crate) lease: Duration,
     pub(crate) max_queued: Option<u64>,
     pub(crate) retention: Option<Duration>,
+    /// Each of these three goes before `retention`. `Duration::MAX` is for ever.
+    pub(crate) retention_completed: Option<Duration>,
+    pub(crate) retention_failed: Option<Duration>,
+    pub(crate) retention_cancelled: Option<Duration>,
+    pub(crate) has_retention_for_live_tasks: bool,
     pub(crate) keep_finished: Option<u64>,
     pub(crate) rest_after: u32,
     pub(crate) rest_for: Duration,
@@ -73,6 +79,10 @@ impl Default for Config {
             lease: Duration::from_secs(30),
             max_queued: None,
             retention: None,
+            retention_completed: None,
+            retention_failed: None,
+            retention_cancelled: None,
+            has_retention_for_live_tasks: false,
             keep_finished: None,
             rest_after: 100,
             rest_for: Duration::from_secs(1),
@@ -96,6 +106,13 @@ impl Config {
         self.durability
     }
 
+    /// How long completed, failed and cancelled tasks are kept, unless all are kept for ever, which is `Duration::MAX`.
+    pub(crate) fn retentions(&self) -> Option<[Duration; 3]> {
+        let ages = [self.retention_completed, self.retention_failed, self.retention_cancelled];
+        let ages = ages.map(|own| own.or(self.retention).unwrap_or(Duration::MAX));
+        (ages != [Duration::MAX; 3]).then_some(ages)
+    }
+
     /// Each check is of one setting alone, so that a loader can check after every key and blame that key.
     pub(crate) fn check(&self) -> Result<(), &'static str> {
         if !(1..=MOST_WORKERS).contains(&self.workers) {
@@ -104,6 +121,8 @@ impl Config {
             Err("lease must be at least 100 ms")
         } else if self.max_queued == Some(0) {
             Err("max_queued must be at least 1")
+        } else if self.has_retention_for_live_tasks {
+            Err("a retention is for completed, failed or cancelled tasks; a live one is never purged")
         } else if self.rest_after == 0 {
             Err("rest_after must be at least 1 failure")
         } else {

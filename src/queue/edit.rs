@@ -43,6 +43,7 @@ impl Queue {
         submission.parent = record.parent();
         submission.options.key = record.0.extra().key.clone();
         submission.options.group = record.0.extra().group.clone();
+        submission.options.meta = record.0.extra().meta.clone();
         let input = self.node().policy.advise(submission)?.input;
         self.steer(None, move |unit| edit::set_input(unit, id, &input))
     }

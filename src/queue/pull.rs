@@ -52,6 +52,9 @@ impl Queue {
         let node = self.node();
         for name in kind.names.all() {
             check_name("kind", name)?;
+            if kind.policy.is_secret {
+                self.0.runtime.keep_secret(name);
+            }
             self.0.runtime.expect_pulls(name)?;
         }
         let lender = Arc::new(Lender {

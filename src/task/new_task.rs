@@ -37,6 +37,9 @@ pub(crate) struct Options {
     pub key_mode: KeyMode,
     pub longest_wait: Option<Duration>,
     pub expires_after: Option<Duration>,
+    pub meta: super::Meta,
+    /// Its kind is to be marked as secret.
+    pub is_secret: bool,
 }
 
 /// What a submit does about its key. The order is part of the storage format.
@@ -65,8 +68,8 @@ impl NewTask<Json, Json> {
 
 impl<I, O> NewTask<I, O> {
     pub(super) fn with(kind: Name, input: I, policy: RunPolicy) -> Self {
-        let RunPolicy { priority, max_attempts, timeout, .. } = policy;
-        let options = Options { priority, max_attempts, timeout, ..Options::default() };
+        let RunPolicy { priority, max_attempts, timeout, is_secret, .. } = policy;
+        let options = Options { priority, max_attempts, timeout, is_secret, ..Options::default() };
         Self { kind, input, options, output: PhantomData }
     }
 
@@ -165,6 +168,15 @@ impl<I, O> NewTask<I, O> {
         self
     }
 
+    /// Adds a pair of metadata, such as a request's id, or replaces the one with this name.
+    ///
+    /// Advisors, listeners and the handler can read it, and a child has those of its parent's pairs that it does not
+    /// set itself. A task can have 32 pairs, of 4 KiB in all.
+    pub fn meta(mut self, name: impl AsRef<str>, value: impl AsRef<str>) -> Self {
+        self.options.meta.set(name.as_ref(), value.as_ref());
+        self
+    }
+
     /// Takes the input back.
     pub fn into_input(self) -> I {
         self.input
@@ -249,6 +261,16 @@ impl Submission {
         self.options.group.as_deref()
     }
 
+    /// The value of the metadata with this name. A child already has its parent's.
+    pub fn meta(&self, name: &str) -> Option<&str> {
+        self.options.meta.get(name)
+    }
+
+    /// See [`NewTask::meta`].
+    pub fn set_meta(&mut self, name: impl AsRef<str>, value: impl AsRef<str>) {
+        self.options.meta.set(name.as_ref(), value.as_ref());
+    }
+
     /// Replaces the input.
     pub fn set_input<T: Serialize + ?Sized>(&mut self, input: &T) -> Result<()> {
         Json::encode(input, Limit::Payload).map(|input| self.input = input)
@@ -292,6 +314,7 @@ impl Submission {
     /// Runs after the advisors, which may have changed any of this.
     pub(crate) fn check(&self) -> Result<()> {
         check_name("kind", &self.kind)?;
+        self.options.meta.check()?;
         Limit::Key.check(self.key().map_or(0, str::len))?;
         Limit::Name.check(self.group().map_or(0, str::len))?;
         if self.options.max_attempts == Some(0) {

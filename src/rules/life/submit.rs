@@ -41,6 +41,8 @@ pub(crate) fn submit<'a>(
     let count = submissions.len();
     let mut stored = Vec::with_capacity(count);
     let mut owners = owners_of_keys(unit, submissions.clone().map(|(_, submission)| submission))?;
+    let secret = submissions.clone().filter(|(_, submission)| submission.options.is_secret);
+    unit.mark_secret(secret.map(|(_, submission)| &submission.kind))?;
     let mut seqs = 0..0;
     unit.expect(count);
     for (id, submission) in submissions {
@@ -274,7 +276,8 @@ fn new_record(unit: &Unit, id: TaskId, seq: Seq, submission: &Submission) -> Rec
         || options.group.is_some()
         || options.timeout.is_some()
         || options.expires_after.is_some()
-        || options.scheduled_for.is_some();
+        || options.scheduled_for.is_some()
+        || !options.meta.is_empty();
     let extra = || Extra {
         key: options.key.clone(),
         key_hold: if options.key_mode == KeyMode::Idempotent { KeyHold::UntilPurged } else { KeyHold::WhileLive },
@@ -282,6 +285,7 @@ fn new_record(unit: &Unit, id: TaskId, seq: Seq, submission: &Submission) -> Rec
         group: options.group.clone(),
         timeout: options.timeout,
         scheduled_for: options.scheduled_for,
+        meta: options.meta.clone(),
         ..Extra::default()
     };
     Record::from(Fields {
@@ -331,4 +335,5 @@ fn set_options(unit: &mut Unit, task: Task, submission: &Submission) {
     extra.timeout = options.timeout;
     extra.expires_at = expires_at;
     extra.has_expired = false;
+    extra.meta = options.meta.clone();
 }
