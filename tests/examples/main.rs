@@ -20,3 +20,4 @@ mod process;
 mod redis;
 #[path = "../support/terminal.rs"]
 mod terminal;
+mod webhooks;
