@@ -12,13 +12,14 @@ use anyhow::{Context as _, bail, ensure};
 use clap::{Parser, value_parser};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
+use signal_hook::consts::{SIGINT, SIGTERM};
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::mpsc;
 use std::thread;
 use std::time::{Duration, SystemTime};
 use taskloom::{Context, Error, Failure, Kind, Limits, Listener, NewTask, Queue, TaskRecord};
@@ -94,9 +95,10 @@ fn main() -> ExitCode {
 }
 
 fn run(args: Args) -> anyhow::Result<()> {
-    let (end, ended) = mpsc::channel();
-    let signalled = end.clone();
-    ctrlc::set_handler(move || _ = signalled.send(Ok(())))?;
+    let is_signalled = Arc::new(AtomicBool::new(false));
+    for signal in [SIGINT, SIGTERM] {
+        signal_hook::flag::register(signal, is_signalled.clone())?;
+    }
 
     let input: Box<dyn Read + Send> = match &args.events {
         Some(path) => Box::new(File::open(path).with_context(|| format!("cannot read {}", path.display()))?),
@@ -113,8 +115,11 @@ fn run(args: Args) -> anyhow::Result<()> {
 
     // A signal does not interrupt a read, so the input has a thread of its own.
     let feeder = queue.clone();
-    thread::spawn(move || end.send(feed(&feeder, &args, input).and_then(|()| drain(&feeder))));
-    let outcome = ended.recv()?;
+    let work = thread::spawn(move || feed(&feeder, &args, input).and_then(|()| drain(&feeder)));
+    while !work.is_finished() && !is_signalled.load(Relaxed) {
+        thread::sleep(SECOND / 50);
+    }
+    let outcome = if work.is_finished() { work.join().expect("the input's thread does not panic") } else { Ok(()) };
 
     // The grace is longer than any request, so none is cut off and sent again.
     eprintln!("stopping");

@@ -15,6 +15,7 @@ const FEATURES: &[(&str, bool)] = &[
     ("metrics", cfg!(feature = "metrics")),
     ("postgres", cfg!(feature = "postgres")),
     ("redis", cfg!(feature = "redis")),
+    ("tracing", cfg!(feature = "tracing")),
 ];
 
 /// A command that runs this example. Cargo is asked for it, since `cargo test --test …` builds no example.
