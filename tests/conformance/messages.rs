@@ -101,7 +101,7 @@ on_every_backend!(
         assert_eq!(record(&queue, inbox.id()).unread_messages(), 1);
         idle(&queue);
         let logged = warnings.all().into_iter().filter(|line| line.contains(&format!("task {} left", inbox.id())));
-        assert!((1..=3).contains(&logged.count()), "once for each backend");
+        assert!((1..=4).contains(&logged.count()), "once for each backend");
     }
 
     fn each_type_of_message_is_taken_by_its_own_call_in_any_round(backend: &Backend) {

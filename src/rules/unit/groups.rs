@@ -41,6 +41,8 @@ pub(crate) struct Usage {
     pub window: Window,
     /// No unit can overlook new limits here: see [`Control::group_changes`].
     pub own: Option<Box<OwnControl>>,
+    /// Only where units overlap, and while any task has a slot or is held.
+    pub moves: Option<Moves>,
     /// It must be last: see [`Lanes`].
     pub wait_list: WaitList,
 }
@@ -54,6 +56,14 @@ pub(crate) enum WaitList {
     /// A unit has found it empty, but another may have been adding a task at that moment. From here on, joining
     /// changes the cell, so the next unit that finds it empty is right.
     Closing,
+}
+
+/// Makes the cell change whenever a slot or the order of the wait list does, so that such units conflict.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Moves {
+    count: u32,
+    /// Of the tasks that have moved. One that joins the wait list with this priority overtakes none of them.
+    lowest_priority: i32,
 }
 
 /// What operators have set for one group.
@@ -263,6 +273,7 @@ impl Groups {
     ) {
         if let Some((id, place)) = old.filter(|&(_, place)| is_counted(place)) {
             self.change(id).count(record, place, -1);
+            self.change(id).note_move(record, place, concurrency);
             self.flag(id);
         }
         let old = old.filter(|&(id, _)| Some(id) == new).map(|(_, place)| place);
@@ -291,14 +302,18 @@ impl Groups {
         let place = Place::of(record);
         if is_counted(place) {
             self.change(id).count(record, place, 1);
-            if !(concurrency == Concurrency::Overlapping && self[id].will_come_to(record)) {
+            if concurrency == Concurrency::Serial || old.is_some_and(is_counted) || !self[id].will_come_to(record) {
+                self.change(id).note_move(record, place, concurrency);
                 self.flag(id);
             }
         }
     }
 
     pub(super) fn save(&mut self, cells: &mut Cells, concurrency: Concurrency) -> Result<()> {
-        for Group { kind, name, mut lanes, usage, .. } in self.all.drain(..).filter(|group| group.is_changed) {
+        for Group { kind, name, mut lanes, mut usage, .. } in self.all.drain(..).filter(|group| group.is_changed) {
+            if [usage.running, usage.ready, usage.deferred] == [0; 3] && usage.wait_list == WaitList::Empty {
+                usage.moves = None;
+            }
             if concurrency == Concurrency::Serial {
                 // Only a damaged task can have left a lane that it never joined.
                 lanes.0.retain(|lane| lane.tasks > 0);
@@ -381,9 +396,18 @@ impl Group {
     /// Whether a task that joins the wait list can be left to the units that move those ahead of it. If each submit
     /// let tasks off the list, all would conflict.
     fn will_come_to(&self, record: &Record) -> bool {
-        let has_others_ahead = self.was_open && self.usage.running + self.usage.ready + self.usage.deferred > 0;
-        let is_more_urgent = self.lanes.lowest_priority().is_some_and(|lowest| record.priority > lowest);
-        matches!(record.phase, Phase::Held(_)) && has_others_ahead && !is_more_urgent
+        let has_others_ahead = self.was_open && [self.usage.running, self.usage.ready, self.usage.deferred] != [0; 3];
+        let others = [self.lanes.lowest_priority(), self.usage.moves.map(|moves| moves.lowest_priority)];
+        let lowest = others.into_iter().flatten().min();
+        matches!(record.phase, Phase::Held(_)) && has_others_ahead && lowest == Some(record.priority)
+    }
+
+    fn note_move(&mut self, record: &Record, place: Place, concurrency: Concurrency) {
+        if concurrency == Concurrency::Overlapping && (place.has_slot || place.state == State::Held) {
+            let moves = self.usage.moves.get_or_insert(Moves { count: 0, lowest_priority: record.priority });
+            moves.count = moves.count.wrapping_add(1);
+            moves.lowest_priority = moves.lowest_priority.min(record.priority);
+        }
     }
 
     fn turn_for(&self, record: &Record, rotation: &Rotation) -> u64 {
