@@ -90,12 +90,16 @@ impl Writer {
         // A wrong guess costs a little reading, or a gap in the ids.
         first.values.append(&mut self.cache.likely);
         first.numbers = self.numbers[0].min(self.numbers[1]);
+        let closed = first.locks.closes;
         let mut view = View::new(connection, clock, &mut self.cache, situation, first);
         let changes = ordered::run(&mut view, work);
         let cuts = std::mem::take(&mut view.cuts);
         let commit = changes.and_then(|changes| Commit::new(changes, &mut view.seen, cuts, view.cache));
         let commit = match commit {
-            Ok(commit) if !commit.is_empty() => Ok(Some(commit)),
+            // PostgreSQL would refuse it a gate that it has closed itself, as soon as another unit waits for that.
+            Ok(commit) if !commit.is_empty() => {
+                Ok(Some(Commit { kinds: KindSet(commit.kinds.0 & !closed.0), ..commit }))
+            }
             nothing => view.release().and(nothing).map(|_| None),
         };
         let View { seen, trouble, look_again, .. } = view;
