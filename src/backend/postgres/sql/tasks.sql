@@ -61,6 +61,8 @@ CREATE TABLE {schema}.task_feed (
   entry bytea NOT NULL
 ) WITH (vacuum_truncate = false);
 
+-- If a crash undid the making of this sequence, its numbers would be given out again.
+SELECT set_config('synchronous_commit', 'local', true) WHERE current_setting('synchronous_commit') = 'off';
 CREATE SEQUENCE {schema}.task_numbers;
 
 -- Has a row until the server crashes or a standby takes its place, either of which may forget numbers that are in use.

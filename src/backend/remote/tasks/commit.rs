@@ -112,8 +112,11 @@ impl Commit {
         writes.extend(removed.into_iter().map(|id| (id, Write::Remove)));
         for (id, write) in writes {
             let old = seen.records.get_mut(&id).filter(|(_, reliance)| *reliance >= Reliance::Read);
-            let is_claim = matches!(&write, Write::Put(record, _) if record.claim().is_some());
-            let is_own = is_claim || old.as_ref().is_none_or(|(_, reliance)| *reliance == Reliance::Assumed);
+            let is_claimed = matches!(&write, Write::Put(record, _) if record.claim().is_some());
+            let is_own = old.as_ref().is_none_or(|(found, reliance)| {
+                let was_claimed = matches!(&found.loaded, Some(Loaded::Whole(record)) if record.claim().is_some());
+                if is_claimed { !was_claimed } else { *reliance == Reliance::Assumed }
+            });
             if !is_own {
                 self.items.push(Item::Record(id));
             }

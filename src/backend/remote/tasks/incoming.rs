@@ -1,36 +1,10 @@
 //! The incoming table, on a server that has one. A unit resolves rows inside its transaction, ahead of its commit.
 
+use super::protocol::{IncomingAnswer, IncomingQuery, Verdict};
 use super::view::View;
 use crate::Result;
 use crate::store::{Incoming, IncomingRow, Resolution};
 use crate::task::Name;
-
-#[cfg_attr(not(feature = "postgres"), expect(dead_code))]
-pub(crate) enum IncomingQuery {
-    /// Answered with the id of the first waiting row, if any.
-    First(Vec<Name>),
-    Waiting {
-        kinds: Vec<Name>,
-        most_rows: usize,
-        most_bytes: usize,
-    },
-    /// Answered with the ids of those that were resolved, in order.
-    Resolve(Vec<Verdict>),
-}
-
-#[cfg_attr(not(feature = "postgres"), expect(dead_code))]
-pub(crate) struct Verdict {
-    pub id: i64,
-    pub version: i64,
-    /// `None` if the row is accepted.
-    pub rejection: Option<String>,
-}
-
-#[derive(Default)]
-pub(crate) struct IncomingAnswer {
-    pub ids: Vec<i64>,
-    pub rows: Vec<IncomingRow>,
-}
 
 impl View<'_> {
     fn ask(&mut self, asked: IncomingQuery) -> Result<IncomingAnswer> {

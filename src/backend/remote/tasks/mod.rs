@@ -29,10 +29,10 @@ pub(crate) use clock::Clock;
 pub(crate) use commit::{Commit, Expected, RecordEdit, Write};
 pub(crate) use connection::{Connection, WriteConnection};
 #[cfg(feature = "postgres")]
-pub(crate) use incoming::{IncomingAnswer, IncomingQuery};
-#[cfg(feature = "postgres")]
 pub(crate) use protocol::Take;
 #[cfg(feature = "redis")]
 pub(crate) use protocol::Values;
 pub(crate) use protocol::{Answer, Found, Item, Query};
+#[cfg(feature = "postgres")]
+pub(crate) use protocol::{IncomingAnswer, IncomingQuery};
 pub(crate) use runs::{Writer, read};

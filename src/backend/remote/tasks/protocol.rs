@@ -1,9 +1,8 @@
 //! What a unit of work asks of a server, and what comes back.
 
-use super::incoming::{IncomingAnswer, IncomingQuery};
 use crate::TaskId;
 use crate::backend::ordered::Walk;
-use crate::store::{Counters, FeedPage, Key, KindSet, Lanes, Loaded, Value};
+use crate::store::{Counters, FeedPage, IncomingRow, Key, KindSet, Lanes, Loaded, Value};
 use crate::task::Name;
 use crate::time::Time;
 use std::time::Duration;
@@ -97,4 +96,31 @@ pub(crate) struct Found {
     /// The stored bytes, by which a commit checks that the record is unchanged. Empty if there is none.
     pub frame: Vec<u8>,
     pub loaded: Option<Loaded>,
+}
+
+#[cfg_attr(not(feature = "postgres"), expect(dead_code))]
+pub(crate) enum IncomingQuery {
+    /// Answered with the id of the first waiting row, if any.
+    First(Vec<Name>),
+    Waiting {
+        kinds: Vec<Name>,
+        most_rows: usize,
+        most_bytes: usize,
+    },
+    /// Answered with the ids of those that were resolved, in order.
+    Resolve(Vec<Verdict>),
+}
+
+#[cfg_attr(not(feature = "postgres"), expect(dead_code))]
+pub(crate) struct Verdict {
+    pub id: i64,
+    pub version: i64,
+    /// `None` if the row is accepted.
+    pub rejection: Option<String>,
+}
+
+#[derive(Default)]
+pub(crate) struct IncomingAnswer {
+    pub ids: Vec<i64>,
+    pub rows: Vec<IncomingRow>,
 }
