@@ -35,7 +35,6 @@ pub(crate) enum Family {
     Completion = 80,
 }
 
-#[cfg(any(test, feature = "postgres", feature = "redis"))]
 impl Family {
     pub fn has(self, key: &Key) -> bool {
         key.first() == Some(&(self as u8))

@@ -64,7 +64,10 @@ impl News {
         let is_own = numbers.first() == Some(&self.sender());
         let quiet = quiet.min(LONGEST_QUIET);
         if quiet.is_zero() {
-            return if is_own { () } else { self.raise(topics) };
+            if !is_own {
+                self.raise(topics);
+            }
+            return;
         }
         let now = Instant::now();
         let mut state = self.state.lock();
