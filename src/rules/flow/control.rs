@@ -47,6 +47,10 @@ pub(crate) fn regroup(unit: &mut Unit, kind: &Name, after: Option<Position>, lim
         Some(last) => jobs::add(unit, &Job::Regroup(kind.clone(), Some(last.position)))?,
         None => {
             set(unit, kind, Control { is_regrouping: false, ..control })?;
+            if unit.defers_jobs {
+                // Claims may come before the job, and must find the most urgent tasks ready.
+                super::wait_lists::reopen(unit, kind, None)?;
+            }
             jobs::add(unit, &Job::ReopenGroups(kind.clone(), None))?;
         }
     }

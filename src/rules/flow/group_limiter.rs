@@ -2,6 +2,7 @@
 
 use super::demand::Wanted;
 use crate::Result;
+use crate::rules::unit::groups::WaitList;
 use crate::rules::unit::groups::{GroupId, Regrouping};
 use crate::rules::{Task, Unit};
 use crate::task::Limits;
@@ -50,12 +51,15 @@ impl GroupLimiter {
         let spent_rate = limits.rate_per_group.filter(|&rate| usage.window.room(rate, now) == 0);
         let timer = rest.or(spent_rate.map(|rate| Timer { due: usage.window.opens_at(rate), since: now }));
         let is_full = limits.concurrency_per_group.is_some_and(|slots| usage.running + moved.claimed >= slots);
+        let is_rated_and_listed = limits.rate_per_group.is_some() && usage.wait_list != WaitList::Empty;
         let has_timer = moved.has_throttled || usage.deferred > 0;
 
         // One task keeps the time for its group, and the others wait behind it.
         unit[task].phase = match timer {
             Some(timer) if !has_timer => Phase::Throttled(timer),
             Some(_) => Phase::Held(WaitOrder::ByPriority),
+            // The rate has room again but its timer has not fired yet, and more urgent tasks may be waiting for that.
+            None if has_timer && is_rated_and_listed => Phase::Held(WaitOrder::ByPriority),
             None if is_full => Phase::Held(WaitOrder::ByPriority),
             None => return false,
         };
