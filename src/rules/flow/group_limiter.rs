@@ -2,8 +2,7 @@
 
 use super::demand::Wanted;
 use crate::Result;
-use crate::rules::unit::groups::WaitList;
-use crate::rules::unit::groups::{GroupId, Regrouping};
+use crate::rules::unit::groups::{GroupId, Regrouping, WaitList};
 use crate::rules::{Task, Unit};
 use crate::task::Limits;
 use crate::task::record::{Phase, Timer, WaitOrder};
